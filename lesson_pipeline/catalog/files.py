@@ -53,22 +53,25 @@ def printable(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def _markdown_files(folder: Path) -> Iterator[Path]:
-    """Follows links to folders, each folder once. The other files of a skill are its material, not lessons."""
+def walk_lessons(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder that is searched, once even if links lead back to it, with the names of the files that count.
+
+    The other files of a skill are its material, not lessons.
+    """
     visited = set()
     for parent, children, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             children.clear()
             continue
         visited.add(real)
-        children[:] = sorted(set(children) - SKIPPED_FOLDERS)
-        if "SKILL.md" in names and Path(parent) != folder:
-            children.clear()
-            yield Path(parent, "SKILL.md")
-            continue
-        for name in sorted(names):
-            if name.lower().endswith(".md") and name.lower() != "readme.md":
-                yield Path(parent, name)
+        is_skill = "SKILL.md" in names and Path(parent) != folder
+        children[:] = [] if is_skill else sorted(set(children) - SKIPPED_FOLDERS)
+        yield Path(parent), ["SKILL.md"] if is_skill else sorted(names)
+
+
+def _markdown_files(folder: Path) -> Iterator[Path]:
+    for parent, names in walk_lessons(folder):
+        yield from (parent / name for name in names if name.lower().endswith(".md") and name.lower() != "readme.md")
 
 
 def _read_lesson(lesson: str, path: Path, *, archived: bool) -> LessonFile:

@@ -17,6 +17,8 @@ class LessonIds:
 
     def resolve(self, spelling: str) -> str:
         """The id of the file that `spelling` means, else the id that such a file would have."""
+        if spelling in self._known:
+            return spelling
         readings = list(self._readings(spelling))
         for reading in readings:
             if reading in self._known:

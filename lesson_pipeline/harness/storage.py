@@ -1,0 +1,90 @@
+"""Internal. Files that many processes write at once."""
+
+import errno
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+
+LOCK_WAIT_SECONDS = 2.0
+_LOCK_POLL_SECONDS = 0.002
+
+
+class Log:
+    """A JSON Lines file whose lock is held."""
+
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self._path = path
+        self._descriptor = descriptor
+
+    def append(self, row: Row) -> None:
+        """Add one whole line, or raise `OSError` and leave the file as it was."""
+        line = json.dumps(row, allow_nan=False).encode() + b"\n"
+        size = os.fstat(self._descriptor).st_size
+        if size and os.pread(self._descriptor, 1, size - 1) != b"\n":
+            line = b"\n" + line  # Another writer died in mid-line; its remains must not swallow this row.
+        try:
+            while line:
+                line = line[os.write(self._descriptor, line) :]
+        except OSError as error:
+            os.ftruncate(self._descriptor, size)
+            raise OSError(error.errno, error.strerror, str(self._path)) from error
+
+
+@contextmanager
+def open_log(path: Path) -> Iterator[Log]:
+    """Create the file if need be, and keep other writers out until the block ends. Raises `OSError`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
+    try:
+        if not path.is_file():
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        _lock(path, descriptor)
+        yield Log(path, descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows that can be read. Reporting the other lines is left to the pipeline, which quarantines them."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n") if path.is_file() else []
+    except OSError:
+        return []
+    rows = []
+    for line in lines:
+        with suppress(ValueError, RecursionError):
+            rows.append(json.loads(line))
+    return [row for row in rows if isinstance(row, dict)]
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a file so that readers see all of it or none. A link stays a link, and permissions stay as they were."""
+    target = Path(os.path.realpath(path))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        draft.touch()
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.write_bytes(content)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _lock(path: Path, descriptor: int) -> None:
+    """Polls, because a blocking `flock` cannot time out and a stopped process would then hang every agent."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(_LOCK_POLL_SECONDS)
+    raise OSError(errno.ETIMEDOUT, f"Locked by another process for {LOCK_WAIT_SECONDS:g} s", str(path))
