@@ -25,6 +25,12 @@ class _TextLoader(_Loader):  # type: ignore[misc]
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in _Loader.yaml_implicit_resolvers.items()
     }
+    # The constructors of other tags, such as `!!float`, fail on bad text with all manner of exceptions.
+    yaml_constructors = {  # noqa: RUF012
+        tag: constructor
+        for tag, constructor in _Loader.yaml_constructors.items()
+        if tag is None or tag.endswith((":null", ":str", ":seq", ":map"))
+    }
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -56,7 +62,7 @@ def load_mapping(text: str) -> dict[Any, Any]:
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise DocumentError(f"bad YAML{line}: {error.problem}") from error
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # Explicit tags raise the last three.
+    except (yaml.YAMLError, ValueError) as error:
         raise DocumentError(f"bad YAML: {error}") from error
     if value is not None and not isinstance(value, dict):
         raise DocumentError("bad YAML: expected `key: value` lines")
@@ -76,6 +82,8 @@ def _refuse_if_huge(text: str) -> None:
     unclosed: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _TextLoader):
         if isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in unclosed):
+                raise DocumentError(f"YAML in which `&{event.anchor}` refers to itself")
             total += sizes.get(event.anchor, 1)
         elif isinstance(event, yaml.ScalarEvent):
             sizes[event.anchor] = 1 + len(event.value) // 100
