@@ -14,7 +14,6 @@ from lesson_pipeline.harness.matching import DEFAULT_BM25_THRESHOLD, match_lesso
 from lesson_pipeline.harness.problems import warn
 from lesson_pipeline.harness.sessions import Session
 from lesson_pipeline.harness.storage import Row
-from lesson_pipeline.harness.thompson import rank_by_thompson
 from lesson_pipeline.harness.timeouts import WALL_CLOCK, time_limit
 
 MAX_LESSONS_BY_EVENT = {"UserPromptSubmit": 5, "PreToolUse": 3}
@@ -74,6 +73,8 @@ def respond(
         index = load_index(workspace)
         matches = match_lessons(index.lessons, event.text, category, bm25_threshold)
         if thompson_results and matches:
+            from lesson_pipeline.harness.thompson import rank_by_thompson  # Other calls need not import `random`.
+
             matches = rank_by_thompson(matches, thompson_results)
     for problem in index.lesson_problems:
         warn(problem)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from lesson_pipeline import __version__
 from lesson_pipeline.catalog.ids import LessonIds
+from lesson_pipeline.harness.literals import Requirements
 from lesson_pipeline.harness.storage import Row, replace_file
 from lesson_pipeline.harness.workspace import INDEX_CACHE
 
@@ -27,8 +28,7 @@ class Lesson(NamedTuple):
     body: str
     categories: list[str]
     keywords: list[str]
-    patterns: dict[str, list[str]]
-    """Each regular expression, with texts of which every match must contain one."""
+    patterns: dict[str, Requirements]
     words: str
     """What BM25 scores, separated by spaces."""
 

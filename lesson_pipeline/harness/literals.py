@@ -1,21 +1,27 @@
 """Internal. A cheap test that rules a regular expression out without compiling it.
 
-Compiling a few hundred patterns takes longer than all the rest of a call. Nearly every pattern contains a literal that
-each of its matches must contain, and most texts lack it.
+Compiling a few hundred patterns takes longer than all the rest of a call. Nearly every pattern has literals that each
+of its matches must contain, and most texts lack one of them.
 """
 
 import re
+from collections.abc import Iterator
 from itertools import groupby
 from re import _parser  # type: ignore[attr-defined]  # The standard library has no public view of a parsed pattern.
 from typing import Any
 
-_ANY_TEXT = [""]
+Requirements = list[list[str]]
+"""Groups of literals. A match contains at least one literal of every group."""
 
 
-def required_literals(pattern: str) -> list[str]:
-    """Texts of which at least one is in `fold(text)` wherever `pattern` matches. Raises what `re.compile` raises."""
+def required_literals(pattern: str) -> Requirements:
+    """Raises what `re.compile` raises."""
     re.compile(pattern, re.IGNORECASE)
-    return _of_sequence(_parser.parse(pattern))
+    return list(_requirements(_parser.parse(pattern)))
+
+
+def could_match(requirements: Requirements, folded_text: str) -> bool:
+    return all(any(literal in folded_text for literal in group) for group in requirements)
 
 
 def fold(text: str) -> str:
@@ -23,23 +29,20 @@ def fold(text: str) -> str:
     return text.replace("İ", "i").replace("ı", "i").replace("ſ", "s").lower()
 
 
-def _of_sequence(nodes: Any) -> list[str]:
-    """Every part of a sequence must match, so the most selective part will do."""
-    options = [_ANY_TEXT]
+def _requirements(nodes: Any) -> Iterator[list[str]]:
     for is_literal, run in groupby(nodes, _is_plain_literal):
         if is_literal:
-            options.append(["".join(chr(code) for _, code in run).lower()])
-        else:
-            options.extend(_of_node(*node) for node in run)
-    return max(options, key=lambda literals: min(map(len, literals)))
+            yield ["".join(chr(code) for _, code in run).lower()]
+            continue
+        for kind, value in run:
+            if kind is _parser.SUBPATTERN:
+                yield from _requirements(value[-1])
+            elif kind is _parser.BRANCH:
+                yield [literal for branch in value[-1] for literal in _most_selective(branch)]
 
 
-def _of_node(kind: Any, value: Any) -> list[str]:
-    if kind is _parser.SUBPATTERN:
-        return _of_sequence(value[-1])
-    if kind is _parser.BRANCH:
-        return [literal for branch in value[-1] for literal in _of_sequence(branch)]
-    return _ANY_TEXT
+def _most_selective(nodes: Any) -> list[str]:
+    return max(_requirements(nodes), key=lambda group: min(map(len, group)), default=[""])
 
 
 def _is_plain_literal(node: tuple[Any, Any]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lesson_pipeline.harness.bm25 import score_documents, split_words
 from lesson_pipeline.harness.holdout import Match
 from lesson_pipeline.harness.index import Lesson
-from lesson_pipeline.harness.literals import fold
+from lesson_pipeline.harness.literals import could_match, fold
 from lesson_pipeline.harness.problems import warn
 from lesson_pipeline.harness.timeouts import CPU_CLOCK, time_limit
 
@@ -51,8 +51,8 @@ class _Searcher:
         keywords = [keyword for keyword in lesson.keywords if self._has_keyword(lesson, keyword)]
         patterns = [
             f"pattern:{pattern}"
-            for pattern, literals in lesson.patterns.items()
-            if any(literal in self._folded for literal in literals) and self._search(lesson, pattern)
+            for pattern, requirements in lesson.patterns.items()
+            if could_match(requirements, self._folded) and self._search(lesson, pattern)
         ]
         return keywords + patterns
 

@@ -1,0 +1,134 @@
+import json
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from lesson_pipeline.harness.cli import main
+from lesson_pipeline.harness.installation import DEFAULT_SETTINGS
+
+PROMPT = json.dumps({"hook_event_name": "UserPromptSubmit", "session_id": "session-1", "prompt": "git push"})
+TOOL_CALL = json.dumps({"hook_event_name": "PreToolUse", "session_id": "session-1", "tool_input": {"command": "git"}})
+
+
+@pytest.fixture(autouse=True)
+def _one_lesson_that_is_never_withheld(workspace, set_epsilon):
+    workspace.add_lesson("git", "Pull first.", keywords=["git"])
+    set_epsilon(0)
+
+
+@pytest.mark.parametrize(("stdin", "event"), [(PROMPT, "UserPromptSubmit"), (TOOL_CALL, "PreToolUse")])
+def test_match_adds_context_and_decides_no_permission(workspace, run_hook, stdin, event):
+    result = run_hook("match", stdin=stdin)
+    source = workspace.path / "lessons/git.md"
+    context = f"Lessons from this workspace that match the current task:\n\nSource: {source}\n\nPull first."
+    assert json.loads(result.stdout) == {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}}
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "reason"),
+    [
+        (["match"], "junk", "standard input is not JSON"),
+        (["match", "--workspace", "typo"], PROMPT, "typo is not a folder"),
+        (["match", "--no-such-option"], PROMPT, "unrecognized arguments"),
+        (["match", "--bm25-threshold", "0"], PROMPT, "expected a number above 0"),
+        (["--workspace", ".", "match"], PROMPT, "invalid choice"),
+    ],
+)
+def test_match_exits_0_and_says_why_it_cannot_answer(run_hook, arguments, stdin, reason):
+    result = run_hook(*arguments, stdin=stdin)
+    assert (result.returncode, result.stdout) == (0, "")
+    assert reason in result.stderr
+
+
+def test_match_names_each_bad_file_and_still_injects(workspace, run_hook):
+    workspace.write("gptme.toml", "[lessons")
+    workspace.write("lessons/yaml.md", "---\nkeywords: [git\n---\n")
+    workspace.add_lesson("regex", patterns=["(unclosed"])
+    result = run_hook("match", "--thompson", stdin=PROMPT)
+    assert (result.returncode, "Pull first." in result.stdout) == (0, True)
+    for reason in ("gptme.toml: bad TOML", "yaml.md: bad YAML", "regex.md: bad pattern", "loo-results.json cannot be"):
+        assert reason in result.stderr
+
+
+def test_the_workspace_is_the_option_else_the_project_folder(workspace, run_hook, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path))
+    assert f"no active lesson in {tmp_path}/lessons" in run_hook("match", stdin=PROMPT).stderr
+    assert "Pull first." in run_hook("match", "--workspace", workspace.path, stdin=PROMPT).stdout
+
+
+IMPORTS_OF_MATCH = """
+import sys
+before = set(sys.modules)
+from lesson_pipeline.harness.cli import main
+main(["match"])
+print(sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
+"""
+
+
+def test_match_needs_only_the_standard_library_once_the_cache_is_warm(workspace, run_hook):
+    run_hook("match", stdin=PROMPT)
+    command = [sys.executable, "-c", IMPORTS_OF_MATCH]
+    result = subprocess.run(command, input=PROMPT, cwd=workspace.path, capture_output=True, text=True)
+    assert result.stdout == "['lesson_pipeline']\n"
+
+
+def test_record_stores_the_reward_and_grades(workspace):
+    options = "--reward 0.8 --grade harm=1 --grade alignment=0.5 --model m --timestamp 2026-03-05T16:30:00Z"
+    assert main(["record", "0272", *options.split(), "--workspace", str(workspace.path)]) == 0
+    assert workspace.rows("outcomes") == [
+        {
+            "session_id": "0272",
+            "timestamp": "2026-03-05T16:30:00+00:00",
+            "reward": 0.8,
+            "grades": {"harm": 1, "alignment": 0.5},
+            "model": "m",
+        }
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "reason"),
+    [
+        (["--reward", "7"], 2, "the reward must be from 0 to 1"),
+        (["--grade", "harm"], 2, "such as harm=1"),
+        (["--reward", "1", "--timestamp", "today"], 2, "expected a time such as"),
+        (["--reward", "1"], 1, "state/lesson-outcomes"),
+    ],
+)
+def test_record_fails_aloud(workspace, run_hook, options, status, reason):
+    workspace.write("state/lesson-outcomes", "a file in the way")
+    result = run_hook("record", "session-1", *options)
+    assert (result.returncode, reason in result.stderr) == (status, True)
+
+
+def test_setup_prints_a_command_that_works_from_any_folder_and_writes_nothing(workspace, run_hook, tmp_path):
+    hooks = json.loads(run_hook("setup", "--workspace", ".").stdout)["hooks"]
+    assert list(hooks) == ["UserPromptSubmit", "PreToolUse"]
+    command = hooks["PreToolUse"][0]["hooks"][0]["command"]
+    result = subprocess.run(command, shell=True, input=TOOL_CALL, cwd=tmp_path, capture_output=True, text=True)
+    assert "Pull first." in result.stdout
+    assert not (workspace.path / ".claude").exists()
+
+
+def test_setup_merges_once_and_keeps_what_was_there(workspace, run_hook):
+    own = {"matcher": "Bash", "hooks": [{"type": "command", "command": "guard"}]}
+    path = workspace.write(DEFAULT_SETTINGS, json.dumps({"env": {"A": "é"}, "hooks": {"PreToolUse": [own]}}))
+    path.chmod(0o600)
+    [ours] = json.loads(run_hook("setup").stdout)["hooks"]["PreToolUse"]
+
+    assert "Added the hook" in run_hook("setup", "--write").stdout
+    assert "nothing changed" in run_hook("setup", "--write").stdout
+    merged = {"env": {"A": "é"}, "hooks": {"PreToolUse": [own, ours], "UserPromptSubmit": [ours]}}
+    assert json.loads(path.read_bytes()) == merged
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("content", ["{", "[]", '{"hooks": []}', '{"hooks": {"PreToolUse": {}}}'])
+def test_setup_leaves_settings_that_it_cannot_understand(workspace, caplog, content):
+    path = workspace.write("settings.json", content)
+    assert main(["setup", "--write", "--settings", str(path)]) == 2
+    assert path.read_text() == content
+    assert str(path) in caplog.text
