@@ -10,6 +10,7 @@ import yaml
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 100
 MAX_VALUES = 100_000
+DANGLING = "a link to a file that does not exist"
 
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -42,7 +43,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         dangling = os.path.islink(path) and not os.path.exists(path)
-        raise DocumentError("a link to a file that does not exist" if dangling else str(error.strerror)) from error
+        raise DocumentError(DANGLING if dangling else str(error.strerror)) from error
     if len(data) > MAX_BYTES:
         raise DocumentError("larger than the limit of 1 MiB")
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

@@ -1,0 +1,103 @@
+"""Everything that is known about one lesson in one week, gathered for the verdict rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import polars as pl
+
+from lesson_pipeline.config import Settings
+from lesson_pipeline.tables import estimates
+from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.tables.linked import LESSONS, REWARD
+
+CASE_TABLES = (
+    LESSONS,
+    estimates.LESSON_DIAGNOSTICS,
+    estimates.KEYWORD_DIAGNOSTICS,
+    estimates.OBSERVATIONAL_LOO,
+    estimates.HOLDOUT_CAUSAL,
+    estimates.EXPERIMENT_HEALTH,
+)
+_KEY = ("week", "metric", "lesson")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """Names are those of the tables. Estimates are on `metric`, and None below their floors."""
+
+    metric: str
+    target_grade: str
+    status: str | None
+    policy: str | None
+    is_ghost: bool
+    graduated_to: str | None
+    n_sessions: int
+    n_recent: int
+    n_flipped: int
+    trigger_acc: float | None
+    keyword_to_drop: str | None
+    sole_share: float | None
+    confounds: list[str]
+    observational_delta: float | None
+    controlled_delta: float | None
+    controlled_p_value: float | None
+    controlled_q_value: float | None
+    recent_delta: float | None
+    n_kept: int | None
+    n_withheld: int | None
+    n_delivered_anyway: int | None
+    delta: float | None
+    ci_low: float | None
+    ci_high: float | None
+    q_value: float | None
+    e_value: float | None
+    is_decisive: bool | None
+    shrunk_delta: float | None
+    detectable_delta: float | None
+    weeks_to_answer: float | None
+    skip_reason: str | None
+    is_healthy: bool
+    harmed_metric: str | None
+    harmed_delta: float | None
+    gate_observational: bool
+    gate_recent: bool
+    gate_causal: bool
+
+
+CASE_COLUMNS = tuple(field.name for field in fields(Case))
+
+
+def gather_cases(read: Callable[[Table], pl.DataFrame], settings: Settings) -> pl.DataFrame:
+    """A row per week and lesson, with the columns of `Case`. A target that has no data yet gives way to the reward."""
+    lessons, diagnostics, keywords, observational, causal, health = map(read, CASE_TABLES)
+    available = health.select("week", target_grade="metric", metric="metric")
+    blamed = keywords.select("week", "lesson", "sole_share", keyword_to_drop="keyword")
+    associations = observational.select(*_KEY, "recent_delta", "^controlled_.*$", observational_delta="delta")
+    is_harmed = pl.col("is_decisive") & (pl.col("delta") < 0)
+    limits = settings.verdicts
+    cases = (
+        diagnostics.join(lessons.drop("keywords", "spellings"), on="lesson")
+        .join(available, on=("week", "target_grade"), how="left")
+        .with_columns(pl.col("metric").fill_null(REWARD))
+        .join(health.select("week", "metric", "is_healthy"), on=("week", "metric"))
+        .join(blamed, on=("week", "lesson", "keyword_to_drop"), how="left")
+        .join(associations, on=_KEY, how="left")
+        .join(causal, on=_KEY, how="left")
+    )
+    other_harm = (
+        causal.filter(is_harmed)
+        .join(cases.select(_KEY), on=_KEY, how="anti")
+        .sort("delta", "metric")
+        .unique(("week", "lesson"), keep="first")
+        .select("week", "lesson", harmed_metric="metric", harmed_delta="delta")
+    )
+    looks_bad = (pl.col("controlled_delta") < limits.archive_delta) & (pl.col("controlled_p_value") < limits.archive_p)
+    return (
+        cases.join(other_harm, on=("week", "lesson"), how="left")
+        .with_columns(
+            gate_observational=looks_bad.fill_null(False),
+            gate_recent=(pl.col("recent_delta") < 0).fill_null(False),
+            gate_causal=is_harmed.fill_null(False),
+        )
+        .sort("week", "lesson")
+    )

@@ -1,0 +1,236 @@
+"""What to do about each lesson: the first rule that fits, with its reason and a next step.
+
+Only the holdout can show that a lesson helps or hurts. Observational numbers can hold a verdict back or point to a
+lesson worth reading, and are always worded as associations.
+"""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from lesson_pipeline.analysis.cases import CASE_COLUMNS, Case
+from lesson_pipeline.config import Settings
+from lesson_pipeline.tables.estimates import LESSON_VERDICTS
+from lesson_pipeline.wording import counted, evidence, interval, percent, probability, signed
+
+ACTIONS = ("archive", "review", "narrow_trigger", "investigate", "promote", "negligible")
+"""The verdicts that ask for a change, the most urgent first."""
+VERDICTS = (*ACTIONS, "keep", "wait", "retired", "graduated", "ghost")
+
+_START_A_HOLDOUT = "start a holdout (`lesson-hook setup` prints the settings) to learn its effect"
+_MANY_WEEKS = 260
+
+
+class Ruling(NamedTuple):
+    """A verdict in words."""
+
+    verdict: str
+    reason: str
+    next_step: str
+
+
+def decide(cases: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """The `lesson_verdicts` table."""
+    rulings = [rule(Case(*values), settings) for values in cases.select(CASE_COLUMNS).iter_rows()]
+    decided = cases.hstack(pl.DataFrame(rulings, schema=dict.fromkeys(Ruling._fields, pl.String), orient="row"))
+    is_candidate = (
+        (pl.col("verdict") == "wait")
+        & (pl.col("controlled_delta") < 0)
+        & (pl.col("confounds").list.len() == 0)
+        & (pl.col("ci_low") <= pl.col("controlled_delta")).fill_null(True)
+    )
+    rank = pl.when(is_candidate).then("controlled_delta").rank("ordinal").over("week")
+    return LESSON_VERDICTS.conform(decided.with_columns(is_lead=(rank <= settings.verdicts.leads).fill_null(False)))
+
+
+def rule(case: Case, settings: Settings) -> Ruling:
+    """One lesson's verdict."""
+    if ruling := _out_of_use(case, settings):
+        return ruling
+    ruling = _harmful(case, settings) or _helpful(case, settings) or _unproven(case, settings) or _wait(case, settings)
+    if case.metric == case.target_grade:
+        return ruling
+    return ruling._replace(
+        reason=f"Its target, {case.target_grade}, has no data, so this is on the reward. {ruling.reason}"
+    )
+
+
+def _out_of_use(case: Case, settings: Settings) -> Ruling | None:
+    recent = f"{counted(case.n_recent, 'session')} of the last {counted(settings.observational.recent_weeks, 'week')}"
+    if case.graduated_to:
+        reason = f"Its file is gone, and {case.graduated_to} names it: every session has it now."
+        return Ruling("graduated", reason, "Nothing to do. It can no longer be measured.")
+    if case.is_ghost:
+        reason = f"Its file is gone. It was delivered in {counted(case.n_sessions, 'session')}, and in {recent}."
+        return Ruling("ghost", reason, "Nothing to do, unless its file was lost by mistake.")
+    if case.status in (None, "active"):
+        return None
+    if case.n_recent:
+        reason = f"Its status is {case.status}, but it was still injected in {recent}."
+        return Ruling(
+            "retired", reason, "If it was retired before then, look for a stale copy or cache in the matcher."
+        )
+    return Ruling("retired", f"Its status is {case.status}.", "Nothing to do.")
+
+
+def _harmful(case: Case, settings: Settings) -> Ruling | None:
+    if _is_shown(case, settings, sign=-1):
+        obstacles = [*_unmet_gates(case, settings), *_held_back(case)]
+        if case.policy == "exempt":
+            obstacles.append("it is exempt")
+        if obstacles:
+            reason = f"{_effect(case)} Not archived, because {'; '.join(obstacles)}."
+            return Ruling(
+                "review", reason, "Read it and a few sessions that had it; rewrite it, or archive it by hand."
+            )
+        reason = (
+            f"{_effect(case)} Its sessions also score {signed(case.controlled_delta)} within categories "
+            f"({probability('p', case.controlled_p_value)}), and {signed(case.recent_delta)} lately: all three gates."
+        )
+        return Ruling("archive", reason, "Set `status: archived` in its file.")
+    if case.harmed_metric:
+        own = f" {_effect(case)}" if case.delta is not None else ""
+        reason = f"It decisively lowers {case.harmed_metric}, by {signed(case.harmed_delta)}.{own}"
+        return Ruling("review", reason, f"Decide whether it is worth its cost in {case.harmed_metric}.")
+    return None
+
+
+def _helpful(case: Case, settings: Settings) -> Ruling | None:
+    if not _is_shown(case, settings, sign=1):
+        return None
+    obstacles, least = _held_back(case), settings.verdicts.promote_delta
+    if not case.is_decisive:
+        obstacles.append("the evidence is not yet decisive over weekly looks")
+    elif case.shrunk_delta is None or case.shrunk_delta < least:
+        obstacles.append(f"its shrunk effect, {signed(case.shrunk_delta)}, is below {least:g}")
+    if obstacles:
+        return Ruling("keep", f"{_effect(case)} Not promoted, because {'; '.join(obstacles)}.", "Leave it as it is.")
+    always = "ove it to the always-loaded file, which ends its measurement."
+    step = f"M{always}" if case.policy else f"List it under `validated_core` in the policy manifest, or m{always}"
+    return Ruling("promote", f"{_effect(case)} Shrunk for luck, that is {signed(case.shrunk_delta)}.", step)
+
+
+def _unproven(case: Case, settings: Settings) -> Ruling | None:
+    limits, accuracy = settings.verdicts, case.trigger_acc
+    if accuracy is not None and accuracy < limits.low_trigger_acc and _is_below(case.observational_delta, 0):
+        reason = (
+            f"Its trigger accuracy is {accuracy:.2f}, and its {counted(case.n_sessions, 'session')} score "
+            f"{signed(case.observational_delta)} against the rest (an association)."
+        )
+        if case.keyword_to_drop is None:
+            return Ruling("narrow_trigger", reason, "Make its keywords and patterns more specific.")
+        reason += f' The keyword "{case.keyword_to_drop}" alone caused {percent(case.sole_share)} of its fires.'
+        return Ruling("narrow_trigger", reason, f'Drop or narrow the keyword "{case.keyword_to_drop}".')
+    if (
+        case.ci_low is not None
+        and case.ci_high is not None
+        and max(-case.ci_low, case.ci_high) <= limits.negligible_delta
+    ):
+        reason = (
+            f"Its effect on {case.metric} is {interval(case.delta, case.ci_low, case.ci_high)}, "
+            f"within ±{limits.negligible_delta:g}: it only costs tokens."
+        )
+        return Ruling(
+            "negligible", reason, "Shorten or remove it, unless it guards against something no grade measures."
+        )
+    looks_bad = _is_below(case.controlled_delta, 0) and _is_significant(case.controlled_q_value, settings)
+    if looks_bad and not case.n_flipped and not case.confounds:
+        reason = (
+            f"Its sessions score {signed(case.controlled_delta)} on {case.metric} within categories "
+            f"({probability('q', case.controlled_q_value)}). That is an association: it has never had a coin flip."
+        )
+        if accuracy is not None and accuracy > limits.high_trigger_acc:
+            reason += f" Its trigger accuracy is {accuracy:.2f}, so suspect the content and not the trigger."
+        return Ruling("investigate", reason, f"Read it, and {_way_to_a_coin(case)}.")
+    return None
+
+
+def _wait(case: Case, settings: Settings) -> Ruling:
+    floors = settings.holdout
+    if case.n_kept is None or case.n_withheld is None or case.n_delivered_anyway is None:
+        return Ruling("wait", "It has never matched.", "Check its keywords, if you expected it to.")
+    if not case.n_flipped:
+        reason = f"It was delivered in {counted(case.n_sessions, 'session')} but has never had a coin flip"
+        return Ruling(
+            "wait", f"{reason}, so waiting alone will never give an answer.", f"If it matters, {_way_to_a_coin(case)}."
+        )
+    if case.skip_reason == "order_unknown":
+        reason = "For too many of its pairs the logs do not show which flip came first, so it gets no estimate."
+        return Ruling(
+            "wait", reason, "Log `matched` in the dropout rows, or keep the injection log; mend quarantined lines."
+        )
+    if case.skip_reason == "no_delivery_contrast":
+        reason = "It was delivered about as often when withheld as when kept, so the coin shows nothing."
+        return Ruling("wait", reason, "Flip one coin per session and lesson, and apply any cap before the coin.")
+    if case.skip_reason == "no_variation":
+        return Ruling(
+            "wait", f"All its sessions have the same {case.metric}.", "Use a grade that tells sessions apart."
+        )
+    if case.delta is None:
+        reason = (
+            f"Too few graded pairs: {case.n_kept:,} kept and {case.n_withheld - case.n_delivered_anyway:,} withheld "
+            f"and never delivered, where an estimate needs {floors.min_kept} and {floors.min_withheld}."
+        )
+    else:
+        reason = (
+            f"Not enough evidence: {interval(case.delta, case.ci_low, case.ci_high)} on {case.metric} from "
+            f"{case.n_kept:,} kept and {case.n_withheld:,} withheld ({probability('q', case.q_value)})."
+        )
+    outlook, step = _outlook(case.weeks_to_answer, floors.target_delta)
+    return Ruling("wait", f"{reason} {outlook}", step)
+
+
+def _outlook(weeks: float | None, target: float) -> tuple[str, str]:
+    if weeks is None:
+        return "At its recent rate of graded flips an answer will never come.", "Judge it by reading it."
+    if weeks == 0:
+        return f"The sample would probably have shown an effect of {target:g}.", "Leave it; any effect is likely small."
+    if weeks > _MANY_WEEKS:
+        return f"At its recent rate, detecting {target:g} would take over five years.", "Judge it by reading it."
+    return (
+        f"At its recent rate, detecting {target:g} takes about {counted(weeks, 'more week')}.",
+        "Leave it in the holdout.",
+    )
+
+
+def _effect(case: Case) -> str:
+    strength = f"{probability('q', case.q_value)}, {evidence(case.e_value)}{', decisive' if case.is_decisive else ''}"
+    return f"Delivering it changes {case.metric} by {interval(case.delta, case.ci_low, case.ci_high)} ({strength})."
+
+
+def _unmet_gates(case: Case, settings: Settings) -> list[str]:
+    limits = settings.verdicts
+    gates = {
+        f"the observational gate is not met (controlled delta {signed(case.controlled_delta)}, "
+        f"{probability('p', case.controlled_p_value)}; it needs to be below {limits.archive_delta:g} at "
+        f"p < {limits.archive_p:g})": case.gate_observational,
+        f"the recent gate is not met (recent delta {signed(case.recent_delta)})": case.gate_recent,
+        "the causal gate is not met (not yet decisive over weekly looks)": case.gate_causal,
+    }
+    return [gate for gate, is_met in gates.items() if not is_met]
+
+
+def _held_back(case: Case) -> list[str]:
+    """What rules out both `archive` and `promote`."""
+    causes = {
+        "the experiment is unhealthy": not case.is_healthy,
+        "its target has no data": case.metric != case.target_grade,
+    }
+    return [cause for cause, holds in causes.items() if holds]
+
+
+def _way_to_a_coin(case: Case) -> str:
+    return "take it off the `exempt` list to learn its effect" if case.policy == "exempt" else _START_A_HOLDOUT
+
+
+def _is_shown(case: Case, settings: Settings, sign: int) -> bool:
+    is_found = bool(case.is_decisive) or _is_significant(case.q_value, settings)
+    return is_found and case.delta is not None and case.delta * sign > 0
+
+
+def _is_significant(q_value: float | None, settings: Settings) -> bool:
+    return q_value is not None and q_value <= settings.holdout.q_level
+
+
+def _is_below(value: float | None, limit: float) -> bool:
+    return value is not None and value < limit

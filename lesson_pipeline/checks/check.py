@@ -1,0 +1,67 @@
+"""What a check is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from lesson_pipeline.config import Settings
+from lesson_pipeline.tables.declaration import Table
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What checks look at."""
+
+    read: Callable[[Table], pl.DataFrame]
+    settings: Settings
+    now: datetime
+    week: date | None
+    """The report week; None before sessions are linked, or if there are none."""
+
+    def of_report_week(self, table: Table) -> pl.DataFrame:
+        """A weekly table's rows for the report week."""
+        return self.read(table).filter(pl.col("week") == pl.lit(self.week, pl.Date))
+
+
+class Finding(NamedTuple):
+    """The result of a check."""
+
+    passed: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """A check of one table."""
+
+    name: str
+    description: str
+    table: Table
+    evaluate: Callable[[Evidence], Finding]
+    blocks: bool = False
+    holds_back: tuple[str, ...] = ()
+
+    def result(self, finding: Finding) -> dict[str, Any]:
+        """Its row in `check_results`."""
+        return {
+            "name": self.name,
+            "passed": finding.passed,
+            "severity": "error" if self.blocks else "warn",
+            "detail": finding.detail,
+            "holds_back": [] if finding.passed else list(self.holds_back),
+        }
+
+
+def check(
+    table: Table, *, blocks: bool = False, holds_back: tuple[str, ...] = ()
+) -> Callable[[Callable[[Evidence], Finding]], Check]:
+    """Declare a check, named and described by its function."""
+    return lambda evaluate: Check(evaluate.__name__, evaluate.__doc__ or "", table, evaluate, blocks, holds_back)
+
+
+def judged(passed: bool, found: str, advice: str) -> Finding:
+    """What was found, followed by what to do if it is not good enough."""
+    return Finding(passed, found if passed else f"{found} {advice}")

@@ -1,0 +1,323 @@
+"""Internal. Every setting, its default and its meaning."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from lesson_pipeline.catalog.documents import DocumentError, read_text
+from lesson_pipeline.catalog.layout import MANIFEST
+from lesson_pipeline.errors import UsageError
+
+CONFIG_NAME = "lesson-pipeline.toml"
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Level = Annotated[float, Field(gt=0, lt=1)]
+Size = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+Floor = Annotated[int, Field(ge=2)]
+
+
+class Section(BaseModel):
+    """A table of the settings file. The text under each setting is its documentation."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Inputs(Section):
+    """Where the logs are and how to read them. Relative paths start at the source folder."""
+
+    pair_log: str = "state/lesson-thompson/sessions.jsonl"
+    """The pair log."""
+    outcomes_dir: str = "state/lesson-outcomes"
+    """Folder of files in the one-file format."""
+    records_dir: str = "state/sessions"
+    """Folder of `session-records.jsonl` and its archives."""
+    dropout_dir: str = "state/lesson-dropout"
+    """Folder of dropout logs."""
+    injections_dir: str = "state/lesson-trajectories"
+    """Folder of injection logs."""
+    gptme_config: str = "gptme.toml"
+    """The file that names the lesson folders and the always-loaded files."""
+    lesson_dirs: tuple[str, ...] = ()
+    """Lesson folders. If empty: those in `gptme_config`, else `lessons`; none for a one-file source."""
+    skill_dirs: tuple[str, ...] = ("skills",)
+    """Further folders in which to look for `SKILL.md`."""
+    policy_manifest: str = MANIFEST
+    """The lists of `exempt` and `validated_core` lessons."""
+    transcripts: bool = False
+    """Read the gptme transcripts that records point to, as `--transcripts` does."""
+    simulated: bool = False
+    """Label every result as coming from simulated data."""
+    reward_scale: tuple[float, float] = (0.0, 1.0)
+    """Lowest and highest reward. Results are always reported on 0 to 1."""
+    grade_scale: tuple[float, float] = (0.0, 1.0)
+    """The same for the other grades."""
+
+    @field_validator("reward_scale", "grade_scale")
+    @classmethod
+    def _ascends(cls, scale: tuple[float, float]) -> tuple[float, float]:
+        if scale[0] >= scale[1]:
+            raise ValueError("give the lowest value first, then the highest")
+        return scale
+
+
+class Linking(Section):
+    """Joining logs into sessions."""
+
+    prefer_reward: Literal["record", "pair_log"] = "record"
+    """Whose reward counts when both have one: `record` or `pair_log`."""
+    instrumented_since: dict[str, date] = {}
+    """Harnesses whose records count from a date on even with no lesson log: `{ claude-code = 2026-03-02 }`."""
+    time_match_seconds: Size = 300
+    """How far a pair-log row may be from the record that it joins by time."""
+    short_id_length: Count = 7
+    """Ids up to this long are taken to repeat."""
+    id_hours_before: Size = 48
+    """How long before a log's time the record of a short or repeated id may be."""
+    id_hours_after: Size = 3
+    """How long after it."""
+    kept_coin_seconds: Size = 60
+    """How soon after a dropout row an injection must follow to count as its kept coin."""
+    validated_core_epsilon: Share = 0.05
+    """The withholding rate of `validated_core` lessons, where the logs do not give it."""
+    silent_holdout_p: Level = 1e-4
+    """A harness's holdout counts as off in a week when withholding nothing had a smaller chance than this."""
+
+
+class Observational(Section):
+    """Observational leave-one-out."""
+
+    min_with: Floor = 5
+    """Floor: sessions with the lesson."""
+    min_without: Floor = 100
+    """Floor: sessions without it."""
+    min_category_without: Floor = 2
+    """Sessions without the lesson that a category needs to enter `controlled_delta`."""
+    recent_weeks: Count = 4
+    """The window of `recent_delta`, of `trigger_acc`, of the recent match rate and of the checks on recent data."""
+
+
+class Holdout(Section):
+    """The causal estimate."""
+
+    min_kept: Floor = 10
+    """Floor: kept pairs."""
+    min_withheld: Floor = 10
+    """Floor: withheld pairs that were never delivered."""
+    max_unknown_share: Share = 0.05
+    """Most pairs of unknown order, as a share of the withheld pairs, for a lesson or a week."""
+    min_delivery_contrast: Level = 0.05
+    """Least difference between the arms in the share delivered."""
+    q_level: Level = 0.05
+    """The false discovery rate of one week's `q_value` tests."""
+    e_level: Level = 0.10
+    """The false discovery rate of `is_decisive`."""
+    power: Annotated[float, Field(ge=0.5, lt=1)] = 0.8
+    """The power behind `detectable_delta`."""
+    target_delta: Positive = 0.05
+    """The effect that `weeks_to_answer` waits to be able to detect."""
+
+
+class Baseline(Section):
+    """Baseline adjustment."""
+
+    enabled: bool = True
+    """Subtract a prediction made from what was fixed before the coin."""
+    use_inferred_category: bool = False
+    """Also predict from the category inferred afterwards. Biased if lessons change that category."""
+    ridge_penalty: Positive = 10
+    """The ridge penalty, in sessions."""
+    max_features: Count = 1000
+    """The most predictors in a week's fit; the most frequent ones are used."""
+
+
+class Bias(Section):
+    """The selection-bias gap and sign flips."""
+
+    high_gap: Size = 0.05
+    """Gaps above this are `high_gap`."""
+    min_flip_pairs: Count = 30
+    """Pairs in each arm that a `sign_flip` needs."""
+
+
+class Kpi(Section):
+    """The weekly `lesson_delta`."""
+
+    min_sessions: Floor = 30
+    """Floor: graded sessions in the week."""
+    min_withheld: Floor = 30
+    """Floor: pairs withheld at their first flip."""
+
+
+class Plateau(Section):
+    """The plateau detector."""
+
+    window_weeks: Annotated[int, Field(ge=3)] = 12
+    """Complete weeks in the window."""
+    min_weeks: Annotated[int, Field(ge=3)] = 6
+    """Weeks with an estimate that it needs."""
+    flat_change: Positive = 0.02
+    """A plateau's change over the window is bounded within plus or minus this."""
+    starved_share: Share = 0.05
+    """A category that falls below this share of a week's sessions is named."""
+
+
+class Diagnostics(Section):
+    """Reasons to distrust an observational delta."""
+
+    high_match_rate: Share = 0.30
+    """Above this share of sessions, `high_match_rate`."""
+    ubiquitous_rate: Share = 0.60
+    """From this share on, `ubiquitous` too."""
+    operator_share: Share = 0.5
+    """Above this share of its sessions in `operator_categories`, `operator_sessions`."""
+    era_span: Share = 0.75
+    """`era` needs the lesson seen over less than this share of the history."""
+    era_ratio: Share = 0.5
+    """`era` also needs its delta within those weeks to be under this share of the overall one."""
+    min_trigger_scores: Count = 5
+    """Scores that the recent weeks must hold for `trigger_acc` to use them alone."""
+    error_words: tuple[str, ...] = (
+        *("error", "errors", "exception", "traceback", "fail", "fails", "failed", "failing", "failure", "failures"),
+        *("broken", "crash", "crashed", "denied", "timeout", "timed out", "not found", "conflict", "conflicts"),
+    )
+    """Words in keywords that raise `error_signal`."""
+    workflow_words: tuple[str, ...] = (
+        *("stuck", "blocked", "nothing to do", "no tasks", "what to work on", "next task", "task selection"),
+        *("select work", "pick a task", "backlog", "waiting for"),
+    )
+    """Words in keywords that raise `workflow_selector`."""
+    operator_words: tuple[str, ...] = ("monitoring", "operator", "health check", "watchdog", "on-call")
+    """Words in keywords that raise `operator_sessions`."""
+    operator_categories: tuple[str, ...] = ("monitoring", "operator")
+    """Categories that are operator work."""
+
+
+class Verdicts(Section):
+    """The verdict rules."""
+
+    archive_delta: Annotated[float, Field(le=0)] = -0.05
+    """First gate: `controlled_delta` is below this."""
+    archive_p: Level = 0.05
+    """First gate: its p-value is below this."""
+    promote_delta: Size = 0.05
+    """The least `shrunk_delta` for `promote`."""
+    negligible_delta: Size = 0.02
+    """`negligible` needs the causal interval within plus or minus this."""
+    low_trigger_acc: Share = 0.2
+    """`narrow_trigger` needs `trigger_acc` below this."""
+    high_trigger_acc: Share = 0.5
+    """Above this, `investigate` suspects the content and not the trigger."""
+    leads: Annotated[int, Field(ge=0)] = 5
+    """The most observational leads to list."""
+
+
+class Checks(Section):
+    """The asset checks."""
+
+    max_quarantine_rate: Share = 0.05
+    """A run is blocked when more than this share of one kind of log's new lines is quarantined."""
+    max_quarantined_lines: Annotated[int, Field(ge=0)] = 10
+    """Up to this many new quarantined lines never block a run."""
+    min_join_rate: Share = 0.8
+    """Least share of sessions whose logs joined a record, where there are records."""
+    min_category_rate: Share = 0.8
+    """Least share of sessions with a category."""
+    max_missing_rewards: Share = 0.2
+    """Most sessions without a reward, as a share."""
+    min_causal_share: Share = 0.25
+    """Least share of matched lessons with a causal estimate."""
+    health_p: Level = 0.001
+    """Below this p-value the arms are out of balance, or rewards are missing more in one."""
+    max_delivered_anyway: Share = 0.10
+    """Most withheld pairs delivered anyway, as a share."""
+    stale_days: Positive = 8
+    """Logs are stale when the last session is older than this."""
+    min_harm_mean: Share = 0.5
+    """`harm` looks inverted when its mean is below this."""
+    reward_tolerance: Size = 0.05
+    """Two rewards of one session disagree when they differ by more than this."""
+    max_disagreeing_rewards: Share = 0.10
+    """Most sessions whose two rewards disagree, as a share of those with two."""
+
+
+class Export(Section):
+    """`loo-results.json`."""
+
+    loo_basis: Literal["auto", "causal", "observational"] = "auto"
+    """What `delta` is there: `causal`, `observational`, or `auto` for causal once any lesson has an estimate."""
+
+
+class Schedule(Section):
+    """The weekly schedule, and runs that overlap."""
+
+    enabled: bool = True
+    """Whether the schedule starts switched on."""
+    cron: str = "0 6 * * 1"
+    """When it fires, as a cron expression."""
+    timezone: str = "UTC"
+    """The time zone of `cron`. Weeks themselves are always UTC."""
+    lock_wait_seconds: Size = 900
+    """How long a run waits for another run in the same output folder."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError) as error:
+            raise ValueError("not a time zone; use a name such as Europe/Paris") from error
+        return name
+
+
+class Settings(Section):
+    """The whole settings file."""
+
+    inputs: Inputs = Inputs()
+    linking: Linking = Linking()
+    observational: Observational = Observational()
+    holdout: Holdout = Holdout()
+    baseline: Baseline = Baseline()
+    bias: Bias = Bias()
+    kpi: Kpi = Kpi()
+    plateau: Plateau = Plateau()
+    diagnostics: Diagnostics = Diagnostics()
+    verdicts: Verdicts = Verdicts()
+    checks: Checks = Checks()
+    export: Export = Export()
+    schedule: Schedule = Schedule()
+
+
+def load_settings(source: Path, config: Path | None) -> Settings:
+    """Read `config`, else the settings file in the source's folder if there is one."""
+    path = config or (source if source.is_dir() else source.parent) / CONFIG_NAME
+    if config is None and not path.exists():
+        return Settings()
+    try:
+        return Settings.model_validate(tomllib.loads(read_text(path)))
+    except (DocumentError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(
+            f"Cannot read the settings file {path}: {error}. Mend it, or pass another --config."
+        ) from error
+    except ValidationError as error:
+        problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
+        raise UsageError(f"The settings file {path} needs mending:\n{problems}") from error
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    name = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"{name} = {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}."
+    sections = Settings().model_dump()
+    names = [*sections, *(f"{section}.{key}" for section, keys in sections.items() for key in keys)]
+    misplaced = [known for known in names if known.endswith(f".{problem['loc'][-1]}")]
+    if near := misplaced or difflib.get_close_matches(name, names, n=1):
+        return f"{name} is not a setting. Did you mean {' or '.join(near)}?"
+    return f"{name} is not a setting. Choose from: {', '.join(sections.get(problem['loc'][0], sections))}."

@@ -1,0 +1,26 @@
+"""Internal. Errors that are shown to the user as a plain message, never as a traceback."""
+
+
+class PipelineError(Exception):
+    """The run failed. The message says what happened, where, and what to do next."""
+
+    exit_status = 1
+    outcome = "failed"
+
+
+class UsageError(PipelineError):
+    """The command line or the settings are wrong."""
+
+    exit_status = 2
+
+
+class BlockedError(PipelineError):
+    """A blocking check stopped the run."""
+
+    outcome = "blocked"
+
+
+class InterruptedRunError(PipelineError):
+    """Ctrl-C, or a request to terminate."""
+
+    outcome = "interrupted"

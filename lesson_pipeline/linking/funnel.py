@@ -1,0 +1,46 @@
+"""The `funnel` table: where every line, session and pair went."""
+
+import polars as pl
+
+from lesson_pipeline.linking.joins import Joined
+from lesson_pipeline.linking.pairs import LEFT_OUT
+from lesson_pipeline.linking.raw import RawLogs
+from lesson_pipeline.linking.records import Records
+from lesson_pipeline.tables.linked import FUNNEL
+
+
+def count_funnel(
+    raw: RawLogs, records: Records, joined: Joined, sessions: pl.DataFrame, assignments: pl.DataFrame
+) -> pl.DataFrame:
+    """Count each step on its own, so that the sums are a test of linking."""
+    logs = (raw.outcomes, raw.records, raw.dropout, raw.injections, raw.transcripts, raw.quarantine)
+    loaded = (joined.outcomes, records.merged, joined.dropout, joined.injections, joined.transcripts)
+    instrumented = sessions.filter("is_instrumented")
+    graded = instrumented.drop_nulls("reward")
+    counted = assignments.filter(pl.col("left_out").is_null())
+    is_graded = pl.col("session").is_in(graded["session"].implode())
+    steps = [
+        ("lines_read", None, sum(map(len, logs)), "lines in the logs; a record over several lines counts once"),
+        ("quarantined", "lines_read", len(raw.quarantine), "could not be read"),
+        ("duplicates", "lines_read", joined.n_duplicates, "repeat another row, or another record of the session"),
+        (
+            "set_aside",
+            "lines_read",
+            joined.n_set_aside,
+            "belong to no one session, such as those with the id `unknown`",
+        ),
+        ("loaded", "lines_read", sum(map(len, loaded)), "were used"),
+        ("sessions", None, len(sessions), "sessions after joining the logs"),
+        ("not_instrumented", "sessions", len(sessions.remove("is_instrumented")), "have a record but no lesson log"),
+        ("instrumented", "sessions", len(instrumented), "have a lesson log"),
+        ("no_reward", "instrumented", instrumented["reward"].null_count(), "have no reward"),
+        ("graded", "instrumented", len(graded), "have a reward, and are analysed"),
+        ("joined_by_id", "graded", len(graded.filter(match_method="id")), "joined a record by id"),
+        ("joined_by_time", "graded", len(graded.filter(match_method="time")), "joined a record by time"),
+        ("not_joined", "graded", len(graded.filter(match_method="none")), "joined no record"),
+        ("pairs", None, len(assignments), "(session, lesson) pairs that met the coin"),
+        *((reason, "pairs", int((assignments["left_out"] == reason).sum()), why) for reason, why in LEFT_OUT.items()),
+        ("pair_without_reward", "pairs", counted.select((~is_graded).sum()).item(), "their session has no reward"),
+        ("randomized", "pairs", counted.select(is_graded.sum()).item(), "enter the causal estimates"),
+    ]
+    return FUNNEL.from_tuples(steps)

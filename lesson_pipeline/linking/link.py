@@ -1,0 +1,43 @@
+"""From raw rows to the linked tables."""
+
+import polars as pl
+
+from lesson_pipeline.config import Settings
+from lesson_pipeline.linking.flips import collect_flips, find_coin_sources
+from lesson_pipeline.linking.funnel import count_funnel
+from lesson_pipeline.linking.joins import join_logs
+from lesson_pipeline.linking.mentions import collect_mentions
+from lesson_pipeline.linking.pairs import assign_arms, find_exposures, find_start_matches, mark_damage
+from lesson_pipeline.linking.raw import RawLogs
+from lesson_pipeline.linking.records import merge_records
+from lesson_pipeline.linking.sessions import collect_grades, describe_sessions
+from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, FUNNEL, GRADES, SESSIONS, START_MATCHES
+
+
+def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table, pl.DataFrame]:
+    """`sessions`, `grades`, `exposures`, `assignments`, `start_matches` and `funnel`, in time order."""
+    records = merge_records(raw.records, settings.linking, with_transcripts=not raw.transcripts.is_empty())
+    joined = join_logs(raw, records, settings.linking)
+    everyone = describe_sessions(raw, records, joined, settings)
+    sessions = everyone.filter("is_instrumented")
+
+    mentions = collect_mentions(raw, records, joined, lessons)
+    coins = find_coin_sources(sessions, joined, mentions).pipe(mark_damage, joined, raw.quarantine)
+    flips = collect_flips(coins, joined, mentions, lessons, settings.linking)
+    exposures = find_exposures(joined, mentions, flips)
+    assignments = assign_arms(flips, exposures, coins, settings.linking)
+
+    keys = sessions.select("session", "week", pl.col("session_key").cast(pl.Enum(sessions["session_key"])))
+
+    def keyed(table: Table, rows: pl.DataFrame, then_by: str = "lesson") -> pl.DataFrame:
+        return table.conform(rows.join(keys, on="session")).sort("session_key", then_by)
+
+    return {
+        SESSIONS: SESSIONS.conform(sessions),
+        GRADES: keyed(GRADES, collect_grades(raw, records, joined, sessions, settings), "metric"),
+        EXPOSURES: keyed(EXPOSURES, exposures),
+        ASSIGNMENTS: keyed(ASSIGNMENTS, assignments),
+        START_MATCHES: keyed(START_MATCHES, find_start_matches(flips, mentions, coins)),
+        FUNNEL: count_funnel(raw, records, joined, everyone, assignments),
+    }

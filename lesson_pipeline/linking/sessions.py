@@ -1,0 +1,147 @@
+"""One row per session: its time, category, setup, reward and grades, from whichever logs have them."""
+
+import polars as pl
+
+from lesson_pipeline.config import Settings
+from lesson_pipeline.linking.joins import Joined
+from lesson_pipeline.linking.raw import RawLogs
+from lesson_pipeline.linking.records import Records
+from lesson_pipeline.tables.linked import REWARD, UNKNOWN
+
+_RENAMED_CATEGORIES = {"pm-react": "monitoring"}
+_SETUP = ("category", "model", "harness")
+
+
+def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: Settings) -> pl.DataFrame:
+    """Every session in time order, by `session`: the columns of `sessions`, and `is_instrumented`."""
+    has_record, has_outcome = pl.col("ts").is_not_null(), pl.col("outcome_ts").is_not_null()
+    # A record's grade is about these lessons only if they reached it by id, or are its own.
+    by_id = has_record & pl.any_horizontal(
+        pl.col("has_own_lessons"), ~pl.col("by_time"), pl.col("hook_ts").is_not_null() & ~pl.col("hook_via_outcome")
+    ).fill_null(False)
+    planned = pl.coalesce(map(_category, ("recommended_category", "outcome_category", "dropout_category")))
+    ended = pl.coalesce(pl.when(~pl.col("is_placeholder")).then("ts"), "outcome_ts", "hook_ts", "ts")
+    return (
+        _side_by_side(raw, records, joined)
+        .with_columns(
+            pl.coalesce("model", "outcome_model", "dropout_model"),
+            pl.coalesce("harness", "outcome_harness", "dropout_harness"),
+            pl.coalesce("session_id", "outcome_id", "hook_id"),
+            named_at=_time(pl.coalesce("ts", "outcome_first_ts", "hook_first_ts")),
+            ended_at=_time(ended),
+            planned_category=planned,
+            category=pl.coalesce(_category("category"), planned, pl.lit(UNKNOWN)),
+            logged_epsilon=pl.max_horizontal("outcome_epsilon", "dropout_epsilon"),
+            match_method=pl.when(by_id | (has_record & ~has_outcome))
+            .then(pl.lit("id"))
+            .when(has_record)
+            .then(pl.lit("time"))
+            .otherwise(pl.lit("none")),
+        )
+        .with_columns(
+            *_reward_columns(settings),
+            week=pl.col("ended_at").dt.truncate("1w").dt.date(),
+            session_key=pl.format("{}@{}", pl.col("session_id").fill_null(""), pl.col("named_at").dt.strftime("%FT%T")),
+            is_instrumented=by_id | has_outcome | pl.col("hook_ts").is_not_null() | _is_declared(settings),
+        )
+        .sort("ended_at", "session_key", "session")
+        .pipe(_with_unique_keys)
+    )
+
+
+def collect_grades(
+    raw: RawLogs, records: Records, joined: Joined, sessions: pl.DataFrame, settings: Settings
+) -> pl.DataFrame:
+    """`session`, `metric` and `value`. Each grade follows the same rule of preference as the reward."""
+    by_id = sessions.filter(match_method="id").select("session")
+    of_records = records.rows.rename({"record": "session"}).join(by_id, on="session", maintain_order="left")
+    sources = [
+        of_records.join(raw.record_grades, on="row_id", maintain_order="left_right"),
+        joined.outcomes.select("row_id", "session")
+        .join(raw.outcome_grades, on="row_id", maintain_order="left_right")
+        .reverse(),
+    ]
+    grades = (
+        pl.concat(sources if settings.linking.prefer_reward == "record" else sources[::-1])
+        .select(
+            "session",
+            metric=pl.col("metric").str.strip_chars().str.to_lowercase().replace(REWARD, f"grades.{REWARD}"),
+            value=_rescaled(pl.col("value"), settings.inputs.grade_scale),
+        )
+        .unique(("session", "metric"), keep="first")
+    )
+    return pl.concat([sessions.select("session", metric=pl.lit(REWARD), value="reward").drop_nulls(), grades])
+
+
+def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.DataFrame:
+    """What each kind of log says, under its own prefix; the record's columns have none."""
+    outcomes = joined.outcomes.group_by("session").agg(
+        pl.col("ts", "reward", "epsilon", *_SETUP).last(ignore_nulls=True).name.prefix("outcome_"),
+        outcome_first_ts=pl.col("ts").first(),
+        outcome_id=pl.col("session_id").first(),
+        by_time=pl.col("by_time").all(),
+    )
+    hooks = joined.hook_visits.group_by("session").agg(
+        hook_ts=pl.col("ts").max(),
+        hook_first_ts=pl.col("first_ts").min(),
+        hook_id=pl.col("id").min(),
+        hook_via_outcome=pl.col("record").is_null().all(),
+    )
+    # Only the first row's setup is known to precede every coin.
+    dropout = (
+        joined.dropout.group_by("session")
+        .agg(pl.col(_SETUP).min_by("ts").name.prefix("dropout_"), dropout_epsilon=pl.col("epsilon").max())
+        .cast({pl.Categorical: pl.String})
+    )
+    with_events = records.rows.join(raw.record_lessons, on="row_id", how="semi").select(session="record")
+    own = pl.concat([with_events, joined.transcripts.select("session")]).unique().with_columns(has_own_lessons=True)
+    sessions = records.merged.rename({"record": "session"})
+    for part in (outcomes, hooks, dropout, own):
+        sessions = sessions.join(part, on="session", how="full", coalesce=True)
+    return sessions
+
+
+def _category(column: str) -> pl.Expr:
+    name = pl.col(column).str.strip_chars().str.to_lowercase().replace(_RENAMED_CATEGORIES)
+    return pl.when(~name.str.starts_with("noop-") & (name != UNKNOWN)).then(name)
+
+
+def _time(seconds: pl.Expr) -> pl.Expr:
+    return (seconds * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+
+
+def _rescaled(score: pl.Expr, scale: tuple[float, float]) -> pl.Expr:
+    return (score - scale[0]) / (scale[1] - scale[0])
+
+
+def _reward_columns(settings: Settings) -> list[pl.Expr]:
+    scale = settings.inputs.reward_scale
+    rewards = {
+        "record": _rescaled(pl.when(pl.col("match_method") == "id").then("reward"), scale),
+        "pair_log": _rescaled(pl.col("outcome_reward"), scale),
+    }
+    preferred = settings.linking.prefer_reward
+    first = rewards.pop(preferred)
+    other, second = rewards.popitem()
+    source = pl.when(first.is_not_null()).then(pl.lit(preferred)).when(second.is_not_null()).then(pl.lit(other))
+    return [
+        pl.coalesce(first, second).alias("reward"),
+        source.alias("reward_source"),
+        pl.when(first.is_not_null()).then(second).alias("other_reward"),
+    ]
+
+
+def _is_declared(settings: Settings) -> pl.Expr:
+    since = settings.linking.instrumented_since.items()
+    declared = [(pl.col("harness") == harness) & (pl.col("ended_at").dt.date() >= day) for harness, day in since]
+    return pl.any_horizontal(False, *declared).fill_null(False)
+
+
+def _with_unique_keys(sessions: pl.DataFrame) -> pl.DataFrame:
+    key = pl.col("session_key")
+    if not sessions["session_key"].is_duplicated().any():
+        return sessions
+    repeat = key.cum_count().over(key)
+    return sessions.with_columns(
+        pl.when(repeat == 1).then(key).otherwise(pl.format("{}#{}", key, repeat)).alias("session_key")
+    )

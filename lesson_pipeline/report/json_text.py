@@ -1,0 +1,17 @@
+"""The text of the JSON documents."""
+
+import json
+from typing import Any
+
+SCHEMA_VERSION = 1
+"""Of every JSON document that the pipeline writes. Keys are added within a version, but never removed or changed."""
+
+Document = dict[str, Any]
+
+
+def to_json(document: Document) -> str:
+    """ASCII with one top-level key a line. Dates become ISO text, and a NaN is an error."""
+    lines = (
+        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False, default=str)}" for key, value in document.items()
+    )
+    return "{\n" + ",\n".join(lines) + "\n}\n"

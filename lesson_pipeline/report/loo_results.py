@@ -1,0 +1,50 @@
+"""`loo-results.json`, in one shape that serves both of its readers in the gptme ecosystem."""
+
+from lesson_pipeline.catalog.ids import SKILL_PREFIX
+from lesson_pipeline.config import Export
+from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document
+from lesson_pipeline.report.reading import estimates_of
+
+_RESERVED = ("meta", "results")
+
+
+def loo_results(results: Document, settings: Export) -> Document:
+    """The readers rank by `delta`, so the whole file has one basis. Each lesson is on the metric it is judged on."""
+    entries = [_entry(lesson) for lesson in results["lessons"]]
+    has_effects = any(entry["shrunk_delta"] is not None for entry in entries)
+    is_causal = settings.loo_basis == "causal" or (settings.loo_basis == "auto" and has_effects)
+    column = "shrunk_delta" if is_causal else "controlled_delta"
+    scored = [
+        {"path": entry["path"], "delta": entry[column]} | entry
+        for entry in entries
+        if entry[column] is not None and (is_causal or not entry["confounds"])
+    ]
+    scored.sort(key=lambda entry: (-entry["delta"], entry["path"]))
+    meta = {
+        "schema_version": SCHEMA_VERSION,
+        "basis": "causal" if is_causal else "observational",
+        "delta": column,
+        "week": results["week"],
+        **{key: results["run"][key] for key in ("run_id", "started_at", "simulated")},
+    }
+    pairs = {entry["path"]: entry["delta"] for entry in scored if entry["path"] not in _RESERVED}
+    return {"meta": meta, "results": scored} | pairs
+
+
+def _entry(lesson: Document) -> Document:
+    name = lesson["lesson"]
+    is_skill = (
+        name.startswith(SKILL_PREFIX) and name.count("/") == 1 and (lesson["file"] or "SKILL.md").endswith("SKILL.md")
+    )
+    observational, causal, _ = estimates_of(lesson)
+    return {
+        "path": f"{name.removeprefix(SKILL_PREFIX)}/SKILL" if is_skill else name,
+        **{key: lesson[key] for key in ("lesson", "metric", "verdict", "confounds")},
+        "observational_delta": observational.get("delta"),
+        "causal_delta": causal.get("delta"),
+        **{key: observational.get(key) for key in ("controlled_delta", "n_with", "n_without")},
+        **{
+            key: causal.get(key)
+            for key in ("shrunk_delta", "shrunk_sd", "q_value", "is_decisive", "n_kept", "n_withheld")
+        },
+    }

@@ -1,0 +1,135 @@
+"""`results.json`: everything about the report week. Keys are the tables' column names."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from datetime import date
+
+import polars as pl
+
+from lesson_pipeline.analysis.diagnostics import CONFOUNDS
+from lesson_pipeline.analysis.kpi import pool_segments
+from lesson_pipeline.analysis.verdicts import ACTIONS, VERDICTS
+from lesson_pipeline.config import Settings
+from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document
+from lesson_pipeline.tables import estimates, linked, stored
+from lesson_pipeline.tables.declaration import Table
+
+Read = Callable[[Table], pl.DataFrame]
+_PLAIN_LEVEL = 0.05
+_ESTIMATES = {
+    "observational": estimates.OBSERVATIONAL_LOO,
+    "causal": estimates.HOLDOUT_CAUSAL,
+    "selection_bias": estimates.SELECTION_BIAS,
+}
+
+
+def gather_results(read: Read, week: date | None, run: Document, settings: Settings) -> Document:
+    """The document for `week`, which is None if there are no sessions."""
+
+    def this_week(table: Table) -> pl.DataFrame:
+        return read(table).filter(pl.col("week") == pl.lit(week, pl.Date)).drop("week")
+
+    kpi = read(estimates.WEEKLY_KPI)
+    open_weeks = kpi.remove("is_complete")["week"]
+    is_shown = (pl.col("week") <= pl.lit(week, pl.Date)) | pl.col("week").is_in(open_weeks.implode())
+    lessons = _lessons(this_week, read(linked.LESSONS))
+    counts = Counter(lesson["verdict"] for lesson in lessons)
+    plateau = this_week(estimates.PLATEAU)
+    segments = read(estimates.KPI_BY_SEGMENT).filter(pl.col("week") <= pl.lit(week, pl.Date))
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "run": run,
+        "week": week,
+        "is_complete": week is not None and week not in open_weeks,
+        "metrics": plateau["metric"].to_list(),
+        "checks": read(linked.CHECK_RESULTS).to_dicts(),
+        "notes": read(linked.NOTES)["note"].to_list(),
+        "verdict_counts": {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
+        "actions": [lesson["lesson"] for lesson in lessons if lesson["verdict"] in ACTIONS],
+        "changes": _changes(read, week, lessons),
+        "weekly_kpi": kpi.filter(is_shown).to_dicts(),
+        "plateau": plateau.to_dicts(),
+        "weekly_context": read(estimates.WEEKLY_CONTEXT).filter(is_shown).to_dicts(),
+        "segments": pool_segments(segments, settings.plateau.window_weeks).to_dicts(),
+        "plain_method": _plain_method(this_week, settings),
+        "funnel": read(linked.FUNNEL).to_dicts(),
+        "lessons": lessons,
+        "settings": settings.model_dump(mode="json"),
+    }
+
+
+def _lessons(this_week: Read, lessons: pl.DataFrame) -> list[Document]:
+    """The most urgent verdicts first, and within each the largest shrunk effects."""
+    by_metric: dict[str, dict[str, Document]] = defaultdict(lambda: defaultdict(dict))
+    for name, table in _ESTIMATES.items():
+        for row in this_week(table).to_dicts():
+            by_metric[row.pop("lesson")][row.pop("metric")][name] = row
+    fires = defaultdict(list)
+    for row in this_week(estimates.KEYWORD_DIAGNOSTICS).sort("fires", descending=True, maintain_order=True).to_dicts():
+        fires[row.pop("lesson")].append(row)
+    rows = (
+        this_week(estimates.LESSON_VERDICTS)
+        .join(lessons.drop("spellings"), on="lesson")
+        .join(this_week(estimates.LESSON_DIAGNOSTICS), on="lesson")
+        .join(
+            this_week(estimates.HOLDOUT_CAUSAL).select("lesson", "metric", "shrunk_delta"),
+            on=("lesson", "metric"),
+            how="left",
+        )
+        .sort(pl.col("verdict").cast(pl.Enum(VERDICTS)), -pl.col("shrunk_delta").abs(), "lesson", nulls_last=True)
+        .drop("shrunk_delta")
+    )
+    return [
+        row
+        | {
+            "confound_reasons": [CONFOUNDS[flag] for flag in row["confounds"]],
+            "keyword_fires": fires[row["lesson"]],
+            "estimates": dict(by_metric[row["lesson"]]),
+        }
+        for row in rows.to_dicts()
+    ]
+
+
+def _changes(read: Read, week: date | None, lessons: list[Document]) -> Document | None:
+    """Against the latest issue of the last snapshot before `week`."""
+    earlier = read(stored.WEEKLY_SNAPSHOT).filter(pl.col("week") < pl.lit(week, pl.Date), metric=linked.REWARD)
+    if earlier.is_empty():
+        return None
+    last = earlier.sort("week", "issue").row(-1, named=True)
+    issued = read(stored.SNAPSHOT_VERDICTS).filter(week=last["week"], issue=last["issue"])
+    before = dict(issued.select("lesson", "verdict").iter_rows())
+    return {
+        "since": last["week"],
+        "lesson_delta_before": last["lesson_delta"],
+        "state_before": last["state"],
+        "verdicts": [
+            {"lesson": lesson["lesson"], "before": before.get(lesson["lesson"]), "after": lesson["verdict"]}
+            for lesson in lessons
+            if before.get(lesson["lesson"], "wait") != lesson["verdict"]
+        ],
+    }
+
+
+def _plain_method(this_week: Read, settings: Settings) -> list[Document]:
+    """What testing each lesson's reward at p < 0.05 would claim, and how much of that survives."""
+    observational, causal, bias = (this_week(table).filter(metric=linked.REWARD) for table in _ESTIMATES.values())
+    rows = bias.join(
+        observational.select("lesson", "controlled_delta", "controlled_p_value", plain_p="p_value"), on="lesson"
+    )
+    rows = rows.join(causal.select("lesson", "p_value", "q_value", "is_decisive"), on="lesson")
+    is_shown = pl.col("is_decisive") | (pl.col("q_value") <= settings.holdout.q_level)
+
+    def agrees(delta: str) -> pl.Expr:
+        return is_shown & (pl.col(delta) * pl.col("causal_delta") > 0)
+
+    claims = {
+        "observational": (pl.col("plain_p") < _PLAIN_LEVEL, agrees("observational_delta")),
+        "controlled": (pl.col("controlled_p_value") < _PLAIN_LEVEL, agrees("controlled_delta")),
+        "holdout": (pl.col("p_value") < _PLAIN_LEVEL, is_shown),
+        "high_gap": (pl.col("high_gap"), pl.col("gap_confirmed")),
+        "sign_flip": (pl.col("sign_flip"), pl.col("sign_flip_confirmed")),
+    }
+    return [
+        {"claim": claim, "count": rows.filter(made).height, "survive": rows.filter(made, survives).height}
+        for claim, (made, survives) in claims.items()
+    ]

@@ -1,0 +1,1 @@
+"""Internal. Bytes to typed rows or quarantine. The source is only ever read."""

@@ -1,0 +1,85 @@
+"""Ridge residuals for variance reduction, and straight lines."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import linalg, sparse
+
+from lesson_pipeline.stats.estimate import Estimate, Floats, Integers, ratio, without_rounding
+
+_BLOCK = 4096
+
+
+def expanding_residuals(
+    features: sparse.csr_array, y: Floats, ends: Iterable[int], penalty: float, max_features: int
+) -> Floats:
+    """Leave-one-out residuals of each period's rows, from a ridge fit to all rows up to that period's end.
+
+    Rows are in time order, and `ends` gives the row at which each period stops. The intercept is not penalised. A
+    row's own outcome never enters its prediction, and later periods never revise it.
+    """
+    x = sparse.hstack([np.ones((len(y), 1)), features], format="csr")
+    gram = sparse.csr_array((x.shape[1], x.shape[1]))
+    moment = np.zeros(x.shape[1])
+    residuals = np.zeros(len(y))
+    start = 0
+    for end in ends:
+        rows = x[start:end]
+        gram, moment = gram + rows.T @ rows, moment + rows.T @ y[start:end]
+        if end > max(start, 1):  # A lone first row has nothing to be compared with.
+            counts = gram.diagonal()
+            used = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), max_features + 1)])
+            inverse = _penalised_inverse(gram[used][:, used].toarray(), penalty)
+            rows = rows[:, used]
+            error = y[start:end] - rows @ (inverse @ moment[used])
+            residuals[start:end] = error / (1 - _leverage(rows, inverse))
+        start = end
+    return residuals
+
+
+def _penalised_inverse(gram: Floats, penalty: float) -> Floats:
+    penalised = np.arange(1, len(gram))
+    gram[penalised, penalised] += penalty
+    return np.ascontiguousarray(linalg.inv(gram, assume_a="pos", check_finite=False))
+
+
+def _leverage(rows: sparse.csr_array, inverse: Floats) -> Floats:
+    blocks = (rows[start : start + _BLOCK] for start in range(0, rows.shape[0], _BLOCK))
+    return np.concatenate([block.multiply(block @ inverse).sum(axis=1) for block in blocks])
+
+
+def weighted_mean(y: Floats, se: Floats) -> Estimate:
+    """The precision-weighted mean of independent estimates whose errors are taken as known."""
+    weight = se**-2.0
+    return Estimate(np.asarray(weight @ y / weight.sum()), np.asarray(weight.sum() ** -0.5), np.asarray(np.inf))
+
+
+def weighted_trend(x: Floats, y: Floats, se: Floats, era: Integers | None = None) -> Estimate:
+    """The precision-weighted slope through such estimates. With `era`, each era has a level of its own."""
+    weight = se**-2.0
+    x = _centred(x, weight, np.zeros(len(x), dtype=np.int64) if era is None else era)
+    information = np.where(np.abs(x).max() > 1e-9, weight @ x**2, 0.0)
+    return Estimate(ratio(weight @ (x * y), information), np.sqrt(ratio(1.0, information)), np.asarray(np.inf))
+
+
+def within_slopes(x: Floats, y: Floats, stratum: Integers, group: Integers, size: int) -> Estimate:
+    """Per group, the least-squares slope of y on x with a level for each stratum, and its HC1 error.
+
+    No stratum may span two groups.
+    """
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(group, values, size).astype(np.float64)
+
+    ones = np.ones(len(x))
+    x, y = _centred(x, ones, stratum), _centred(y, ones, stratum)
+    spread = without_rounding(total(x * x))
+    slope = ratio(total(x * y), spread)
+    n = total(ones)
+    df = n - np.rint(total(1 / np.bincount(stratum)[stratum])) - 1
+    scatter = without_rounding(total((x * (y - slope[group] * x)) ** 2))
+    return Estimate(slope, ratio(np.sqrt(scatter * ratio(n, df)), spread), df)
+
+
+def _centred(values: Floats, weight: Floats, stratum: Integers) -> Floats:
+    return values - ratio(np.bincount(stratum, weight * values), np.bincount(stratum, weight))[stratum]

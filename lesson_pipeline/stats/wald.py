@@ -1,0 +1,119 @@
+"""The effect of a treatment that a coin offers but does not force: the Wald ratio.
+
+The contrast of the outcome between the coin's arms is divided by the contrast of the treatment. It assumes that the
+coin acts on the outcome only through the treatment, and never makes treatment less likely (Imbens and Angrist, 1994).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lesson_pipeline.stats.estimate import ROUNDING, Estimate, Flags, Floats, Integers, ratio, without_rounding
+from lesson_pipeline.stats.means import welch_df
+
+
+@dataclass(frozen=True)
+class Arm:
+    """Weighted sums over one arm, of an outcome y and a treatment d that is 0 or 1."""
+
+    w: Floats
+    ww: Floats
+    wy: Floats
+    wyy: Floats
+    wd: Floats
+    wyd: Floats
+
+    @classmethod
+    def of(cls, total: Callable[[Floats], Floats], w: Floats, y: Floats, d: Floats) -> "Arm":
+        """Reduce observations with `total`, which sums them into the wanted groups."""
+        wy = w * y
+        return cls(total(w), total(w * w), total(wy), total(wy * y), total(w * d), total(wy * d))
+
+    @property
+    def size(self) -> Floats:
+        """Kish's effective sample size."""
+        return ratio(self.w**2, self.ww)
+
+    def variance(self, effect: Floats | float) -> Floats:
+        """The weighted sample variance of y − effect × d."""
+        mean = ratio(self.wy - effect * self.wd, self.w)
+        square = ratio(self.wyy - 2 * effect * self.wyd + effect**2 * self.wd, self.w)
+        return without_rounding(square - mean**2) * ratio(self.size, self.size - 1)
+
+
+@dataclass(frozen=True)
+class Wald:
+    """The two contrasts and their ratio. Test with `contrast`; take the interval from `effect`."""
+
+    contrast: Estimate
+    uptake: Floats
+    effect: Estimate
+
+
+def wald_ratio(offered: Arm, control: Arm) -> Wald:
+    """For independent observations.
+
+    The ratio's error is the delta method's, but never below the contrast's own, so that the interval cannot exclude
+    zero unless the test rejects it.
+    """
+    difference = ratio(offered.wy, offered.w) - ratio(control.wy, control.w)
+    uptake = ratio(offered.wd, offered.w) - ratio(control.wd, control.w)
+    effect = ratio(difference, uptake)
+    se, df = _cautious_error(offered, control, 0.0)
+    residual_se, _ = _cautious_error(offered, control, effect)
+    return Wald(Estimate(difference, se, df), uptake, Estimate(effect, ratio(np.maximum(se, residual_se), uptake), df))
+
+
+def _cautious_error(offered: Arm, control: Arm, effect: Floats | float) -> tuple[Floats, Floats]:
+    """The larger of Welch's and the pooled error, with its degrees of freedom.
+
+    A small arm of a skewed outcome often shows no spread at all, which Welch's error alone takes for precision.
+    """
+    n1, n0 = offered.size, control.size
+    v1, v0 = offered.variance(effect), control.variance(effect)
+    unpooled = v1 / n1 + v0 / n0
+    pooled = ratio((n1 - 1) * v1 + (n0 - 1) * v0, n1 + n0 - 2) * (1 / n1 + 1 / n0)
+    df = np.where(unpooled >= pooled, welch_df(v1 / n1, v0 / n0, n1, n0), n1 + n0 - 2)
+    return np.sqrt(np.maximum(unpooled, pooled)), df
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Per cluster, the weight of its observations in each arm, and of the treated ones among them."""
+
+    offered: Floats
+    offered_treated: Floats
+    control: Floats
+    control_treated: Floats
+
+    def where(self, keep: Flags) -> "Clusters":
+        """Some of them."""
+        return Clusters(self.offered[keep], self.offered_treated[keep], self.control[keep], self.control_treated[keep])
+
+
+def clustered_wald_ratio(y: Floats, clusters: Clusters, group: Integers, size: int) -> Wald:
+    """For observations that share their cluster's outcome `y`: one ratio per group, with cluster-robust errors."""
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(group, values, size).astype(np.float64)
+
+    w1, w0 = total(clusters.offered), total(clusters.control)
+    n = total(((clusters.offered + clusters.control) > 0).astype(np.float64))
+
+    def error(effect: Floats) -> Floats:
+        influence = np.zeros_like(y)
+        for sign, weight, treated, arm in (
+            (1, clusters.offered, clusters.offered_treated, w1),
+            (-1, clusters.control, clusters.control_treated, w0),
+        ):
+            residual = weight * y - effect[group] * treated
+            influence += sign * ratio(residual - weight * ratio(total(residual), arm)[group], arm[group])
+        variance = total(influence**2) * ratio(n, n - 1)
+        return np.sqrt(np.where(variance * n < ROUNDING, 0.0, variance))
+
+    difference = ratio(total(clusters.offered * y), w1) - ratio(total(clusters.control * y), w0)
+    uptake = ratio(total(clusters.offered_treated), w1) - ratio(total(clusters.control_treated), w0)
+    effect = ratio(difference, uptake)
+    contrast = Estimate(difference, error(np.zeros(size)), n - 1)
+    return Wald(contrast, uptake, Estimate(effect, ratio(error(effect), uptake), n - 1))

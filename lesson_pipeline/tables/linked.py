@@ -1,0 +1,114 @@
+"""Tables that say who is who and what happened, and where the data went."""
+
+from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBER, TEXT, TEXTS, TIME, table
+
+REWARD = "reward"
+"""The metric that every source has."""
+UNKNOWN = "unknown"
+"""The category of a session that has none."""
+
+_PAIR = {
+    "session_key": (LABEL, "The session."),
+    "week": (DATE, "The session's week."),
+    "lesson": (LABEL, "The lesson's id."),
+}
+
+QUARANTINE = table(
+    "quarantine",
+    "Lines that could not be read, each with its place and the reason.",
+    file=(TEXT, "The file, relative to the source folder."),
+    line=(INTEGER, "The line, from 1."),
+    reason=(TEXT, "What is wrong with it."),
+    raw=(TEXT, "Its text. Bytes that are not UTF-8 are escaped; of a record over the size limit, the first 64 KiB."),
+    log=(TEXT, "The kind of log."),
+)
+NOTES = table(
+    "notes",
+    "What a reader should know about the inputs: absent logs, files that have gone, rows that were removed.",
+    note=(TEXT, "One remark, with what it costs or what to do."),
+)
+LESSONS = table(
+    "lessons",
+    "Every lesson that has a file or occurs in a log, under one id.",
+    lesson=(TEXT, "Its path below the lessons folder without `.md`, or `skills/<folder>`."),
+    title=(TEXT, "From its file, else from the logs."),
+    file=(TEXT, "Its file, if there is one."),
+    status=(TEXT, "From its file; only `active` lessons are injected."),
+    is_ghost=(FLAG, "It is in the logs, but its file is gone."),
+    graduated_to=(TEXT, "For a ghost, the always-loaded file that names it."),
+    policy=(TEXT, "`exempt` or `validated_core`, from the manifest."),
+    keywords=(TEXTS, "The keywords in its file."),
+    target_grade=(TEXT, "The metric that it is judged on."),
+    confound_note=(TEXT, "Its author's reason to distrust its observational delta."),
+    spellings=(TEXTS, "How the logs spell it."),
+    problem=(TEXT, "What is wrong with its file, or why its name is ambiguous."),
+)
+SESSIONS = table(
+    "sessions",
+    "Instrumented sessions, joined across logs and matched to a category.",
+    session_key=(TEXT, "Unique and stable: the id and a time, since ids repeat."),
+    session_id=(TEXT, "The record's id, else the log's."),
+    week=(DATE, "The Monday of the week in which it ended."),
+    ended_at=(TIME, "When it ended, in UTC."),
+    category=(TEXT, "The inferred category, else the planned one, else `unknown`."),
+    planned_category=(TEXT, "The category chosen before it began."),
+    model=(TEXT, "The agent's model."),
+    harness=(TEXT, "The program that ran the agent."),
+    trigger=(TEXT, "What started it."),
+    judge=(TEXT, "The judge's model, backend and version."),
+    match_method=(TEXT, "How it joined a session record: `id`, `time` or `none`."),
+    reward=(NUMBER, "Its reward on 0 to 1; null if missing."),
+    reward_source=(TEXT, "`record` or `pair_log`, which includes the one-file format."),
+    other_reward=(NUMBER, "The reward that was not preferred, where it has two."),
+    logged_epsilon=(NUMBER, "The highest withholding rate that its logs claim."),
+)
+GRADES = table(
+    "grades",
+    "Each session's value of each metric. A missing value has no row.",
+    session_key=(LABEL, "The session."),
+    metric=(TEXT, "`reward`, or a grade."),
+    value=(NUMBER, "On 0 to 1, higher is better."),
+)
+EXPOSURES = table(
+    "exposures",
+    "Lessons that were delivered, once per session.",
+    **_PAIR,
+    trigger_acc=(NUMBER, "The recorded trigger accuracy, else salience."),
+    matched_by=(LABEL, "What matched when it was first injected, one item a line."),
+)
+ASSIGNMENTS = table(
+    "assignments",
+    "Each (session, lesson) pair that met the coin, with the arm of its first flip.",
+    **_PAIR,
+    arm=(LABEL, "`kept` or `withheld`; null if the order of its flips is unknown."),
+    epsilon=(NUMBER, "The chance of being withheld at that flip."),
+    delivered=(FLAG, "It reached the session at some point."),
+    left_out=(
+        LABEL,
+        "Why it is in neither arm of the estimates: `not_randomized`, `already_delivered`, `holdout_off`, "
+        "`kept_arm_unlogged` or `order_unknown`. Null if it counts.",
+    ),
+)
+START_MATCHES = table(
+    "start_matches", "Lessons that matched at a session's first event, before any coin, kept or not.", **_PAIR
+)
+FUNNEL = table(
+    "funnel",
+    "Where the data went. The steps under one parent add up to it.",
+    step=(TEXT, "The step's name."),
+    parent=(TEXT, "The step that it is a part of; null for a total."),
+    count=(INTEGER, "Lines, sessions or pairs."),
+    description=(TEXT, "What is counted."),
+)
+CHECK_RESULTS = table(
+    "check_results",
+    "The asset checks of the run that published this file.",
+    name=(TEXT, "The check."),
+    passed=(FLAG, "Whether it passed."),
+    severity=(TEXT, "`error` blocks a run; `warn` does not."),
+    detail=(TEXT, "What it found, and what to do."),
+    holds_back=(TEXTS, "The verdicts that are held back because it failed."),
+)
+PUBLISHED_RESULTS = table(
+    "results", "The run that published this file.", document=(TEXT, "The same JSON text as `results.json`.")
+)

@@ -1,0 +1,1 @@
+"""Internal. The private DuckDB files: connections, the format version, and transactional writes."""

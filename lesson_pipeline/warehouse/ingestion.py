@@ -1,0 +1,203 @@
+"""Bringing the raw tables up to date with the source, in one transaction."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from lesson_pipeline.config import Checks, Settings
+from lesson_pipeline.errors import BlockedError, PipelineError, UsageError
+from lesson_pipeline.sources.discovery import LogFile, find_logs, find_transcripts, places
+from lesson_pipeline.sources.logs import LOGS
+from lesson_pipeline.sources.reading import FileRead, Progress, Task, read_batches
+from lesson_pipeline.sources.values import Bounds
+from lesson_pipeline.tables.stored import LOG_TABLES, RAW_FILES, RAW_TABLES, ROW_TABLES
+from lesson_pipeline.warehouse import retention
+from lesson_pipeline.warehouse.database import Database
+from lesson_pipeline.warehouse.identity import require_same_workspace
+from lesson_pipeline.warehouse.migrations import get_meta, set_meta
+
+_EXAMPLES = 3
+_TABLES = {table.name: table for table in RAW_TABLES}
+
+
+@dataclass(frozen=True)
+class IngestOptions:
+    """The command line's say in ingestion."""
+
+    rebuild: bool = False
+    forget_missing: bool = False
+    moved: bool = False
+
+
+@dataclass
+class Ingested:
+    """What one ingestion did."""
+
+    files_read: int = 0
+    lines_read: int = 0
+    lines_quarantined: int = 0
+    rows_removed: int = 0
+    """By how many rows the files that were rewritten have shrunk."""
+    files_forgotten: int = 0
+
+
+@dataclass
+class _Pass:
+    """One look at the files of some kinds of log. Rows from `first_row` on are this pass's."""
+
+    first_row: int
+    tasks: dict[int, Task] = field(default_factory=dict)
+    reads: list[FileRead] = field(default_factory=list)
+    gone: set[int] = field(default_factory=set)
+    unchanged: int = 0
+
+
+def ingest(
+    store: Database,
+    source: Path,
+    settings: Settings,
+    now: float,
+    options: IngestOptions,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Ingested:
+    """Take in what is new. If anything is raised, the store stays as it was."""
+    bounds = Bounds(now, settings.inputs.reward_scale, settings.inputs.grade_scale)
+    scales = repr((bounds.reward_scale, bounds.grade_scale))
+    reread = options.rebuild or get_meta(store, "scales") != scales
+    done = Ingested()
+    with store.transaction():
+        logs = _read(store, find_logs(source, settings.inputs), places(settings.inputs), bounds, reread, on_progress)
+        if not options.moved:
+            require_same_workspace(store, source, logs.first_row, logs.gone, logs.unchanged, logs.reads)
+        _settle(store, logs, settings.checks, done)
+        if settings.inputs.transcripts:
+            named = store.rows("SELECT DISTINCT trajectory_path FROM raw_records WHERE trajectory_path IS NOT NULL")
+            files = find_transcripts(source, (path for (path,) in named))
+            _settle(store, _read(store, files, ["transcripts"], bounds, reread, on_progress), settings.checks, done)
+        if options.forget_missing:
+            done.files_forgotten = retention.forget_missing(store)
+        _require_rows(store, source, settings)
+        set_meta(store, "source", ascii(str(source)))
+        set_meta(store, "scales", scales)
+    return done
+
+
+def _read(
+    store: Database,
+    files: list[LogFile],
+    logs: Collection[str],
+    bounds: Bounds,
+    reread: bool,
+    on_progress: Callable[[int, int], None] | None,
+) -> _Pass:
+    """Add the rows of the files that changed. What they replace is still there, for the guards to compare with."""
+    found = _plan(store, files, logs, reread)
+    del files
+    tasks = list(found.tasks.values())
+    next_row, n_bytes, total = found.first_row, 0, sum(task.file.size for task in tasks)
+    for batch in read_batches(tasks, bounds):
+        for name, frame in batch.frames.items():
+            store.append(_TABLES[name], frame.with_columns(pl.col("row_id") + next_row))
+        found.reads += batch.files
+        next_row, n_bytes = next_row + batch.n_rows, n_bytes + batch.n_bytes
+        if on_progress:
+            on_progress(n_bytes, total)
+    found.gone |= found.tasks.keys() - {read.file_id for read in found.reads}
+    return found
+
+
+def _plan(store: Database, files: list[LogFile], logs: Collection[str], reread: bool) -> _Pass:
+    last_rows = (store.value(f"SELECT coalesce(max(row_id), 0) FROM {table.name}") for table in ROW_TABLES)
+    found = _Pass(first_row=max(last_rows) + 1)
+    next_file = store.value("SELECT coalesce(max(file_id), 0) + 1 FROM raw_files")
+    known = store.read(RAW_FILES, clause="WHERE NOT is_missing").filter(pl.col("log").is_in(list(logs)))
+    listed = pl.DataFrame(
+        {key: [getattr(file, key) for file in files] for key in ("log", "file", "stamp")},
+        schema=dict.fromkeys(("log", "file", "stamp"), pl.String),
+    )
+    found.gone = set(known.join(listed, on=("log", "file"), how="anti")["file_id"])
+    both = listed.rename({"stamp": "now"}).with_row_index().join(known, on=("log", "file"), how="left")
+    changed = both if reread else both.filter(pl.col("stamp").ne_missing(pl.col("now")))
+    found.unchanged = both.height - changed.height
+    for index, file_id, *progress in changed.sort("index").select("index", "file_id", *Progress._fields).iter_rows():
+        if file_id is None:
+            file_id, next_file, before = next_file, next_file + 1, Progress()
+        else:
+            before = Progress(*progress)
+        found.tasks[file_id] = Task(file_id, files[index], before, reread)
+    return found
+
+
+def _settle(store: Database, found: _Pass, limits: Checks, done: Ingested) -> None:
+    """Record the pass's files, apply the quarantine limit, and drop what its rows replace."""
+    if not found.reads and not found.gone:
+        return
+    rows = [
+        (read.file_id, found.tasks[read.file_id].file.log, found.tasks[read.file_id].file.file, False, *read.progress)
+        for read in found.reads
+    ]
+    retention.record_files(store, RAW_FILES.from_tuples(rows), found.gone)
+    _enforce_quarantine_limit(store, found.first_row, limits)
+    parsed = [read for read in found.reads if read.from_line is not None]
+    done.files_read += len(parsed)
+    done.lines_read += sum(_count_from(store, table.name, found.first_row) for table in ROW_TABLES)
+    done.lines_quarantined += _count_from(store, "raw_quarantine", found.first_row)
+    known = [read for read in parsed if found.tasks[read.file_id].before != Progress()]
+    done.rows_removed += retention.drop_replaced(store, known, found.first_row)
+    retention.drop_moved(store)
+
+
+def _count_from(store: Database, table: str, first_row: int) -> int:
+    return int(store.value(f"SELECT count(*) FROM {table} WHERE row_id >= ?", first_row))
+
+
+def _enforce_quarantine_limit(store: Database, first_row: int, limits: Checks) -> None:
+    """A line is new if no stored line has its text, so rewriting a file neither dilutes nor repeats its faults."""
+
+    def new_lines(table: str) -> Counter[str]:
+        query = f"""SELECT log, count(*) FROM {table} JOIN raw_files USING (file_id)
+            WHERE row_id >= $1 AND digest NOT IN (SELECT digest FROM {table} WHERE row_id < $1) GROUP BY log"""
+        return Counter(dict(store.rows(query, first_row)))
+
+    for log, bad in sorted(new_lines("raw_quarantine").items()):
+        if bad > limits.max_quarantined_lines:
+            total = bad + new_lines(LOGS[log].table.name)[log]
+            if bad > limits.max_quarantine_rate * total:
+                raise BlockedError(
+                    f"The check quarantine_rate stopped the run: {bad:,} of the {total:,} new lines of the "
+                    f"{LOGS[log].title} ({bad / total:.1%}) cannot be read, and the limit is "
+                    f"{limits.max_quarantine_rate:.1%}. The first of them:\n{_examples(store, first_row, log)}\n"
+                    "Nothing was stored, and earlier results stay. Mend the lines, or raise checks.max_quarantine_rate."
+                )
+
+
+def _examples(store: Database, first_row: int = 0, log: str | None = None) -> str:
+    rows = store.rows(
+        f"""SELECT file, line, reason FROM raw_quarantine JOIN raw_files USING (file_id)
+        WHERE row_id >= $1 AND log = coalesce($2, log)
+            AND digest NOT IN (SELECT digest FROM raw_quarantine WHERE row_id < $1)
+        ORDER BY file, line LIMIT {_EXAMPLES}""",
+        first_row,
+        log,
+    )
+    return "\n".join(f"  {file}, line {line}: {reason}" for file, line, reason in rows)
+
+
+def _require_rows(store: Database, source: Path, settings: Settings) -> None:
+    if any(store.count(table) for table in LOG_TABLES):
+        return
+    if not store.count(RAW_FILES):
+        looked = "\n".join(f"  {place} ({LOGS[log].title})" for log, place in places(settings.inputs).items())
+        raise UsageError(
+            f"Found no logs in {source}. Looked for:\n{looked}\n"
+            "Give the agent's workspace folder or one JSON Lines file, or set other paths under [inputs] in the "
+            "settings. To start logging, run `lesson-hook setup`."
+        )
+    found = f"The first lines that cannot be read:\n{bad}" if (bad := _examples(store)) else "It holds no lines."
+    raise PipelineError(
+        f"Found no usable row in {source}. {found}\nEach line should be one JSON object, such as\n"
+        '  {"session_id": "a1", "timestamp": "2026-03-05T16:30:00Z", "reward": 0.8, "lessons": ["tools/git"]}'
+    )
