@@ -35,7 +35,12 @@ def percent(share: float | None) -> str:
     """A share, with a decimal where a whole number would read as none or all."""
     if share is None:
         return "n/a"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+    return f"{share:.1%}".replace(".0%", "%") if 0.0005 <= share < 0.1 or 0.99 < share < 0.9995 else f"{share:.0%}"
+
+
+def metric_name(metric: str) -> str:
+    """A metric inside a sentence. "Lowers harm" would say the opposite of what it means."""
+    return {"reward": "the reward", "harm": "the harm grade (1 is clean)"}.get(metric, f"the {metric} grade")
 
 
 def counted(n: float, noun: str) -> str:

@@ -11,7 +11,7 @@ import polars as pl
 from lesson_pipeline.analysis.cases import CASE_COLUMNS, Case
 from lesson_pipeline.config import Settings
 from lesson_pipeline.tables.estimates import LESSON_VERDICTS
-from lesson_pipeline.wording import counted, evidence, interval, percent, probability, signed
+from lesson_pipeline.wording import counted, evidence, interval, metric_name, percent, probability, signed
 
 ACTIONS = ("archive", "review", "narrow_trigger", "investigate", "promote", "negligible")
 """The verdicts that ask for a change, the most urgent first."""
@@ -90,8 +90,8 @@ def _harmful(case: Case, settings: Settings) -> Ruling | None:
         return Ruling("archive", reason, "Set `status: archived` in its file.")
     if case.harmed_metric:
         own = f" {_effect(case)}" if case.delta is not None else ""
-        reason = f"It decisively lowers {case.harmed_metric}, by {signed(case.harmed_delta)}.{own}"
-        return Ruling("review", reason, f"Decide whether it is worth its cost in {case.harmed_metric}.")
+        reason = f"It decisively worsens {metric_name(case.harmed_metric)}, by {signed(case.harmed_delta)}.{own}"
+        return Ruling("review", reason, "Decide whether it is worth that cost, and rewrite or archive it if not.")
     return None
 
 
@@ -107,7 +107,7 @@ def _helpful(case: Case, settings: Settings) -> Ruling | None:
         return Ruling("keep", f"{_effect(case)} Not promoted, because {'; '.join(obstacles)}.", "Leave it as it is.")
     always = "ove it to the always-loaded file, which ends its measurement."
     step = f"M{always}" if case.policy else f"List it under `validated_core` in the policy manifest, or m{always}"
-    return Ruling("promote", f"{_effect(case)} Shrunk for luck, that is {signed(case.shrunk_delta)}.", step)
+    return Ruling("promote", f"{_effect(case)} Allowing for luck, expect {signed(case.shrunk_delta)}.", step)
 
 
 def _unproven(case: Case, settings: Settings) -> Ruling | None:
@@ -127,7 +127,7 @@ def _unproven(case: Case, settings: Settings) -> Ruling | None:
         and max(-case.ci_low, case.ci_high) <= limits.negligible_delta
     ):
         reason = (
-            f"Its effect on {case.metric} is {interval(case.delta, case.ci_low, case.ci_high)}, "
+            f"Its effect on {metric_name(case.metric)} is {interval(case.delta, case.ci_low, case.ci_high)}, "
             f"within ±{limits.negligible_delta:g}: it only costs tokens."
         )
         return Ruling(
@@ -136,7 +136,7 @@ def _unproven(case: Case, settings: Settings) -> Ruling | None:
     looks_bad = _is_below(case.controlled_delta, 0) and _is_significant(case.controlled_q_value, settings)
     if looks_bad and not case.n_flipped and not case.confounds:
         reason = (
-            f"Its sessions score {signed(case.controlled_delta)} on {case.metric} within categories "
+            f"Its sessions score {signed(case.controlled_delta)} on {metric_name(case.metric)} within categories "
             f"({probability('q', case.controlled_q_value)}). That is an association: it has never had a coin flip."
         )
         if accuracy is not None and accuracy > limits.high_trigger_acc:
@@ -173,7 +173,7 @@ def _wait(case: Case, settings: Settings) -> Ruling:
         )
     else:
         reason = (
-            f"Not enough evidence: {interval(case.delta, case.ci_low, case.ci_high)} on {case.metric} from "
+            f"Not enough evidence: {interval(case.delta, case.ci_low, case.ci_high)} on {metric_name(case.metric)} from "
             f"{case.n_kept:,} kept and {case.n_withheld:,} withheld ({probability('q', case.q_value)})."
         )
     outlook, step = _outlook(case.weeks_to_answer, floors.target_delta)
@@ -195,7 +195,7 @@ def _outlook(weeks: float | None, target: float) -> tuple[str, str]:
 
 def _effect(case: Case) -> str:
     strength = f"{probability('q', case.q_value)}, {evidence(case.e_value)}{', decisive' if case.is_decisive else ''}"
-    return f"Delivering it changes {case.metric} by {interval(case.delta, case.ci_low, case.ci_high)} ({strength})."
+    return f"Delivering it changes {metric_name(case.metric)} by {interval(case.delta, case.ci_low, case.ci_high)} ({strength})."
 
 
 def _unmet_gates(case: Case, settings: Settings) -> list[str]:

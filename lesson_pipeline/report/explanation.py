@@ -3,7 +3,7 @@
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.terminal import Screen, title
-from lesson_pipeline.wording import evidence, interval, signed
+from lesson_pipeline.wording import evidence, interval, metric_name, signed
 
 _MOST_WEEKS = 26
 
@@ -28,7 +28,7 @@ def _evidence(screen: Screen, lesson: Document) -> None:
     screen.heading("Archive gates")
     screen.columns(("met" if lesson[gate] else "not met", meaning) for gate, meaning in reading.GATES.items())
     for metric in sorted(lesson["estimates"], key=lambda metric: metric != lesson["metric"]):
-        screen.heading(f"On {metric}")
+        screen.heading(f"On {metric_name(metric)}")
         screen.columns(reading.evidence_lines(lesson, metric).items())
     screen.heading("Why the estimates differ")
     screen.paragraph(reading.why_they_differ(lesson))

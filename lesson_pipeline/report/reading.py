@@ -57,6 +57,12 @@ def confirmed_flips(results: Document) -> list[Document]:
     return [lesson for lesson in in_use if estimates_of(lesson)[2].get("sign_flip_confirmed")]
 
 
+def leads(results: Document) -> list[Document]:
+    """The observational leads, the most negative first."""
+    found = (lesson for lesson in results["lessons"] if lesson["is_lead"])
+    return sorted(found, key=lambda lesson: estimates_of(lesson)[0]["controlled_delta"])
+
+
 def effect_text(row: Document, name: str = "delta") -> str:
     """An estimate with its interval, or why there is none."""
     if row.get(name) is None:
@@ -103,7 +109,7 @@ def worth_sentence(trend: Document) -> str | None:
 
 def side_signals(trend: Document, results: Document) -> list[str]:
     """The signals beside the plateau state that are on."""
-    starved = next(
+    starved: list[str] = next(
         (week["starved_categories"] for week in results["weekly_context"] if week["week"] == results["week"]), []
     )
     signals = {

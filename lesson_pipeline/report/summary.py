@@ -7,7 +7,7 @@ from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.reading import effect_text, estimates_of
 from lesson_pipeline.report.terminal import Screen, title
 from lesson_pipeline.running.folder import DATABASE, LOO_RESULTS, REPORT, RESULTS
-from lesson_pipeline.wording import counted, signed
+from lesson_pipeline.wording import counted, metric_name, signed
 
 _MOST_ACTIONS = 6
 _MOST_EFFECTS = 3
@@ -71,7 +71,7 @@ def _effects(screen: Screen, results: Document) -> None:
     screen.heading(f"Effects, with 95% intervals: {len(helps)} help, {len(hurts)} hurt")
     screen.columns(
         [
-            (verb, lesson["lesson"], f"{effect_text(estimates_of(lesson)[1])} on {lesson['metric']}")
+            (verb, lesson["lesson"], f"{effect_text(estimates_of(lesson)[1])} on {metric_name(lesson['metric'])}")
             for verb, lessons in (("helps", helps), ("hurts", hurts))
             for lesson in lessons[:_MOST_EFFECTS]
         ],

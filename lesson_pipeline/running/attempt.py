@@ -52,6 +52,7 @@ class Attempt:
     abandoned_run: str | None
     results: dict[str, Any] | None = field(default=None, repr=False)
     failure: PipelineError | None = None
+    step_seconds: dict[str, float] = field(default_factory=dict)
 
     def fail(self, error: BaseException) -> PipelineError:
         """Record the run's first failure, in words for the user."""
@@ -93,7 +94,7 @@ def _conclude(current: Attempt, status: Status) -> None:
         status.write(current.failure.outcome, str(current.failure))
     elif current.results:
         failed = [check["name"] for check in current.results["checks"] if not check["passed"]]
-        status.write("success", week=current.results["week"], failed_checks=failed)
+        status.write("success", week=current.results["week"], failed_checks=failed, step_seconds=current.step_seconds)
     else:
         status.write("incomplete", "The run did not include the asset `report`, so it published nothing.")
 

@@ -29,7 +29,7 @@ def take_in(run: Run) -> dict[Table, pl.DataFrame]:
 
 
 def _about_changes(files: pl.DataFrame, ingested: Ingested) -> Iterator[str]:
-    if missing := files["missing"].sum():
+    if missing := int(files["missing"].sum()):
         yield (
             f"{counted(missing, 'log file')} gone or started anew since being read, such as "
             f"{files['example'].drop_nulls()[0]}. The stored rows still count; --forget-missing drops them."

@@ -48,7 +48,7 @@ class Scenario:
 
 
 REPEATED_FLIPS = 0.35
-"""The `rematch` at which about three in five withheld lessons arrive anyway, as with a hook whose coin does not stick."""
+"""The `rematch` at which about half of the withheld lessons arrive anyway, as with a hook whose coin does not stick."""
 
 
 def long_tail(n_lessons: int, matches_per_session: float, effect_share: float, seed: int) -> tuple[Planted, ...]:

@@ -131,7 +131,7 @@ class _Session:
         """The dropout and injection row of its first event, and of each later one at which something matched."""
         epsilon = float(self._simulation.sessions.epsilon[self._index])
         rate = {"effective_epsilon": epsilon} if lists_kept else {}
-        injected = set()
+        injected: set[str] = set()
         for event in sorted({0, *(event for event, _, _ in self._flips)}):
             kept, withheld = (
                 [each for at, each, arm in self._flips if at == event and arm is side] for side in (True, False)

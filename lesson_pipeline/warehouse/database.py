@@ -38,7 +38,7 @@ class Database:
 
     def frame(self, query: str) -> pl.DataFrame:
         """The result of a query."""
-        return self._connection.sql(query).pl()
+        return pl.DataFrame(self._connection.sql(query).pl())
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
