@@ -1,7 +1,11 @@
 """The `lesson-pipeline` command: parse, call, print. Commands import what they need, so that help is instant."""
 
+import atexit
+import gc
+import os
 import signal
 import sys
+from contextlib import closing
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -161,6 +165,7 @@ def compare(
 
 def main() -> None:
     """The entry point."""
+    _tune_process()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's `&` starts a process with it ignored.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Unless under nohup.
@@ -172,6 +177,16 @@ def main() -> None:
     except PipelineError as error:
         _say(f"{'Error' if isinstance(error, UsageError) else error.outcome.capitalize()}: {error}")
         sys.exit(error.exit_status)
+
+
+def _tune_process() -> None:
+    """Before the heavy imports. The environment can overrule the first two."""
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # The matrices are so small that threads get in each other's way.
+    os.environ.setdefault("POLARS_THP", "1")  # Huge pages, for far fewer page faults.
+    gc.set_threshold(200_000, 20, 20)  # Imports leave many objects that live to the end, not worth searching often.
+    atexit.register(gc.freeze)
 
 
 def _request(source: Path, out: Path, config: Path | None, **options: Any) -> "Request":
@@ -186,9 +201,14 @@ def _execute(request: "Request") -> dict[str, Any]:
 
     waiting = f"Waiting for another run in {request.out} to finish."
     with attempt(request, on_wait=lambda: _say(waiting)) as current, ProgressBars() as bars:
-        from lesson_pipeline.orchestration.launch import launch
+        from lesson_pipeline.running.run import Run
 
-        return launch(current, bars)
+        with closing(Run(current, bars)) as opened:
+            with current.timing("listing"):
+                opened.begin_reading()  # Dagster takes seconds to start, on one core.
+            from lesson_pipeline.orchestration.launch import launch
+
+            return launch(opened)
 
 
 def _summarise(results: dict[str, Any], out: Path, as_json: bool) -> None:

@@ -132,7 +132,7 @@ class Baseline(Section):
     """Subtract a prediction made from what was fixed before the coin."""
     use_inferred_category: bool = False
     """Also predict from the category inferred afterwards. Biased if lessons change that category."""
-    ridge_penalty: Positive = 10
+    ridge_penalty: Positive = 25
     """The ridge penalty, in sessions."""
     max_features: Count = 1000
     """The most predictors in a week's fit; the most frequent ones are used."""

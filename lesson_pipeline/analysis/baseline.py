@@ -4,12 +4,15 @@ The prediction is independent of the session's own coins, so subtracting it remo
 poor the model is.
 """
 
+from collections import defaultdict
+
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from lesson_pipeline.analysis.history import History, Scores
 from lesson_pipeline.config import Baseline
+from lesson_pipeline.stats.estimate import Floats
 from lesson_pipeline.stats.regression import expanding_residuals
 from lesson_pipeline.tables.estimates import ADJUSTED_GRADES
 
@@ -21,15 +24,19 @@ def adjust_grades(
 ) -> pl.DataFrame:
     """The `adjusted_grades` table."""
     features = _features(history, start_matches, settings)
+    alike = defaultdict(list)  # Metrics that the same sessions have can share the costly part of a fit.
+    for scores in history.scores(grades):
+        alike[scores.known.tobytes()].append(scores)
     return ADJUSTED_GRADES.stack(
         pl.DataFrame(
             {
                 "session_key": history.keys.filter(scores.known),
                 "value": scores.values[scores.known],
-                "adjusted": _residuals(history, features, scores, settings),
+                "adjusted": adjusted,
             }
         ).with_columns(metric=pl.lit(scores.metric))
-        for scores in history.scores(grades)
+        for metrics in alike.values()
+        for scores, adjusted in zip(metrics, _residuals(history, features, metrics, settings).T, strict=True)
     )
 
 
@@ -46,9 +53,10 @@ def _features(history: History, start_matches: pl.DataFrame, settings: Baseline)
     return sparse.hstack(blocks, format="csr")
 
 
-def _residuals(history: History, features: sparse.csr_array, scores: Scores, settings: Baseline) -> np.ndarray:
-    y = scores.centred[scores.known]
+def _residuals(history: History, features: sparse.csr_array, metrics: list[Scores], settings: Baseline) -> Floats:
+    known = metrics[0].known
+    y = np.column_stack([scores.centred[known] for scores in metrics])
     if not settings.enabled:
         return y
-    ends = history.session_totals(scores.known)().ravel().astype(int)
-    return expanding_residuals(features[scores.known], y, ends, settings.ridge_penalty, settings.max_features)
+    ends = history.session_totals(known)().ravel().astype(int)
+    return expanding_residuals(features[known], y, ends, settings.ridge_penalty, settings.max_features)

@@ -1,6 +1,6 @@
 """Did a change work? The KPI, or one lesson's match rate, trigger accuracy and effect, before and after a date.
 
-Each side's causal estimate is randomized, but the split is not: whatever else changed on that date is in the difference.
+Each side's causal estimate is randomized, but the split is not: whatever else changed is in the difference too.
 """
 
 from datetime import date
@@ -52,11 +52,8 @@ def _period(
 def _kpi_sides(history: History, adjusted: pl.DataFrame, settings: Settings) -> dict[tuple[str, str | None], Side]:
     pooling, everyone = Pooling.of(history), np.zeros(history.sessions.height, dtype=np.int64)
     sides: dict[tuple[str, str | None], Side] = {}
-    for scores, residuals in zip(history.scores(adjusted), history.scores(adjusted, "adjusted"), strict=True):
-        kpi = {
-            name: values[0].item()
-            for name, values in pooling.kpi(scores, residuals.values, everyone, 1, settings).items()
-        }
+    for scores in history.scores(adjusted):
+        kpi = {name: values[0].item() for name, values in pooling.kpi(scores, everyone, 1, settings).items()}
         side = _side(kpi["lesson_delta"], kpi["ci_low"], kpi["ci_high"], kpi["n_sessions"], kpi["skip_reason"])
         sides["lesson_delta", scores.metric] = side | {"basis": kpi["basis"]}
     return sides

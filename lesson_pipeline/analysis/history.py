@@ -50,8 +50,10 @@ class Scores:
     """One metric's value for each session, NaN where it is missing."""
 
     metric: str
-    values: Floats
     first_week: int
+    values: Floats
+    adjusted: Floats
+    """All NaN unless these came from `adjusted_grades`."""
 
     @cached_property
     def known(self) -> Flags:
@@ -136,12 +138,16 @@ class History:
     @cached_property
     def keys(self) -> pl.Series:
         """Each session's key, as a label."""
-        return self.sessions["session_key"].cast(pl.Enum(self.sessions["session_key"]))
+        return self.sessions["session_key"].cast(self._key_type)
+
+    @cached_property
+    def _key_type(self) -> pl.Enum:
+        return pl.Enum(self.sessions["session_key"])
 
     def pairs(self, rows: pl.DataFrame) -> Pairs:
         """The positions of each row's `session_key` and `lesson`."""
         lessons = pl.Enum(self.lessons["lesson"])
-        return Pairs(_positions(rows["session_key"], self.keys.dtype), _positions(rows["lesson"], lessons))
+        return Pairs(_positions(rows["session_key"], self._key_type), _positions(rows["lesson"], lessons))
 
     def codes(self, column: str) -> tuple[Integers, pl.Series]:
         """A number for each session's value of a column, by first appearance; and the values. Null is a value."""
@@ -151,14 +157,17 @@ class History:
         )
         return coded["code"].to_numpy().astype(np.int64), values[column]
 
-    def scores(self, grades: pl.DataFrame, column: str = "value") -> Iterator[Scores]:
+    def scores(self, grades: pl.DataFrame) -> Iterator[Scores]:
         """The reward, then each other metric in `grades` from the week of its first value."""
+        positions = _positions(grades["session_key"], self._key_type)
         for metric in [REWARD, *sorted(set(grades["metric"].unique()) - {REWARD})] if self.weeks else []:
-            rows = grades.filter(metric=metric)
-            sessions = _positions(rows["session_key"], self.keys.dtype)
-            values = np.full(self.sessions.height, np.nan)
-            values[sessions] = rows[column].to_numpy()
-            yield Scores(metric, values, 0 if metric == REWARD else int(self.week_of[sessions].min()))
+            is_of_metric = (grades["metric"] == metric).to_numpy()
+            sessions = positions[is_of_metric]
+            values = np.full((2, self.sessions.height), np.nan)
+            for row, column in zip(values, ("value", "adjusted"), strict=True):
+                if column in grades.columns:
+                    row[sessions] = grades[column].to_numpy()[is_of_metric]
+            yield Scores(metric, 0 if metric == REWARD else int(self.week_of[sessions].min()), *values)
 
     def totals(self, pairs: Pairs) -> Totals:
         """Sums over `pairs`, by week and lesson."""

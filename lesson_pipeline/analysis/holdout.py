@@ -20,10 +20,7 @@ from lesson_pipeline.tables.estimates import HOLDOUT_CAUSAL
 
 def estimate_effects(history: History, adjusted: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """The `holdout_causal` table."""
-    return HOLDOUT_CAUSAL.stack(
-        _of_metric(history, scores, residuals.values, settings)
-        for scores, residuals in zip(history.scores(adjusted), history.scores(adjusted, "adjusted"), strict=True)
-    )
+    return HOLDOUT_CAUSAL.stack(_of_metric(history, scores, settings) for scores in history.scores(adjusted))
 
 
 def is_mostly_unordered(n_unknown: Floats, n_withheld: Floats, settings: Holdout) -> Flags:
@@ -31,8 +28,8 @@ def is_mostly_unordered(n_unknown: Floats, n_withheld: Floats, settings: Holdout
     return n_unknown > settings.max_unknown_share * (n_withheld + n_unknown)
 
 
-def _of_metric(history: History, scores: Scores, adjusted: Floats, settings: Settings) -> pl.DataFrame:
-    limits = settings.holdout
+def _of_metric(history: History, scores: Scores, settings: Settings) -> pl.DataFrame:
+    limits, adjusted = settings.holdout, scores.adjusted
     coins = history.coins.where(scores.known[history.coins.pairs.session])
     n_unknown = history.totals(history.unordered.where(scores.known[history.unordered.session]))()
     (kept, kept_raw, kept_mean, _), (withheld, withheld_raw, withheld_mean, n_anyway) = (
@@ -55,7 +52,7 @@ def _of_metric(history: History, scores: Scores, adjusted: Floats, settings: Set
     e_value = np.where(is_scored, _e_values(history, coins, adjusted), np.nan)
     shrunk = np.array([shrink(value, se) for value, se in zip(effect.value, effect.se, strict=True)])
     detectable = effect.detectable(limits.power)
-    weeks = _weeks_to_answer(history, coins, scores, adjusted, detectable, settings)
+    weeks = _weeks_to_answer(history, coins, scores, detectable, settings)
     columns = {
         "lesson": history.lessons["lesson"],
         "n_kept": kept_raw.n,
@@ -98,9 +95,7 @@ def _e_values(history: History, coins: Coins, adjusted: Floats) -> Floats:
     return e_values(total, np.nan_to_num(scores), coins.kept.astype(np.float64), 1 - coins.epsilon)
 
 
-def _weeks_to_answer(
-    history: History, coins: Coins, scores: Scores, adjusted: Floats, detectable: Floats, settings: Settings
-) -> Floats:
+def _weeks_to_answer(history: History, coins: Coins, scores: Scores, detectable: Floats, settings: Settings) -> Floats:
     """A flip carries information in proportion to ε(1 − ε), and the detectable effect falls with its square root.
 
     A lesson below its floors is taken to have the noise and the late deliveries of all lessons together.
@@ -110,7 +105,7 @@ def _weeks_to_answer(
     n_weeks = np.minimum(np.arange(len(history.weeks)) + 1, window)[:, None]
     weekly = without_rounding(recently(information, window)) / n_weeks
 
-    sessions, y = history.session_totals(scores.known), adjusted[scores.known]
+    sessions, y = history.session_totals(scores.known), scores.adjusted[scores.known]
     pairs = history.session_totals(coins.pairs.session)
     late = np.nan_to_num(ratio(pairs(coins.delivered & ~coins.kept), pairs(~coins.kept)))
     typical_error = ratio(np.sqrt(Moments.of(sessions, y).variance), 1 - late)

@@ -58,7 +58,7 @@ class Pooling:
             category=history.codes("category")[0],
         )
 
-    def kpi(self, scores: Scores, adjusted: Floats, group: Integers, size: int, settings: Settings) -> dict[str, Any]:
+    def kpi(self, scores: Scores, group: Integers, size: int, settings: Settings) -> dict[str, Any]:
         """The KPI's columns for each of `size` groups, given each session's group."""
         has_holdout = np.bincount(group, self.n_pairs + self.n_unknown, size) > 0
         known = scores.known
@@ -69,7 +69,7 @@ class Pooling:
 
         n_pairs, n_withheld, n_unknown = (total(n[known]) for n in (self.n_pairs, self.n_withheld, self.n_unknown))
         n_sessions = np.where(has_holdout, total(self.n_pairs[known] > 0), total(None))
-        wald = clustered_wald_ratio(adjusted[known], weights, group, size)
+        wald = clustered_wald_ratio(scores.adjusted[known], weights, group, size)
         strata = np.unique(group * (self.category.max() + 1) + self.category[known], return_inverse=True)[1]
         slope = within_slopes(self.n_lessons[known], y, strata, group, size)
         estimate = wald.effect.where(has_holdout, otherwise=slope)
@@ -98,7 +98,7 @@ def weekly_kpis(
     history: History, adjusted: pl.DataFrame, last_finished: date, settings: Settings
 ) -> dict[Table, pl.DataFrame]:
     """`weekly_kpi` and `kpi_by_segment`. Segments are fixed before the coin, so each is an experiment of its own."""
-    by_week = partial(_by_week, history, Pooling.of(history), adjusted, last_finished, settings)
+    by_week = partial(_by_week, history, Pooling.of(history), list(history.scores(adjusted)), last_finished, settings)
     everyone = np.zeros(history.sessions.height, dtype=np.int64)
     return {
         WEEKLY_KPI: WEEKLY_KPI.stack(by_week(everyone, pl.Series([""]))),
@@ -113,7 +113,7 @@ def weekly_kpis(
 def _by_week(
     history: History,
     pooling: Pooling,
-    adjusted: pl.DataFrame,
+    metrics: list[Scores],
     last_finished: date,
     settings: Settings,
     segment: Integers,
@@ -121,8 +121,8 @@ def _by_week(
 ) -> Iterator[pl.DataFrame]:
     shape = len(history.weeks), len(names)
     group = history.week_of.astype(np.int64) * shape[1] + segment
-    for scores, residuals in zip(history.scores(adjusted), history.scores(adjusted, "adjusted"), strict=True):
-        kpi = pooling.kpi(scores, residuals.values, group, shape[0] * shape[1], settings)
+    for scores in metrics:
+        kpi = pooling.kpi(scores, group, shape[0] * shape[1], settings)
         columns = {name: values.reshape(shape) for name, values in kpi.items()} | {"segment": names.fill_null(UNKNOWN)}
         rows = history.rows(np.ones(shape, dtype=bool), columns, scores)
         yield rows.with_columns(is_complete=pl.col("week") <= last_finished)

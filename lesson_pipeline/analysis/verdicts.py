@@ -127,7 +127,7 @@ def _unproven(case: Case, settings: Settings) -> Ruling | None:
         and max(-case.ci_low, case.ci_high) <= limits.negligible_delta
     ):
         reason = (
-            f"Its effect on {metric_name(case.metric)} is {interval(case.delta, case.ci_low, case.ci_high)}, "
+            f"Its effect on {metric_name(case.metric)} is {_size(case)}, "
             f"within ±{limits.negligible_delta:g}: it only costs tokens."
         )
         return Ruling(
@@ -173,7 +173,7 @@ def _wait(case: Case, settings: Settings) -> Ruling:
         )
     else:
         reason = (
-            f"Not enough evidence: {interval(case.delta, case.ci_low, case.ci_high)} on {metric_name(case.metric)} from "
+            f"Not enough evidence: {_size(case)} on {metric_name(case.metric)} from "
             f"{case.n_kept:,} kept and {case.n_withheld:,} withheld ({probability('q', case.q_value)})."
         )
     outlook, step = _outlook(case.weeks_to_answer, floors.target_delta)
@@ -193,9 +193,13 @@ def _outlook(weeks: float | None, target: float) -> tuple[str, str]:
     )
 
 
+def _size(case: Case) -> str:
+    return interval(case.delta, case.ci_low, case.ci_high)
+
+
 def _effect(case: Case) -> str:
     strength = f"{probability('q', case.q_value)}, {evidence(case.e_value)}{', decisive' if case.is_decisive else ''}"
-    return f"Delivering it changes {metric_name(case.metric)} by {interval(case.delta, case.ci_low, case.ci_high)} ({strength})."
+    return f"Delivering it changes {metric_name(case.metric)} by {_size(case)} ({strength})."
 
 
 def _unmet_gates(case: Case, settings: Settings) -> list[str]:

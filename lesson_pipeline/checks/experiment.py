@@ -44,7 +44,7 @@ def holdout_running(evidence: Evidence) -> Finding:
     log_chance = delivered.select((1 - pl.coalesce("epsilon", "logged_epsilon")).log().sum()).item()
     return judged(
         log_chance >= math.log(evidence.settings.linking.silent_holdout_p),
-        f"Since {since['ended_at'][0]:%Y-%m-%d}, {counted(delivered.height, 'lesson')} were delivered and none withheld.",
+        f"Since {since['ended_at'][0]:%Y-%m-%d}, {counted(delivered.height, 'lesson')} delivered and none withheld.",
         advice,
     )
 
@@ -57,7 +57,7 @@ def both_arms_logged(evidence: Evidence) -> Finding:
     withheld = assignments.filter(pl.col("left_out").is_null(), arm="withheld").height
     return judged(
         unknown + one_arm <= evidence.settings.holdout.max_unknown_share * (withheld + unknown + one_arm),
-        f"Left out: {counted(unknown, 'pair')} of unknown order, and {one_arm:,} whose session has no log of the kept arm.",
+        f"Left out: {counted(unknown, 'pair')} of unknown order, and {one_arm:,} with no log of the kept arm.",
         "Log `matched` in the dropout rows or keep the injection log (state/lesson-trajectories), and mend any "
         "quarantined dropout lines. In the one-file format, list late arrivals under `delivered_anyway`.",
     )

@@ -37,15 +37,18 @@ def find_coin_sources(sessions: pl.DataFrame, joined: Joined, mentions: Mentions
             injects=_among(joined.injections),
         )
     )
-    has_events = pl.col("first_ts").is_not_null()
+    has_events, infers_kept = pl.col("first_ts").is_not_null(), pl.col("infers_kept")
+    is_unlogged = infers_kept & (_among(mentions.recorded) | _among(_without_injection_log(sessions)))
+    # A session in which every coin lost is read like the others, or the coin would decide what is known of it.
+    lost_every_coin = _among(mentions.flipped) & ~is_unlogged & ~_among(arms.filter(list="lessons"))
     source = (
-        pl.when(_among(mentions.flipped.filter("is_kept")) | (has_events & pl.col("infers_kept") & pl.col("injects")))
+        pl.when(_among(mentions.flipped.filter("is_kept")) | (infers_kept & pl.col("injects")) | lost_every_coin)
         .then(pl.lit("dropout"))
         .when(pl.col("is_rated") | (~has_events & _among(arms.filter(list="withheld"))))
         .then(pl.lit("outcome"))
-        .when(pl.col("infers_kept") & _among(mentions.lists_lessons))
+        .when(infers_kept & _among(mentions.lists_lessons))
         .then(pl.lit("pair_log"))
-        .when(pl.col("infers_kept") & (_among(mentions.recorded) | _among(_without_injection_log(sessions))))
+        .when(is_unlogged)
         .then(pl.lit("one_arm"))
         .when(has_events)
         .then(pl.lit("dropout"))

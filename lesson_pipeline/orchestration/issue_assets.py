@@ -38,6 +38,8 @@ def weekly_snapshot(first_week: date) -> dg.AssetsDefinition:
         with running(context) as run:
             asked = _partitions(context)
             issued = issue(run, asked or run.request.backfill)
+        if asked and issued.is_empty():
+            context.log.warning("The history has no finished week in this range, so no snapshot was issued.")
         for row in issued.filter(metric=REWARD).iter_rows(named=True):
             values = {name: row[name] for name in ("lesson_delta", "ci_low", "ci_high", "n_sessions", "state", "issue")}
             known = {name: value for name, value in values.items() if value is not None}

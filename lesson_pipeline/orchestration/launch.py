@@ -1,25 +1,20 @@
 """Running the job from the command line, in this process and with its history where the UI finds it."""
 
-from contextlib import closing
-
 import dagster as dg
 
 from lesson_pipeline.errors import InterruptedRunError
-from lesson_pipeline.orchestration.home import prepare_home
+from lesson_pipeline.orchestration.home import open_instance, prepare_home
 from lesson_pipeline.orchestration.job import JOB, build_definitions, close_abandoned_run
 from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.running.attempt import Attempt
-from lesson_pipeline.running.run import Run, Watcher
+from lesson_pipeline.running.run import Run
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def launch(current: Attempt, watcher: Watcher | None = None) -> Document:
+def launch(run: Run) -> Document:
     """Run the job and return its results, or raise its failure."""
-    with (
-        closing(Run(current, watcher)) as run,
-        dg.DagsterInstance.from_config(str(prepare_home(current.folder))) as instance,
-    ):
+    current = run.attempt
+    with open_instance(prepare_home(current.folder)) as instance:
         close_abandoned_run(instance, current)
         first_week = current.folder.first_week() or run.last_finished
         job = build_definitions(dg.ResourceDefinition.hardcoded_resource(run), first_week).resolve_job_def(JOB)

@@ -1,6 +1,5 @@
 """How a plain function becomes assets: storing its tables, describing them, checking them and explaining failures."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -60,9 +59,8 @@ def running(context: dg.AssetExecutionContext) -> Iterator[Run]:
     try:
         if run.watcher:
             run.watcher.step(context.op_def.name, len(context.job_def.nodes))
-        began = time.perf_counter()
-        yield run
-        run.attempt.step_seconds[context.op_def.name] = round(time.perf_counter() - began, 3)
+        with run.attempt.timing(context.op_def.name):
+            yield run
     except GeneratorExit:
         raise
     except BaseException as error:

@@ -73,7 +73,7 @@ def kpi_chart(results: Document, width: int) -> str | None:
 
 def scatter_chart(results: Document) -> str | None:
     """Observational against causal, on the reward."""
-    points = [
+    points: list[Document] = [
         {key: bias[key] for key in ("observational_delta", "causal_delta")}
         | {"flip": _FLIPS[bias["sign_flip"] + bias["sign_flip_confirmed"]]}
         for lesson in results["lessons"]
@@ -117,7 +117,7 @@ def scatter_chart(results: Document) -> str | None:
 def forest_chart(results: Document) -> str | None:
     """The largest shrunk effects among the lessons in use, each on the metric it is judged on."""
     shown = {lesson["lesson"] for sign in (1, -1) for lesson in reading.shown_effects(results, sign)}
-    rows = []
+    rows: list[Document] = []
     for lesson in results["lessons"]:
         causal = reading.estimates_of(lesson)[1]
         if causal.get("delta") is not None and lesson["verdict"] not in reading.OUT_OF_USE:

@@ -30,5 +30,6 @@ def print_truth(results: Document, truth: Truth) -> None:
     screen.columns(rows, header=("lesson", "planted", "holdout estimate", "observational"))
     screen.paragraph(
         f"The 95% interval holds the truth for {sum(covered)} of {len(covered)} lessons, and for {weeks_covered} of "
-        f"{len(weeks)} weekly KPIs. The planted KPI went from {signed(weekly[min(weekly)])} to {signed(weekly[max(weekly)])}."
+        f"{len(weeks)} weekly KPIs. The planted KPI went from {signed(weekly[min(weekly)])} "
+        f"to {signed(weekly[max(weekly)])}."
     )

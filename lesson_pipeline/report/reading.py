@@ -78,7 +78,8 @@ def of_reward(results: Document, key: str) -> list[Document]:
 def kpi_sentence(row: Document) -> str:
     """One week's KPI."""
     if row["lesson_delta"] is None:
-        return f"{effect_text(row, 'lesson_delta')} ({counted(row['n_sessions'], 'session')}, {row['n_withheld']:,} withheld)"
+        counts = f"{counted(row['n_sessions'], 'session')}, {row['n_withheld']:,} withheld"
+        return f"{effect_text(row, 'lesson_delta')} ({counts})"
     basis = "per lesson delivered" if row["basis"] == "causal" else "per lesson, an association (no holdout)"
     return f"{effect_text(row, 'lesson_delta')} {basis}"
 
@@ -99,7 +100,8 @@ def worth_sentence(trend: Document) -> str | None:
     """Whether lessons as a whole earn their tokens, from the window's level."""
     if trend["level"] is None:
         return None
-    level = f"Over {counted(trend['n_weeks'], 'week')}: {interval(trend['level'], trend['level_ci_low'], trend['level_ci_high'])}"
+    mean = interval(trend["level"], trend["level_ci_low"], trend["level_ci_high"])
+    level = f"Over {counted(trend['n_weeks'], 'week')}: {mean}"
     if trend["basis"] != "causal":
         return f"{level}, an association."
     if not trend["level_differs"]:
@@ -167,7 +169,8 @@ def evidence_lines(lesson: Document, metric: str) -> dict[str, str]:
     )
     if observational["delta"] is not None:
         association += (
-            f"; {probability('p', observational['p_value'])}; within categories {signed(observational['controlled_delta'])} "
+            f"; {probability('p', observational['p_value'])}; "
+            f"within categories {signed(observational['controlled_delta'])} "
             f"({probability('p', observational['controlled_p_value'])}), lately {signed(observational['recent_delta'])}"
         )
     return {"Effect": effect, "Association": association}
@@ -176,7 +179,8 @@ def evidence_lines(lesson: Document, metric: str) -> dict[str, str]:
 def firing_sentence(lesson: Document) -> str:
     """How often and how well it fires."""
     accuracy = "not recorded" if lesson["trigger_acc"] is None else f"{lesson['trigger_acc']:.2f}"
-    return f"Delivered in {counted(lesson['n_sessions'], 'session')} ({percent(lesson['match_rate'])}); trigger accuracy {accuracy}."
+    sessions = counted(lesson["n_sessions"], "session")
+    return f"Delivered in {sessions} ({percent(lesson['match_rate'])}); trigger accuracy {accuracy}."
 
 
 def keyword_lines(lesson: Document) -> dict[str, str]:

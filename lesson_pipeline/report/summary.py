@@ -100,7 +100,7 @@ def _data(screen: Screen, results: Document) -> None:
 
     ingested = results["run"]["ingested"]
     screen.heading(f"Data: {counted(ingested['lines_read'], 'line')} read in this run" if ingested else "Data")
-    joins = f" ({parts(*below('graded')[::-1])})" if n["graded"] else ""
+    joins = f" ({parts(*below('graded')[::-1])})" if n["graded"] > n["not_joined"] else ""
     screen.columns(
         [
             (counted(n["lines_read"], "line"), parts(*below("lines_read"))),

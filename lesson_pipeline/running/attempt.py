@@ -1,5 +1,6 @@
 """Beginning and ending a run. This imports little, so that `status.json` says `running` from the first moment."""
 
+import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
@@ -54,6 +55,13 @@ class Attempt:
     failure: PipelineError | None = None
     step_seconds: dict[str, float] = field(default_factory=dict)
 
+    @contextmanager
+    def timing(self, step: str) -> Iterator[None]:
+        """Note how long the block took."""
+        began = time.perf_counter()
+        yield
+        self.step_seconds[step] = round(time.perf_counter() - began, 3)
+
     def fail(self, error: BaseException) -> PipelineError:
         """Record the run's first failure, in words for the user."""
         self.failure = self.failure or _explained(error, self.folder)
@@ -107,7 +115,7 @@ def _explained(error: BaseException, folder: OutputFolder) -> PipelineError:
     if cause := _storage_fault(error):
         return PipelineError(
             f"Cannot use the output folder {folder.path}: {cause}\nThe earlier results stay. Check that the disk has "
-            f"room, that the folder is writable, and that no program has a file in {folder.internal} open; then run again."
+            f"room, that the folder is writable, and that no program has a file in {folder.internal} open."
         )
     details = folder.internal / "last-error.txt"
     with suppress(OSError):

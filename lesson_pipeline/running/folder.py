@@ -35,7 +35,7 @@ class OutputFolder:
         return self.internal / "dagster"
 
     def first_week(self) -> date | None:
-        """The first partition. It has a file of its own because definitions load in processes that must not open DuckDB."""
+        """The first partition. It has its own file, as definitions load in processes that must not open DuckDB."""
         try:
             return date.fromisoformat((self.internal / "first-week").read_text().strip())
         except (OSError, ValueError):

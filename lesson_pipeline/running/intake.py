@@ -8,20 +8,16 @@ from lesson_pipeline.running.run import Run
 from lesson_pipeline.sources.discovery import places
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.linked import NOTES, QUARANTINE
-from lesson_pipeline.warehouse.ingestion import Ingested, IngestOptions, ingest
+from lesson_pipeline.warehouse.ingestion import Ingested
 from lesson_pipeline.warehouse.raw_logs import count_files, read_quarantine
 from lesson_pipeline.wording import counted
 
 
 def take_in(run: Run) -> dict[Table, pl.DataFrame]:
     """Update the raw tables, drop every derived one, and return `quarantine` and `notes`."""
-    request = run.request
-    options = IngestOptions(request.rebuild, request.forget_missing, request.moved)
-    on_progress = run.watcher.reading if run.watcher else None
-    run.ingested = ingest(run.store, request.source, run.settings, run.attempt.now.timestamp(), options, on_progress)
-    run.derived.clear()
+    ingested = run.ingest()
     files = count_files(run.store)
-    notes = [*_about_changes(files, run.ingested), *_about_absences(run, set(files["log"])), *run.catalog.problems]
+    notes = [*_about_changes(files, ingested), *_about_absences(run, set(files["log"])), *run.catalog.problems]
     return {
         QUARANTINE: read_quarantine(run.store, transcripts=run.settings.inputs.transcripts),
         NOTES: NOTES.from_tuples([(note,) for note in notes]),
@@ -31,13 +27,13 @@ def take_in(run: Run) -> dict[Table, pl.DataFrame]:
 def _about_changes(files: pl.DataFrame, ingested: Ingested) -> Iterator[str]:
     if missing := int(files["missing"].sum()):
         yield (
-            f"{counted(missing, 'log file')} gone or started anew since being read, such as "
+            f"{counted(missing, 'log file')} gone or pruned since being read, such as "
             f"{files['example'].drop_nulls()[0]}. The stored rows still count; --forget-missing drops them."
         )
     if ingested.files_forgotten:
         yield f"Dropped the rows of {counted(ingested.files_forgotten, 'log file')} that had gone, as asked."
-    if ingested.rows_removed:
-        yield f"Rewritten log files hold {counted(ingested.rows_removed, 'row')} fewer than before; those no longer count."
+    if ingested.sessions_removed:
+        yield f"A rewrite took the rows of {counted(ingested.sessions_removed, 'session')} out; those no longer count."
 
 
 def _about_absences(run: Run, logs: set[str]) -> Iterator[str]:
@@ -66,8 +62,8 @@ def _about_absences(run: Run, logs: set[str]) -> Iterator[str]:
             "The setting linking.instrumented_since counts the other records too."
         )
     if logs == {"records"} and not inputs.transcripts:
-        yield "Only session records were found. If their gptme transcripts still exist, --transcripts reads lessons from them."
+        yield "Only session records were found. --transcripts reads lessons from their gptme transcripts."
     if inputs.transcripts and "transcripts" not in logs:
         yield "No record's trajectory_path leads to a gptme conversation.jsonl."
     if run.catalog.absent_folders:
-        yield f"No lesson folder at {', '.join(run.catalog.absent_folders)}: its lessons have no status or keywords here."
+        yield f"No lesson folder at {', '.join(run.catalog.absent_folders)}, so no status or keywords from it."

@@ -52,9 +52,7 @@ def open_published(
             raise PipelineError(f"{path} was published by a newer release. Upgrade lesson-pipeline to read it.")
         status = read_status(OutputFolder(out))
         if status.get("outcome", "success") != "success":
-            warn(
-                f"The latest run's outcome is `{status['outcome']}`. These results are of {results['run']['started_at']}."
-            )
+            warn(f"The latest run is `{status['outcome']}`. These results are of {results['run']['started_at']}.")
         yield connection, results
 
 

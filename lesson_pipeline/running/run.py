@@ -1,6 +1,7 @@
 """What the assets of one run share: its databases, its clock and its checks."""
 
 from collections.abc import Collection, Sequence
+from contextlib import closing
 from datetime import date
 from functools import cached_property
 from typing import Any, Protocol
@@ -17,7 +18,7 @@ from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.linked import ASSIGNMENTS, CHECK_RESULTS, EXPOSURES, LESSONS, SESSIONS
 from lesson_pipeline.warehouse.database import Database
 from lesson_pipeline.warehouse.derived import Derived
-from lesson_pipeline.warehouse.ingestion import Ingested
+from lesson_pipeline.warehouse.ingestion import Ingested, Ingestion, IngestOptions
 from lesson_pipeline.warehouse.migrations import open_store
 from lesson_pipeline.weeks import last_finished_week, monday_of
 
@@ -43,13 +44,28 @@ class Run:
         self.derived = Derived(attempt.folder.internal / "derived.duckdb")
         self.read = self.derived.read
         self.ingested: Ingested | None = None
+        self._ingestion: Ingestion | None = None
 
     def close(self) -> None:
-        """Release both databases."""
-        try:
-            self.derived.close()
-        finally:
-            self.store.close()
+        """Stop any reading, and release both databases."""
+        with closing(self.store), closing(self.derived):
+            if self._ingestion:
+                self._ingestion.close()
+
+    def begin_reading(self) -> Ingestion:
+        """Set workers reading the logs, if they are not yet. A caller with other work to do calls this first."""
+        if self._ingestion is None:
+            request, now = self.request, self.attempt.now.timestamp()
+            options = IngestOptions(request.rebuild, request.forget_missing, request.moved)
+            self._ingestion = Ingestion(self.store, request.source, self.settings, now, options)
+        return self._ingestion
+
+    def ingest(self) -> Ingested:
+        """Bring the raw tables up to date, and drop every derived one."""
+        self.ingested = self.begin_reading().finish(self.watcher.reading if self.watcher else None)
+        self._ingestion = None
+        self.derived.clear()
+        return self.ingested
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -52,7 +52,7 @@ REPEATED_FLIPS = 0.35
 
 
 def long_tail(n_lessons: int, matches_per_session: float, effect_share: float, seed: int) -> tuple[Planted, ...]:
-    """Lessons whose match rates follow a power law. `effect_share` of them have an effect of 0.05 to 0.25, either way."""
+    """Lessons whose match rates follow a power law. `effect_share` of them have an effect of ±0.05 to ±0.25."""
     random = np.random.default_rng([seed, 1])
     rates = (np.arange(n_lessons) + 4.0) ** -0.9
     effects = random.uniform(0.05, 0.25, n_lessons) * random.choice([-1, 1], n_lessons)

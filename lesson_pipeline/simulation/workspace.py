@@ -66,6 +66,15 @@ def write_workspace(
                 file.writelines(msgspec.json.format(msgspec.json.encode(row), indent=0) + b"\n" for row in rows)
 
 
+def write_outcomes(simulation: Simulation, folder: Path) -> None:
+    """Write the lessons, and the same history as one file in the one-file format."""
+    _write_lessons(simulation.scenario.lessons, folder)
+    path = folder / Inputs().outcomes_dir / "sessions.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sessions = (session for week in range(simulation.scenario.n_weeks) for session in _sessions_of(simulation, week))
+    path.write_text("".join(f"{json.dumps(session.outcome())}\n" for session in sessions), encoding="utf-8")
+
+
 class _Session:
     """The rows that one session leaves."""
 
@@ -110,6 +119,21 @@ class _Session:
             **_UNUSED_KEYS,
         }
 
+    def outcome(self) -> Row:
+        """Its row in the one-file format."""
+        record = self.record()
+        first_kept = {lesson.lesson: kept for _, lesson, kept in reversed(self._flips)}
+        withheld = sorted(lesson for lesson, kept in first_kept.items() if not kept)
+        return {
+            **{key: record[key] for key in ("session_id", "timestamp", "category", "model", "grades")},
+            "reward": record["trajectory_grade"],
+            "epsilon": float(self._simulation.sessions.epsilon[self._index]),
+            "lessons": sorted(first_kept.keys() - withheld),
+            "withheld": withheld,
+            "delivered_anyway": [lesson for lesson in withheld if lesson in self._is_broad],
+            "matched_at_start": [lesson.lesson for event, lesson, _ in self._flips if event == 0],
+        }
+
     def pair_row(self) -> Row:
         """Its row in the pair log."""
         has_record_id = self._random.random() < 0.5
@@ -130,7 +154,7 @@ class _Session:
     def events(self, *, lists_kept: bool) -> Iterator[tuple[Row, Row]]:
         """The dropout and injection row of its first event, and of each later one at which something matched."""
         epsilon = float(self._simulation.sessions.epsilon[self._index])
-        rate = {"effective_epsilon": epsilon} if lists_kept else {}
+        rate = {"effective_epsilon": epsilon, "policy_class": "holdout"} if lists_kept else {}
         injected: set[str] = set()
         for event in sorted({0, *(event for event, _, _ in self._flips)}):
             kept, withheld = (
@@ -168,7 +192,7 @@ def _sessions_of(simulation: Simulation, week: int) -> Iterator[_Session]:
 
 def _write_lessons(lessons: tuple[Planted, ...], folder: Path) -> None:
     texts = {
-        "README.md": "# Simulated workspace\n\nEvery session, grade and lesson here was made up by lesson-pipeline's simulator.\n",
+        "README.md": "# Simulated workspace\n\nEvery session, grade and lesson here is simulated.\n",
         "gptme.toml": '[lessons]\ndirs = ["lessons"]\n',
         CONFIG_NAME: "[inputs]\nsimulated = true\n",
     }

@@ -67,5 +67,5 @@ def _policy(source: Path, inputs: Inputs) -> Policy:
         return read_policy(path)
     except DocumentError as error:
         raise PipelineError(
-            f"Cannot read the policy manifest {path}: {error}. Mend it: without it, exempt lessons cannot be told apart."
+            f"Cannot read the policy manifest {path}: {error}. Mend it, since it says which lessons are exempt."
         ) from error

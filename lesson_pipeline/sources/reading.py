@@ -3,15 +3,9 @@
 import gc
 import hashlib
 import io
-import multiprocessing
 import os
-import signal
-import threading
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
 import polars as pl
@@ -23,9 +17,6 @@ from lesson_pipeline.sources.framing import Framer
 from lesson_pipeline.sources.rows import FileSink, Rows
 from lesson_pipeline.sources.values import Bounds
 
-_BATCH_BYTES = 24 << 20
-_PARALLEL_FROM_BYTES = 96 << 20  # Below this, starting the workers costs about what they save.
-_MAX_WORKERS = 4
 _SETTLE_SECONDS = 1.0
 _ATTEMPTS = 5
 
@@ -72,27 +63,6 @@ class Batch(NamedTuple):
     n_bytes: int
 
 
-def read_batches(tasks: Sequence[Task], bounds: Bounds) -> Iterator[Batch]:
-    """Read the files in batches, in worker processes when there is enough to read."""
-    workers = min(os.cpu_count() or 1, _MAX_WORKERS)
-    if workers == 1 or sum(task.file.size for task in tasks) < _PARALLEL_FROM_BYTES:
-        yield from (read_batch(batch, bounds) for batch in _batched(tasks))
-        return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _serve_parent_only)
-    waiting: deque[Future[Batch]] = deque()
-    try:
-        for batch in _batched(tasks):
-            waiting.append(pool.submit(read_batch, batch, bounds))
-            if len(waiting) > 6 * workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    except BrokenProcessPool as error:
-        raise PipelineError("A process that was reading logs died, perhaps for lack of memory. Run again.") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def read_batch(tasks: Sequence[Task], bounds: Bounds) -> Batch:
     """Read the files in this process."""
     rows = Rows()
@@ -102,27 +72,6 @@ def read_batch(tasks: Sequence[Task], bounds: Bounds) -> Batch:
         return Batch(files, rows.frames(), rows.count, sum(task.file.size for task in tasks))
     finally:
         gc.enable()
-
-
-def _batched(tasks: Sequence[Task]) -> Iterator[Sequence[Task]]:
-    start = size = 0
-    for end, task in enumerate(tasks, 1):
-        size += task.file.size
-        if size >= _BATCH_BYTES or end == len(tasks):
-            yield tasks[start:end]
-            start, size = end, 0
-
-
-def _serve_parent_only() -> None:
-    """Leave Ctrl-C to the parent, and go when it goes, even if it was killed."""
-
-    def follow() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=follow, daemon=True).start()
 
 
 def _read_steadily(task: Task, rows: Rows, bounds: Bounds) -> FileRead | None:
@@ -152,7 +101,7 @@ def _read_steadily(task: Task, rows: Rows, bounds: Bounds) -> FileRead | None:
             raise unreadable(task.file.path, error) from error
         rows.discard_from(first_row)
     raise PipelineError(
-        f"{task.file.path} was rewritten during each of {_ATTEMPTS} tries to read it. Run again when its writer is idle."
+        f"{task.file.path} was rewritten during each of {_ATTEMPTS} tries to read it. Run again when it is at rest."
     )
 
 

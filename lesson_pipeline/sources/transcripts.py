@@ -20,7 +20,7 @@ class Message(Struct, gc=False):
 
 
 def parse_message(row: Message, row_id: int, bounds: Bounds) -> Parsed:
-    """The message's time and the lessons that it injects. Output that only quotes an injection does not start as one."""
+    """The message's time and the lessons that it injects. Output that quotes an injection does not start as one."""
     injects = row.role == "system" and isinstance(row.content, str) and row.content.startswith("# Relevant Lessons")
     ts = None
     with suppress(BadRowError):  # The time only tells apart records that share a transcript.

@@ -15,13 +15,13 @@ def expanding_residuals(
 ) -> Floats:
     """Leave-one-out residuals of each period's rows, from a ridge fit to all rows up to that period's end.
 
-    Rows are in time order, and `ends` gives the row at which each period stops. The intercept is not penalised. A
-    row's own outcome never enters its prediction, and later periods never revise it.
+    Rows are in time order, `y` has a column for each outcome, and `ends` gives the row at which each period stops. The
+    intercept is not penalised. A row's own outcome never enters its prediction, and later periods never revise it.
     """
     x = sparse.hstack([np.ones((len(y), 1)), features], format="csr")
     gram = sparse.csr_array((x.shape[1], x.shape[1]))
-    moment = np.zeros(x.shape[1])
-    residuals = np.zeros(len(y))
+    moment = np.zeros((x.shape[1], y.shape[1]))
+    residuals = np.zeros(y.shape)
     start = 0
     for end in ends:
         rows = x[start:end]
@@ -32,7 +32,7 @@ def expanding_residuals(
             inverse = _penalised_inverse(gram[used][:, used].toarray(), penalty)
             rows = rows[:, used]
             error = y[start:end] - rows @ (inverse @ moment[used])
-            residuals[start:end] = error / (1 - _leverage(rows, inverse))
+            residuals[start:end] = error / (1 - _leverage(rows, inverse)[:, None])
         start = end
     return residuals
 

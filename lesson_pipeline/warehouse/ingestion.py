@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from lesson_pipeline.config import Checks, Settings
 from lesson_pipeline.errors import BlockedError, PipelineError, UsageError
 from lesson_pipeline.sources.discovery import LogFile, find_logs, find_transcripts, places
 from lesson_pipeline.sources.logs import LOGS
-from lesson_pipeline.sources.reading import FileRead, Progress, Task, read_batches
+from lesson_pipeline.sources.reading import FileRead, Progress, Task
 from lesson_pipeline.sources.values import Bounds
+from lesson_pipeline.sources.workers import Reader
 from lesson_pipeline.tables.stored import LOG_TABLES, RAW_FILES, RAW_TABLES, ROW_TABLES
 from lesson_pipeline.warehouse import retention
 from lesson_pipeline.warehouse.database import Database
@@ -39,8 +41,8 @@ class Ingested:
     files_read: int = 0
     lines_read: int = 0
     lines_quarantined: int = 0
-    rows_removed: int = 0
-    """By how many rows the files that were rewritten have shrunk."""
+    sessions_removed: int = 0
+    """Session ids that a rewrite took out of a log, other than by pruning its oldest."""
     files_forgotten: int = 0
 
 
@@ -55,58 +57,56 @@ class _Pass:
     unchanged: int = 0
 
 
-def ingest(
-    store: Database,
-    source: Path,
-    settings: Settings,
-    now: float,
-    options: IngestOptions,
-    on_progress: Callable[[int, int], None] | None = None,
-) -> Ingested:
-    """Take in what is new. If anything is raised, the store stays as it was."""
-    bounds = Bounds(now, settings.inputs.reward_scale, settings.inputs.grade_scale)
-    scales = repr((bounds.reward_scale, bounds.grade_scale))
-    reread = options.rebuild or get_meta(store, "scales") != scales
-    done = Ingested()
-    with store.transaction():
-        logs = _read(store, find_logs(source, settings.inputs), places(settings.inputs), bounds, reread, on_progress)
-        if not options.moved:
-            require_same_workspace(store, source, logs.first_row, logs.gone, logs.unchanged, logs.reads)
-        _settle(store, logs, settings.checks, done)
-        if settings.inputs.transcripts:
-            named = store.rows("SELECT DISTINCT trajectory_path FROM raw_records WHERE trajectory_path IS NOT NULL")
-            files = find_transcripts(source, (path for (path,) in named))
-            _settle(store, _read(store, files, ["transcripts"], bounds, reread, on_progress), settings.checks, done)
-        if options.forget_missing:
-            done.files_forgotten = retention.forget_missing(store)
-        _require_rows(store, source, settings)
-        set_meta(store, "source", ascii(str(source)))
-        set_meta(store, "scales", scales)
-    return done
+class Ingestion:
+    """Making one lists the source and begins to read it, which writes nothing. `finish` stores what was read."""
 
+    def __init__(self, store: Database, source: Path, settings: Settings, now: float, options: IngestOptions) -> None:
+        self._store, self._source, self._settings, self._options = store, source, settings, options
+        self._bounds = Bounds(now, settings.inputs.reward_scale, settings.inputs.grade_scale)
+        self._scales = repr((self._bounds.reward_scale, self._bounds.grade_scale))
+        self._begin(find_logs(source, settings.inputs), places(settings.inputs))
 
-def _read(
-    store: Database,
-    files: list[LogFile],
-    logs: Collection[str],
-    bounds: Bounds,
-    reread: bool,
-    on_progress: Callable[[int, int], None] | None,
-) -> _Pass:
-    """Add the rows of the files that changed. What they replace is still there, for the guards to compare with."""
-    found = _plan(store, files, logs, reread)
-    del files
-    tasks = list(found.tasks.values())
-    next_row, n_bytes, total = found.first_row, 0, sum(task.file.size for task in tasks)
-    for batch in read_batches(tasks, bounds):
-        for name, frame in batch.frames.items():
-            store.append(_TABLES[name], frame.with_columns(pl.col("row_id") + next_row))
-        found.reads += batch.files
-        next_row, n_bytes = next_row + batch.n_rows, n_bytes + batch.n_bytes
-        if on_progress:
-            on_progress(n_bytes, total)
-    found.gone |= found.tasks.keys() - {read.file_id for read in found.reads}
-    return found
+    def finish(self, on_progress: Callable[[int, int], None] | None = None) -> Ingested:
+        """Take in what is new. If anything is raised, the store stays as it was."""
+        store, source, limits, done = self._store, self._source, self._settings.checks, Ingested()
+        with closing(self), store.transaction():
+            logs = self._add_rows(on_progress)
+            if not self._options.moved:
+                require_same_workspace(store, source, logs.first_row, logs.gone, logs.unchanged, logs.reads)
+            _settle(store, logs, limits, done)
+            if self._settings.inputs.transcripts:
+                named = store.rows("SELECT DISTINCT trajectory_path FROM raw_records WHERE trajectory_path IS NOT NULL")
+                self._begin(find_transcripts(source, (path for (path,) in named)), ["transcripts"])
+                _settle(store, self._add_rows(on_progress), limits, done)
+            if self._options.forget_missing:
+                done.files_forgotten = retention.forget_missing(store)
+            _require_rows(store, source, self._settings)
+            set_meta(store, "source", ascii(str(source)))
+            set_meta(store, "scales", self._scales)
+        return done
+
+    def close(self) -> None:
+        """Stop reading."""
+        self._reader.close()
+
+    def _begin(self, files: list[LogFile], logs: Collection[str]) -> None:
+        reread = self._options.rebuild or get_meta(self._store, "scales") != self._scales
+        self._pass = _plan(self._store, files, logs, reread)
+        self._reader = Reader(list(self._pass.tasks.values()), self._bounds)
+
+    def _add_rows(self, on_progress: Callable[[int, int], None] | None) -> _Pass:
+        """What the new rows replace is still there afterwards, for the guards to compare with."""
+        found = self._pass
+        next_row, n_bytes = found.first_row, 0
+        for batch in self._reader:
+            for name, frame in batch.frames.items():
+                self._store.append(_TABLES[name], frame.with_columns(pl.col("row_id") + next_row))
+            found.reads += batch.files
+            next_row, n_bytes = next_row + batch.n_rows, n_bytes + batch.n_bytes
+            if on_progress:
+                on_progress(n_bytes, self._reader.n_bytes)
+        found.gone |= found.tasks.keys() - {read.file_id for read in found.reads}
+        return found
 
 
 def _plan(store: Database, files: list[LogFile], logs: Collection[str], reread: bool) -> _Pass:
@@ -146,7 +146,7 @@ def _settle(store: Database, found: _Pass, limits: Checks, done: Ingested) -> No
     done.lines_read += sum(_count_from(store, table.name, found.first_row) for table in ROW_TABLES)
     done.lines_quarantined += _count_from(store, "raw_quarantine", found.first_row)
     known = [read for read in parsed if found.tasks[read.file_id].before != Progress()]
-    done.rows_removed += retention.drop_replaced(store, known, found.first_row)
+    done.sessions_removed += retention.drop_replaced(store, known, found.first_row)
     retention.drop_moved(store)
 
 

@@ -1,7 +1,7 @@
 """Which stored rows stay when files change.
 
-A file that is rewritten replaces its rows. The rows of a file that has gone stay, until the same rows turn up in a
-file that is there, or the user asks to forget them.
+A file that is rewritten replaces its rows. What was pruned stays: the rows of a file that has gone, and the oldest
+sessions of a file that has lost them. They go when they turn up in a file that is there, or when the user asks.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,7 +10,7 @@ import polars as pl
 
 from lesson_pipeline.sources.reading import FileRead
 from lesson_pipeline.tables.declaration import Table
-from lesson_pipeline.tables.stored import LOG_TABLES, RAW_FILES, ROW_TABLES
+from lesson_pipeline.tables.stored import LOG_TABLES, RAW_FILES, RAW_RECORDS, ROW_TABLES
 from lesson_pipeline.warehouse.database import Database
 
 _MISSING = "(SELECT file_id FROM raw_files WHERE is_missing)"
@@ -27,7 +27,7 @@ def record_files(store: Database, read: pl.DataFrame, gone: Collection[int]) -> 
 
 
 def drop_replaced(store: Database, reads: Sequence[FileRead], first_row: int) -> int:
-    """Drop the older rows that were read again, and return by how many rows the rewritten files shrank."""
+    """Drop the older rows that were read again, and return how many session ids went with them."""
     if not reads:
         return 0
     cuts = pl.DataFrame(
@@ -36,16 +36,19 @@ def drop_replaced(store: Database, reads: Sequence[FileRead], first_row: int) ->
         orient="row",
     )
     with store.viewing("cuts", cuts):
-        _keep_restarted(store, first_row)
-        shrunk = store.value(
-            f"""SELECT coalesce(sum(CASE WHEN row_id < ? THEN 1 ELSE -1 END), 0)
-            FROM ({LOG_ROWS}) WHERE file_id IN (SELECT file_id FROM cuts WHERE is_rewritten)""",
-            first_row,
-        )
+        for table in LOG_TABLES:
+            _keep_pruned(store, table, first_row)
+        removed = 0
         for table in ROW_TABLES:
-            replaced = f"JOIN cuts USING (file_id) WHERE row_id < {first_row} AND line >= from_line"
-            _delete(store, table, f"SELECT row_id FROM {table.name} {replaced}")
-    return max(int(shrunk), 0)
+            replaced = f"""SELECT row_id FROM {table.name} JOIN cuts USING (file_id)
+                WHERE row_id < {first_row} AND line >= from_line"""
+            if table in LOG_TABLES and store.rows(f"{replaced} LIMIT 1"):
+                removed += store.value(
+                    f"""SELECT count(*) FROM (SELECT 1 FROM {table.name} GROUP BY session_id
+                    HAVING bool_and(row_id IN ({replaced})))"""
+                )
+            _delete(store, table, replaced)
+    return removed
 
 
 def drop_moved(store: Database) -> None:
@@ -53,8 +56,11 @@ def drop_moved(store: Database) -> None:
     if not store.rows(f"{_MISSING} LIMIT 1"):
         return
     for table in ROW_TABLES:
-        present = f"SELECT digest FROM {table.name} WHERE file_id NOT IN {_MISSING}"
-        _delete(store, table, f"SELECT row_id FROM {table.name} WHERE file_id IN {_MISSING} AND digest IN ({present})")
+        # A record that was regraded on its way into an archive is still the same record.
+        sameness = "coalesce(session_id || ' ' || ts, digest::VARCHAR)" if table is RAW_RECORDS else "digest"
+        present = f"SELECT {sameness} FROM {table.name} WHERE file_id NOT IN {_MISSING}"
+        missing = f"SELECT row_id FROM {table.name} WHERE file_id IN {_MISSING}"
+        _delete(store, table, f"{missing} AND {sameness} IN ({present})")
     holding = " UNION ".join(f"SELECT file_id FROM {table.name}" for table in ROW_TABLES)
     store.execute(f"DELETE FROM raw_files WHERE is_missing AND file_id NOT IN ({holding})")
 
@@ -68,30 +74,27 @@ def forget_missing(store: Database) -> int:
     return forgotten
 
 
-def _keep_restarted(store: Database, first_row: int) -> None:
-    """Treat as gone the earlier self of a file that was cut off, emptied, or started anew with later sessions."""
-    restarted = store.rows(
-        f"""WITH seen AS (
-            SELECT file_id, is_truncated, session_id, bool_or(row_id < $1) AS is_old, bool_or(row_id >= $1) AS is_new,
-                min(ts) AS first, max(ts) AS last
-            FROM ({LOG_ROWS}) JOIN cuts USING (file_id) WHERE is_rewritten GROUP BY ALL)
-        SELECT file_id FROM seen GROUP BY file_id, is_truncated
-        HAVING bool_or(is_old) AND (is_truncated OR NOT bool_or(is_old AND is_new)
-            AND coalesce(min(first) FILTER (is_new) > max(last) FILTER (is_old), true))
-        ORDER BY file_id""",
-        first_row,
+def _keep_pruned(store: Database, table: Table, first_row: int) -> None:
+    """Move to a missing file the sessions older than all that a file still holds; or, if it was cut off, every row."""
+    pruned = store.frame(
+        f"""WITH rewritten AS (
+            SELECT row_id, file_id, is_truncated, row_id >= {first_row} AS is_new, session_id, ts
+            FROM {table.name} JOIN cuts USING (file_id) WHERE is_rewritten)
+        SELECT row_id, file_id FROM rewritten
+        QUALIFY NOT is_new AND (is_truncated OR NOT bool_or(is_new) OVER (PARTITION BY file_id, session_id)
+            AND coalesce(ts < min(ts) FILTER (is_new) OVER (PARTITION BY file_id), true))"""
     )
-    for (file_id,) in restarted:
-        earlier = store.value("SELECT max(file_id) + 1 FROM raw_files")
+    if pruned.is_empty():
+        return
+    last_file = store.value("SELECT max(file_id) FROM raw_files")
+    with store.viewing("pruned", pruned.with_columns(earlier=last_file + pl.col("file_id").rank("dense"))):
         store.execute(
-            "INSERT INTO raw_files SELECT * REPLACE (? AS file_id, true AS is_missing) FROM raw_files WHERE file_id = ?",
-            earlier,
-            file_id,
+            """INSERT INTO raw_files SELECT DISTINCT raw_files.* REPLACE (earlier AS file_id, true AS is_missing)
+            FROM raw_files JOIN pruned USING (file_id)"""
         )
-        for table in LOG_TABLES:
-            store.execute(
-                f"UPDATE {table.name} SET file_id = ? WHERE file_id = ? AND row_id < ?", earlier, file_id, first_row
-            )
+        store.execute(
+            f"UPDATE {table.name} SET file_id = earlier FROM pruned WHERE {table.name}.row_id = pruned.row_id"
+        )
 
 
 def _delete(store: Database, table: Table, row_ids: str) -> None:

@@ -1,0 +1,131 @@
+"""An agent's workspace to write rows into, and the pipeline's steps to run on it."""
+
+import json
+import subprocess
+import sysconfig
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+
+from lesson_pipeline.orchestration.assets import STEPS
+from lesson_pipeline.running.attempt import Request, attempt
+from lesson_pipeline.running.issuing import issue
+from lesson_pipeline.running.publishing import publish
+from lesson_pipeline.running.run import Run
+from lesson_pipeline.tables.published import DERIVED_TABLES
+
+PROGRAM = Path(sysconfig.get_path("scripts"), "lesson-pipeline")
+START = datetime(2026, 3, 2, tzinfo=UTC)  # A Monday.
+RECORDS = "state/sessions/session-records.jsonl"
+PAIR_LOG = "state/lesson-thompson/sessions.jsonl"
+OUTCOMES = "state/lesson-outcomes/sessions.jsonl"
+UUID, OTHER_UUID = "0f8fad5b-d9cb-469f-a165-70867728950e", "7c9e6679-7425-40de-944b-e07fc1f90ae7"
+
+
+def at(**offset):
+    """Epoch seconds, counted from 09:00 on the first Monday."""
+    return (START + timedelta(hours=9) + timedelta(**offset)).timestamp()
+
+
+def iso(**offset):
+    return datetime.fromtimestamp(at(**offset), UTC).isoformat()
+
+
+def outcome(session_id, timestamp=None, **keys):
+    return {"session_id": session_id, "timestamp": timestamp or iso(), **keys}
+
+
+def entries(lessons):
+    return [{"path": lesson} if isinstance(lesson, str) else lesson for lesson in lessons]
+
+
+class Tables(dict):
+    """A run's tables by name, with labels as plain text."""
+
+    def column(self, table, column, **where):
+        return (self[table].filter(**where) if where else self[table])[column].to_list()
+
+    def last(self, table, lesson=None, metric="reward"):
+        """The last week's row."""
+        where = {key: value for key, value in (("lesson", lesson), ("metric", metric)) if value}
+        if "lesson" in self[table].columns and table not in ("observational_loo", "holdout_causal", "selection_bias"):
+            del where["metric"]
+        return self[table].filter(**{k: v for k, v in where.items() if k in self[table].columns}).row(-1, named=True)
+
+    def pairs(self, table, *columns):
+        """Sorted rows of `session_id`, `lesson` and `columns`."""
+        joined = self[table].join(self["sessions"].select("session_key", "session_id"), on="session_key")
+        return sorted(joined.select("session_id", "lesson", *columns).rows())
+
+    def check(self, name):
+        return self["check_results"].filter(name=name).row(0, named=True)
+
+    @property
+    def funnel(self):
+        return dict(self["funnel"].select("step", "count").rows())
+
+
+class Agent:
+    def __init__(self, folder):
+        self.path, self.out = folder / "my agent", folder / "out"
+        self.path.mkdir(parents=True)
+
+    def write(self, name, content, mode="wb"):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not isinstance(content, str | bytes):
+            content = "".join(json.dumps(row) + "\n" for row in content)
+        with path.open(mode) as file:
+            file.write(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def append(self, name, content):
+        return self.write(name, content, "ab")
+
+    def settings(self, text):
+        self.write("lesson-pipeline.toml", text)
+
+    def lesson(self, lesson, title="A title", **front_matter):
+        self.write(f"lessons/{lesson}.md", f"---\n{json.dumps(front_matter)}\n---\n# {title}\n")
+
+    def record(self, session_id, timestamp=None, grade=0.5, file=RECORDS, **keys):
+        self.append(file, [outcome(session_id, timestamp, trajectory_grade=grade, **keys)])
+
+    def dropout(self, session_id, ts, withheld=(), matched=None, epsilon=0.2, **keys):
+        row = {"ts": ts, "session_id": session_id, "epsilon": epsilon, "withheld": entries(withheld), **keys}
+        kept = {} if matched is None else {"matched": entries(matched)}
+        self.append(f"state/lesson-dropout/{session_id}.jsonl", [row | kept])
+
+    def injection(self, session_id, ts, lessons):
+        row = {"ts": ts, "session_id": session_id, "lessons": entries(lessons)}
+        self.append("state/lesson-trajectories/log.jsonl", [row])
+
+    def run(self, *, until=None, now=None, source=None, out=None, published=False, **flags):
+        """The job's steps without Dagster around them, which takes a tenth of the time."""
+        with attempt(Request(source or self.path, out or self.out, **flags)) as current:
+            current.now = now or current.now
+            with closing(Run(current)) as run:
+                for step in STEPS:
+                    step.perform(run)
+                    if step.name == until:
+                        break
+                plain = {pl.Categorical: pl.String, pl.selectors.enum(): pl.String}
+                tables = Tables({t.name: run.read(t).cast(plain) for t in DERIVED_TABLES if run.derived.has(t)})
+                tables.ingested = run.ingested
+                if published:
+                    issue(run, run.request.backfill)
+                    tables.results = current.results = publish(run)
+        return tables
+
+    def link(self, **options):
+        return self.run(until="linking", **options)
+
+    def command(self, *arguments, **options):
+        """The installed command."""
+        command = [PROGRAM, *map(str, arguments), "--out", self.out]
+        return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+
+    def status(self):
+        return json.loads((self.out / "status.json").read_text())

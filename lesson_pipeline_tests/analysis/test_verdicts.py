@@ -1,0 +1,188 @@
+"""Each verdict as a small story."""
+
+import pytest
+
+from lesson_pipeline_tests.agent import OUTCOMES, at, iso, outcome
+from lesson_pipeline_tests.analysis.stories import add, experiment, spread
+
+
+def verdict(tables, lesson="x"):
+    return tables.last("lesson_verdicts", lesson)
+
+
+def test_a_lesson_that_fires_in_broken_sessions_is_a_confirmed_flip_and_is_promoted(agent):
+    agent.lesson("x", match={"keywords": ["ModuleNotFoundError"]})
+    experiment(agent, kept=0.597, withheld=0.4, others=(0.612 * 840 - 0.4 * 40) / 800)
+    tables = agent.run()
+    bias = tables.last("selection_bias", "x")
+    assert (bias["observational_delta"], bias["causal_delta"]) == pytest.approx((-0.015, 0.197), abs=0.001)
+    assert bias["sign_flip_confirmed"]
+    assert tables.last("lesson_diagnostics", "x")["confounds"] == ["error_signal"]
+    assert verdict(tables)["verdict"] == "promote"
+
+
+def test_a_lesson_that_fires_in_careful_sessions_is_reviewed_and_the_unmet_gate_is_named(agent):
+    experiment(agent, kept=0.656, withheld=0.7, others=(0.54 * 840 - 0.7 * 40) / 800)
+    tables = agent.run()
+    assert tables.last("selection_bias", "x")["selection_bias_gap"] == pytest.approx(0.160, abs=0.001)
+    assert verdict(tables)["verdict"] == "review"
+    assert "the observational gate is not met (controlled delta +0.116" in verdict(tables)["reason"]
+    assert "causal gate" not in verdict(tables)["reason"]
+
+
+def test_a_lesson_that_is_bad_in_all_three_gates_is_archived_unless_exempt(agent):
+    experiment(agent, kept=0.4, withheld=0.5, others=0.5)
+    assert verdict(agent.run())["verdict"] == "archive"
+    agent.write("state/lesson-policy/manifest.yaml", "exempt: [lessons/x.md]")
+    row = verdict(agent.run())
+    assert (row["verdict"], "it is exempt" in row["reason"]) == ("review", True)
+
+
+def test_a_lesson_that_has_lately_done_well_is_not_archived(agent):
+    experiment(agent, kept=0.4, withheld=0.5, others=0.5)
+    add(agent, 10, 0.6, lessons=["x"], weeks=[5])
+    add(agent, 10, 0.5, weeks=[5])
+    row = verdict(agent.run())
+    assert (row["verdict"], row["gate_observational"], row["gate_recent"], row["gate_causal"]) == (
+        "review",
+        True,
+        False,
+        True,
+    )
+
+
+@pytest.mark.parametrize(("kept", "expected"), [(0.4, "review"), (0.6, "keep")])
+def test_an_unhealthy_experiment_holds_back_archive_and_promote(agent, kept, expected):
+    experiment(agent, kept=kept, withheld=0.5, others=0.5, epsilon=0.05)
+    tables = agent.run()
+    assert (verdict(tables)["verdict"], "unhealthy" in verdict(tables)["reason"]) == (expected, True)
+    assert tables.check("withheld_share")["holds_back"] == ["archive", "promote"]
+
+
+def test_looking_terrible_on_eleven_withheld_sessions_is_a_wait_with_how_long(agent):
+    add(agent, 44, 0.42, sd=0.18, kept=["x"])
+    add(agent, 11, 0.53, sd=0.18, withheld=["x"])
+    add(agent, 300, 0.55)
+    row = verdict(agent.run())
+    assert (row["verdict"], row["is_lead"]) == ("wait", True)
+    assert "11 withheld" in row["reason"]
+    assert "more weeks" in row["reason"]
+
+
+def test_deleted_lessons_from_a_high_scoring_period_are_flagged_and_in_no_action_list(agent):
+    agent.lesson("current")
+    agent.write("CLAUDE.md", "Follow absorbed-rule.")
+    add(agent, 60, 0.8, lessons=["deleted", "absorbed-rule"], weeks=[0, 1])
+    add(agent, 60, 0.8, weeks=[0, 1])
+    add(agent, 400, 0.5, weeks=range(2, 8))
+    tables = agent.run(published=True)
+    for lesson, expected in (("deleted", "ghost"), ("absorbed-rule", "graduated")):
+        assert tables.last("observational_loo", lesson)["delta"] > 0.25
+        assert (verdict(tables, lesson)["verdict"], tables.last("lesson_diagnostics", lesson)["confounds"]) == (
+            expected,
+            ["ghost", "era"],
+        )
+    assert tables.results["actions"] == []
+
+
+def fire(agent, n, keyword, accuracy, week):
+    for index, reward in enumerate(spread(n, 0.42, 0.05)):
+        name = f"fired-{keyword}-{week}-{index}"
+        agent.injection(name, at(weeks=week), [{"path": "x", "matched_by": [keyword]}])
+        lessons = [{"path": "x", "trigger_accuracy": accuracy}]
+        agent.append(OUTCOMES, [outcome(name, iso(weeks=week), reward=reward, category="code", lessons=lessons)])
+
+
+def test_an_over_broad_keyword_is_named_and_a_mended_trigger_clears(agent):
+    agent.lesson("x", match={"keywords": ["Git", "git rebase --onto"]})
+    fire(agent, 64, "git", 0.04, week=0)
+    fire(agent, 4, "git rebase --onto", 0.72, week=0)
+    add(agent, 300, 0.55)
+    tables = agent.run()
+    assert tables.last("observational_loo", "x")["delta"] == pytest.approx(-0.13)
+    assert tables.last("lesson_diagnostics", "x")["trigger_acc"] == pytest.approx(0.08)
+    assert verdict(tables)["verdict"] == "narrow_trigger"
+    assert '"Git" alone caused 94% of its fires' in verdict(tables)["reason"]
+
+    agent.lesson("x", match={"keywords": ["git rebase --onto"]})
+    fire(agent, 5, "git rebase --onto", 0.72, week=4)
+    tables = agent.run()
+    assert set(tables.column("keyword_diagnostics", "keyword")) == {"git rebase --onto"}
+    assert (verdict(tables)["verdict"], "suspect the content" in verdict(tables)["reason"]) == ("investigate", True)
+
+
+def guard(agent, reward, harm):
+    add(agent, 160, reward, kept=["x"], harm=harm)
+    add(agent, 40, 0.5, withheld=["x"], harm=0.8)
+
+
+def test_a_lesson_that_targets_harm_is_judged_on_harm(agent):
+    agent.lesson("x", target_grade="harm")
+    guard(agent, reward=0.485, harm=0.9)
+    row = verdict(agent.run())
+    assert (row["verdict"], row["metric"]) == ("promote", "harm")
+
+
+def test_a_lesson_that_decisively_harms_another_metric_is_reviewed(agent):
+    guard(agent, reward=0.6, harm=0.7)
+    row = verdict(agent.run())
+    assert (row["verdict"], "worsens the harm grade" in row["reason"]) == ("review", True)
+
+
+@pytest.mark.parametrize(("kept", "expected"), [(0.4, "review"), (0.6, "keep")])
+def test_a_target_with_no_data_neither_archives_nor_promotes(agent, kept, expected):
+    agent.lesson("x", target_grade=["alignment", "trajectory_grade"])
+    experiment(agent, kept=kept, withheld=0.5, others=0.5)
+    row = verdict(agent.run())
+    assert (row["verdict"], "alignment, has no data" in row["reason"]) == (expected, True)
+
+
+def test_with_no_holdout_a_bad_association_is_investigated_unless_it_is_flagged(agent):
+    agent.lesson("x")
+    agent.lesson("noted", confound_note="fires on hard tasks")
+    add(agent, 40, 0.4, lessons=["x", "noted"])
+    add(agent, 200, 0.5)
+    tables = agent.run()
+    assert (verdict(tables)["verdict"], "start a holdout" in verdict(tables)["next_step"]) == ("investigate", True)
+    assert "association" in verdict(tables)["reason"]
+    assert (verdict(tables, "noted")["verdict"], verdict(tables, "noted")["is_lead"]) == ("wait", False)
+
+
+@pytest.mark.parametrize(("kept", "expected"), [(0.5, "negligible"), (0.535, "keep")])
+def test_small_effects(agent, kept, expected):
+    experiment(agent, kept=kept, withheld=0.5, others=0.5, n=400)
+    assert verdict(agent.run())["verdict"] == expected
+
+
+def test_a_retired_lesson_that_is_still_injected_is_said_to_be(agent):
+    agent.lesson("x", status="deprecated")
+    agent.lesson("never-matched")
+    add(agent, 3, 0.5, lessons=["x"])
+    tables = agent.run()
+    assert (verdict(tables)["verdict"], "still injected in 3 sessions" in verdict(tables)["reason"]) == (
+        "retired",
+        True,
+    )
+    assert verdict(tables, "never-matched")["reason"] == "It has never matched."
+
+
+def test_confound_flags(agent):
+    for lesson, keyword in {
+        "often": "terror",
+        "always": "x",
+        "stuck": "I am Stuck",
+        "watch": "health check",
+        "ops": "x",
+    }.items():
+        agent.lesson(lesson, match={"keywords": keyword})
+    add(agent, 31, 0.5, lessons=["often", "always"])
+    add(agent, 29, 0.5, lessons=["always"])
+    add(agent, 10, 0.5, lessons=["ops"], category="pm-react")
+    add(agent, 30, 0.5, lessons=["stuck", "watch"])
+    assert dict(agent.run()["lesson_diagnostics"].select("lesson", "confounds").rows()) == {
+        "often": ["high_match_rate"],
+        "always": ["high_match_rate", "ubiquitous"],
+        "stuck": ["workflow_selector"],
+        "watch": ["operator_sessions"],
+        "ops": ["operator_sessions"],
+    }

@@ -1,0 +1,122 @@
+"""Every check passes on a sound workspace, and each is shown failing."""
+
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from lesson_pipeline.checks import floors
+from lesson_pipeline.checks.check import Evidence
+from lesson_pipeline.checks.registry import CHECKS
+from lesson_pipeline.config import Settings
+from lesson_pipeline_tests.agent import OUTCOMES, PAIR_LOG, START, at, iso, outcome
+from lesson_pipeline_tests.analysis.stories import add, experiment
+
+NOW = START + timedelta(weeks=1)
+
+
+def ungraded(agent, n, **keys):
+    agent.append(OUTCOMES, [outcome(f"ungraded-{index}", **keys) for index in range(n)])
+
+
+def two_judges(agent):
+    for week, judge in enumerate("ab"):
+        agent.record(
+            f"{week:08}", iso(weeks=week), llm_judge_meta={"judge_version": judge}, lesson_events=[{"lesson_file": "x"}]
+        )
+
+
+def two_rewards(agent):
+    agent.record("aaaaaaaa", grade=0.9)
+    agent.write(PAIR_LOG, [outcome("aaaaaaaa", reward=0.3)])
+
+
+def holdout_stops(agent):
+    for index in range(50):
+        agent.dropout(f"later-{index:04}", at(days=1), matched=[])
+        agent.injection(f"later-{index:04}", at(days=1), ["x"])
+
+
+def one_harness_is_off(agent):
+    add(agent, 40, 0.5, kept=["x"], harness="capless", epsilon=0.2)
+    add(agent, 10, 0.5, withheld=["x"], harness="h")
+    add(agent, 40, 0.5, kept=["x"], harness="capless", epsilon=0.2)
+
+
+FAULTS = {
+    "withheld_share": (one_harness_is_off, "in the harness capless, p < 0.001"),
+    "missing_by_arm": (
+        lambda agent: ungraded(agent, 20, withheld=["x"], epsilon=0.2),
+        "0% of kept and 33% of withheld",
+    ),
+    "holdout_running": (holdout_stops, "50 lessons delivered and none withheld"),
+    "both_arms_logged": (lambda agent: add(agent, 3, 0.5, kept=["x"], withheld=["x"]), "3 pairs of unknown order"),
+    "harm_orientation": (lambda agent: add(agent, 9, 0.5, harm=0.1), "inverted"),
+    "missing_rewards": (lambda agent: ungraded(agent, 500), "33% of sessions have no reward"),
+    "join_rate": (lambda agent: agent.record("aaaaaaaa", iso(days=2)), "0 of 1,000 sessions"),
+    "rewards_agree": (two_rewards, "100% differ"),
+    "delivered_anyway": (
+        lambda agent: add(agent, 40, 0.5, withheld=["x"], delivered_anyway=["x"]),
+        "4.0 times the sessions",
+    ),
+    "causal_coverage": (lambda agent: add(agent, 1, 0.5, kept=list("abcd")), "1 of 5 matched lessons"),
+    "judge_changed": (two_judges, "to b in the week of 2026-03-09"),
+    "thin_weeks": (lambda agent: add(agent, 5, 0.5, weeks=[-1]), "2026-02-23 (too_few_sessions)"),
+    "category_rate": (lambda agent: add(agent, 500, 0.5, category=None), "33% of sessions have no category"),
+    "lesson_files": (lambda agent: agent.write("lessons/x.md", "No front matter."), "lessons/x.md (no front matter"),
+}
+SHOWN_ELSEWHERE = {
+    "quarantine_rate",
+    "observational_floor",
+    "causal_floor",
+    "kpi_floor",
+    "enough_sessions",
+    "logs_fresh",
+}
+
+
+@pytest.fixture
+def sound(agent):
+    experiment(agent, kept=0.6, withheld=0.5, others=0.5)
+    return agent
+
+
+def test_a_sound_workspace_passes_every_check(sound):
+    results = sound.run(now=NOW)["check_results"]
+    assert set(results["name"]) == {check.name for check in CHECKS} == FAULTS.keys() | SHOWN_ELSEWHERE
+    assert results.remove("passed").is_empty()
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_fails_its_check(sound, name):
+    cause, finding = FAULTS[name]
+    cause(sound)
+    result = sound.run(now=NOW).check(name)
+    assert (result["passed"], result["severity"]) == (False, "warn")
+    assert finding in result["detail"]
+
+
+def test_few_sessions_and_old_logs_fail_their_checks(agent):
+    add(agent, 104, 0.5)
+    tables = agent.run(now=START + timedelta(days=9))
+    assert not tables.check("enough_sessions")["passed"]
+    assert not tables.check("logs_fresh")["passed"]
+
+
+@pytest.mark.parametrize(
+    ("check", "column", "value"),
+    [
+        (floors.observational_floor, "n_with", 4),
+        (floors.observational_floor, "n_without", 99),
+        (floors.causal_floor, "n_kept", 9),
+        (floors.causal_floor, "n_delivered_anyway", 31),
+        (floors.causal_floor, "n_order_unknown", 3),
+        (floors.kpi_floor, "n_sessions", 29),
+        (floors.kpi_floor, "n_withheld", 29),
+    ],
+)
+def test_an_estimate_below_a_floor_fails_a_blocking_check(sound, check, column, value):
+    tampered = sound.run()[check.table.name].with_columns(pl.lit(value).alias(column))
+    result = check.result(check.evaluate(Evidence(lambda _: tampered, Settings(), NOW, None)))
+    assert (result["passed"], result["severity"]) == (False, "error")
+    assert "2026-03-02 reward" in result["detail"]

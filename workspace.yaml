@@ -1,0 +1,2 @@
+load_from:
+  - python_module: lesson_pipeline.definitions
