@@ -1,0 +1,55 @@
+"""The docs say what the code does."""
+
+import re
+
+import duckdb
+import pytest
+
+from lesson_pipeline.analysis.diagnostics import CONFOUNDS
+from lesson_pipeline.analysis.verdicts import VERDICTS
+from lesson_pipeline.checks.registry import CHECKS
+from lesson_pipeline.config import load_settings
+from lesson_pipeline.linking.pairs import LEFT_OUT
+from lesson_pipeline_tests.analysis.stories import experiment
+from lesson_pipeline_tests.reference import DOCS, pages
+
+
+def text(page):
+    return (DOCS / page).read_text(encoding="utf-8")
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text(page), re.DOTALL)
+
+
+def test_the_generated_pages_are_current():
+    assert [path.name for path, expected in pages().items() if text(path) != expected] == [], "run `make reference`"
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [("operations.md", [check.name for check in CHECKS]), ("verdicts.md", [*VERDICTS, *CONFOUNDS]), ("methods.md", LEFT_OUT)],
+)
+def test_every_name_is_explained(page, names):
+    assert [name for name in names if f"`{name}`" not in text(page)] == []
+
+
+def test_every_link_leads_somewhere():
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", text(page)):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_examples_run(agent, monkeypatch):
+    monkeypatch.chdir(agent.path)
+    exec(examples("inputs.md", "python")[0], {})
+    assert agent.link(source=agent.path / "sessions.jsonl", out=agent.out / "one-file").funnel["randomized"] == 2
+
+    experiment(agent, kept=0.6, withheld=0.5, others=0.5)
+    results = agent.run(published=True).results
+    assert [key for key in results if f"`{key}`" not in text("results.md")] == []
+    with duckdb.connect(agent.out / "lessons.duckdb", read_only=True) as database:
+        assert database.sql(examples("tables.md", "sql")[0]).fetchall()[0][0] == "x"
+
+    agent.settings(examples("settings.md", "toml")[0])
+    assert load_settings(agent.path, None).holdout.min_withheld == 15
