@@ -37,6 +37,8 @@ HARD_CASES = {
     "rate drops": {"rematch": REPEATED_FLIPS, "late_epsilon": 0.05, "change_week": 13, "judge_shift": 0.1},
 }
 EFFECT_SHARES = {"no effects": 0.0, "effects": 0.1}
+PLAIN_TESTS = ("observational", "controlled", "plain_holdout")
+SMALL_SKEWED = {"n_sessions": 10_400, "top_share": 0.97, "late_epsilon": 0.05, "change_week": 20}
 RISE = (0.0,) * 14 + tuple(np.linspace(0, 0.04, 12))
 FIGURES = {
     "false_ever_decisive": ("Lessons with no effect ever decisive, in 26 looks", "{:.2f}"),
@@ -92,9 +94,9 @@ def measure(scenario: Scenario) -> dict[str, float]:
         estimate_effects(history, analysis.adjusted, SETTINGS)
         .join(truth.effects, on=key)
         .join(unadjusted.select(*key, unadjusted="delta"), on=key)
-        .join(observational.select(*key, "^controlled_.*$", observational="delta", observational_p="p_value"), on=key)
+        .join(observational.select(*key, observational="delta"), on=key)
     )
-    everyone = looks.filter(week=history.weeks[-1]).join(plain_holdout(simulation), on="lesson", how="left")
+    everyone = looks.filter(week=history.weeks[-1]).join(plain_method(simulation), on="lesson", how="left")
     last = everyone.drop_nulls(["delta", "observational"])
     effect, is_found = pl.col("effect"), pl.col("q_value") <= 0.05
 
@@ -110,9 +112,7 @@ def measure(scenario: Scenario) -> dict[str, float]:
     claims = {
         "q": (is_found, "delta"),
         "decisive": (pl.col("is_decisive"), "delta"),
-        "observational": (pl.col("observational_p") < 0.05, "observational"),
-        "controlled": (pl.col("controlled_p_value") < 0.05, "controlled_delta"),
-        "plain_holdout": (pl.col("plain_p") < 0.05, "plain_delta"),
+        **{test: (pl.col(f"p_{test}") < 0.05, f"plain_{test}") for test in PLAIN_TESTS},
     }
     counts = everyone.select(
         (made & (is_right(delta) == (kind == "true"))).sum().alias(f"{kind}_{claim}")
@@ -141,28 +141,40 @@ def measure(scenario: Scenario) -> dict[str, float]:
     )
 
 
-def plain_holdout(simulation: Simulation) -> pl.DataFrame:
-    """Welch's test of the sessions that got a lesson against those that matched it and never did."""
-    rewards = simulation.reward[simulation.matches.session]
+def plain_method(simulation: Simulation) -> pl.DataFrame:
+    """Welch's test per lesson: with against without, the same on category residuals, and injected against withheld."""
+    rewards, category, matches = simulation.reward, simulation.sessions.category, simulation.matches
+    residuals = rewards - (np.bincount(category, rewards) / np.bincount(category))[category]
     rows = []
     for index, planted in enumerate(simulation.scenario.lessons):
-        own = simulation.matches.lesson == index
-        got, never = rewards[own & simulation.delivered], rewards[own & ~simulation.delivered]
-        if min(len(got), len(never)) >= 5 and got.var() + never.var() > 0:
-            summaries = [figure for arm in (got, never) for figure in (arm.mean(), arm.std(ddof=1), len(arm))]
-            p_value = stats.ttest_ind_from_stats(*summaries, equal_var=False).pvalue
-            rows.append((planted.lesson, got.mean() - never.mean(), p_value))
-    return pl.DataFrame(
-        rows, schema={"lesson": pl.String, "plain_delta": pl.Float64, "plain_p": pl.Float64}, orient="row"
-    )
+        own = matches.lesson == index
+        got, never = matches.session[own & simulation.delivered], matches.session[own & ~simulation.delivered]
+        groups = {
+            "observational": (rewards[got], np.delete(rewards, got)),
+            "controlled": (residuals[got], np.delete(residuals, got)),
+            "plain_holdout": (rewards[got], rewards[never]),
+        }
+        for test, (first, second) in groups.items():
+            if min(len(first), len(second)) >= 5 and first.var() + second.var() > 0:
+                summaries = [figure for arm in (first, second) for figure in (arm.mean(), arm.std(ddof=1), len(arm))]
+                p_value = stats.ttest_ind_from_stats(*summaries, equal_var=False).pvalue
+                rows.append((planted.lesson, test, first.mean() - second.mean(), p_value))
+    tests = pl.DataFrame(rows, schema=["lesson", "test", "plain", "p"], orient="row")
+    return tests.pivot("test", index="lesson", values=["plain", "p"])
 
 
-def last_state(scenario: Scenario) -> str:
-    """What the plateau detector says at the last look."""
+def trends(scenario: Scenario) -> dict[str, bool]:
+    """What the plateau detector says at the last look, and whether it saw a trend at any."""
     analysis = Analysis(simulate(scenario))
     context = weekly_context(analysis.history, SETTINGS.plateau)
     plateau = detect_plateau(analysis.history, analysis.grades, analysis.kpi, context, HOLDOUT_CAUSAL.empty(), SETTINGS)
-    return plateau["state"][-1]
+    has_trend = plateau["state"].is_in(["improving", "declining"])
+    return {
+        "trend": has_trend[-1],
+        "ever": has_trend.any(),
+        "improving": plateau["state"][-1] == "improving",
+        "level": bool(plateau["level_differs"][-1]),
+    }
 
 
 def with_error(values: Sequence[float], form: str) -> str:
@@ -190,21 +202,31 @@ def report_estimates(run: Callable, designs: dict[str, dict], seeds: range) -> N
         for figure, (label, form) in FIGURES.items()
     ]
     print_table(["Figure", *columns], rows)
+    if designs is FLIPS:
+        for figure in ("true_q", "true_decisive"):
+            one, repeats = (np.mean([history[figure] for history in columns[f"effects, {name}"]]) for name in FLIPS)
+            print(f"{FIGURES[figure][0]}: one flip gives {one / repeats:.1f} times as many as repeats.\n")
 
 
 def report_plateau(run: Callable, seeds: range) -> None:
-    """How often one look finds a trend that is not there, and one that is."""
-    cases = {
-        "Flat: a trend is claimed": ((), {"improving", "declining"}),
-        "A rise of 0.04 over the window: `improving`": (RISE, {"improving"}),
+    """How often the detector finds what is not there, and what is."""
+    designs = {name: [scenario(seed, 0, **flips) for seed in seeds] for name, flips in FLIPS.items()}
+    flat = designs | {"small and skewed": [Scenario(long_tail(10, 2, 0, s), seed=s, **SMALL_SKEWED) for s in seeds]}
+    found = [list(run(trends, scenarios)) for scenarios in flat.values()]
+    rising = [list(run(trends, [replace(each, common_effect=RISE) for each in group])) for group in designs.values()]
+    figures = {
+        "No effects: a trend at one look": (found, "trend"),
+        "No effects: a level other than 0 at one look": (found, "level"),
+        "No effects: a trend at any of the looks": (found, "ever"),
+        "A rise of 0.04 over the window: `improving`": (rising, "improving"),
     }
-    rows = []
-    for label, (path, claims) in cases.items():
-        states = (
-            run(last_state, [scenario(s, 0.1, common_effect=path, **flips) for s in seeds]) for flips in FLIPS.values()
-        )
-        rows.append([label, *(with_error([state in claims for state in column], "{:.1%}") for column in states)])
-    print_table(["Plateau detector, one look", *FLIPS], rows)
+    rows = [
+        [label, *(with_error([history[key] for history in column], "{:.1%}") for column in columns), ""][
+            : 1 + len(flat)
+        ]
+        for label, (columns, key) in figures.items()
+    ]
+    print_table(["Plateau detector", *flat], rows)
 
 
 def main() -> None:

@@ -75,6 +75,8 @@ class Linking(Section):
     """Whose reward counts when both have one: `record` or `pair_log`."""
     instrumented_since: dict[str, date] = {}
     """Harnesses whose records count from a date on even with no lesson log: `{ claude-code = 2026-03-02 }`."""
+    holdout_since: date | None = None
+    """Leave the coin flips of earlier sessions out, as after mending a broken experiment."""
     time_match_seconds: Size = 300
     """How far a pair-log row may be from the record that it joins by time."""
     short_id_length: Count = 7
@@ -211,6 +213,8 @@ class Verdicts(Section):
     """The least `shrunk_delta` for `promote`."""
     negligible_delta: Size = 0.02
     """`negligible` needs the causal interval within plus or minus this."""
+    negligible_withheld: Count = 30
+    """It also needs this many pairs never delivered, since a few cannot show a rare failure."""
     low_trigger_acc: Share = 0.2
     """`narrow_trigger` needs `trigger_acc` below this."""
     high_trigger_acc: Share = 0.5

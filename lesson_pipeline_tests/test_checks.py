@@ -43,7 +43,13 @@ def one_harness_is_off(agent):
     add(agent, 40, 0.5, kept=["x"], harness="capless", epsilon=0.2)
 
 
+def one_coin_a_session(agent):
+    add(agent, 80, 0.5, kept=["x", "y"])
+    add(agent, 20, 0.5, withheld=["x", "y"])
+
+
 FAULTS = {
+    "independent_coins": (one_coin_a_session, "are withheld together"),
     "withheld_share": (one_harness_is_off, "in the harness capless, p < 0.001"),
     "missing_by_arm": (
         lambda agent: ungraded(agent, 20, withheld=["x"], epsilon=0.2),
@@ -120,3 +126,8 @@ def test_an_estimate_below_a_floor_fails_a_blocking_check(sound, check, column, 
     result = check.result(check.evaluate(Evidence(lambda _: tampered, Settings(), NOW, None)))
     assert (result["passed"], result["severity"]) == (False, "error")
     assert "2026-03-02 reward" in result["detail"]
+
+
+def test_a_holdout_that_is_no_longer_logged_fails_its_check(sound):
+    add(sound, 5, 0.5, lessons=["x"], weeks=[2])
+    assert "No session has logged a withholding rate since 2026-03-02" in sound.run().check("holdout_running")["detail"]

@@ -28,7 +28,11 @@ def test_the_generated_pages_are_current():
 
 @pytest.mark.parametrize(
     ("page", "names"),
-    [("operations.md", [check.name for check in CHECKS]), ("verdicts.md", [*VERDICTS, *CONFOUNDS]), ("methods.md", LEFT_OUT)],
+    [
+        ("operations.md", [check.name for check in CHECKS]),
+        ("verdicts.md", [*VERDICTS, *CONFOUNDS]),
+        ("methods.md", LEFT_OUT),
+    ],
 )
 def test_every_name_is_explained(page, names):
     assert [name for name in names if f"`{name}`" not in text(page)] == []

@@ -56,7 +56,15 @@ class Case:
     detectable_delta: float | None
     weeks_to_answer: float | None
     skip_reason: str | None
+    recent_effect: float | None
+    recent_ci_low: float | None
+    recent_ci_high: float | None
+    balance_p_value: float | None
+    missing_p_value: float | None
     is_healthy: bool
+    has_holdout: bool
+    helped_metric: str | None
+    helped_delta: float | None
     harmed_metric: str | None
     harmed_delta: float | None
     gate_observational: bool
@@ -79,25 +87,23 @@ def gather_cases(read: Callable[[Table], pl.DataFrame], settings: Settings) -> p
         diagnostics.join(lessons.drop("keywords", "spellings"), on="lesson")
         .join(available, on=("week", "target_grade"), how="left")
         .with_columns(pl.col("metric").fill_null(REWARD))
-        .join(health.select("week", "metric", "is_healthy"), on=("week", "metric"))
+        .join(health.select("week", "metric", "is_healthy", has_holdout=pl.col("n_pairs") > 0), on=("week", "metric"))
         .join(blamed, on=("week", "lesson", "keyword_to_drop"), how="left")
         .join(associations, on=_KEY, how="left")
         .join(causal, on=_KEY, how="left")
     )
-    other_harm = (
-        causal.filter(is_harmed)
-        .join(cases.select(_KEY), on=_KEY, how="anti")
-        .sort("delta", "metric")
-        .unique(("week", "lesson"), keep="first")
-        .select("week", "lesson", harmed_metric="metric", harmed_delta="delta")
-    )
-    looks_bad = (pl.col("controlled_delta") < limits.archive_delta) & (pl.col("controlled_p_value") < limits.archive_p)
-    return (
-        cases.join(other_harm, on=("week", "lesson"), how="left")
-        .with_columns(
-            gate_observational=looks_bad.fill_null(False),
-            gate_recent=(pl.col("recent_delta") < 0).fill_null(False),
-            gate_causal=is_harmed.fill_null(False),
+    others = causal.filter("is_decisive").join(cases.select(_KEY), on=_KEY, how="anti")
+    for name, sign in (("harmed", -1), ("helped", 1)):
+        largest = (
+            others.filter(pl.col("delta") * sign > 0)
+            .sort(pl.col("delta").abs(), "metric")
+            .unique(("week", "lesson"), keep="last")
+            .select("week", "lesson", pl.col("metric", "delta").name.prefix(f"{name}_"))
         )
-        .sort("week", "lesson")
-    )
+        cases = cases.join(largest, on=("week", "lesson"), how="left")
+    looks_bad = (pl.col("controlled_delta") < limits.archive_delta) & (pl.col("controlled_p_value") < limits.archive_p)
+    return cases.with_columns(
+        gate_observational=looks_bad.fill_null(False),
+        gate_recent=(pl.col("recent_delta") < 0).fill_null(False),
+        gate_causal=is_harmed.fill_null(False),
+    ).sort("week", "lesson")

@@ -60,7 +60,7 @@ def _kpi_sides(history: History, adjusted: pl.DataFrame, settings: Settings) -> 
 
 
 def _lesson_sides(history: History, adjusted: pl.DataFrame, settings: Settings) -> dict[tuple[str, str | None], Side]:
-    n, n_sessions = history.exposures.height, history.sessions.height
+    n, n_sessions = int(history.n_matched[-1, 0]), history.sessions.height
     scores = history.exposures["trigger_acc"].drop_nulls().to_numpy()
     accuracy = _side(None, None, None, len(scores), "too_few_scores")
     if len(scores) >= max(settings.diagnostics.min_trigger_scores, 2):

@@ -32,7 +32,7 @@ def diagnose_lessons(
         return LESSON_DIAGNOSTICS.empty()
     limits, window = settings.diagnostics, settings.observational.recent_weeks
     n_sessions = history.totals(history.exposed)()
-    match_rate = ratio(n_sessions, np.bincount(history.week_of).cumsum()[:, None])
+    match_rate = ratio(history.n_matched, np.bincount(history.week_of).cumsum()[:, None])
     is_operator = history.sessions["category"].is_in([name.lower() for name in limits.operator_categories]).to_numpy()
     operator_share = ratio(history.totals(history.exposed)(is_operator[history.exposed.session]), n_sessions)
     flags = {

@@ -131,9 +131,14 @@ class History:
         return self.assigned.where(self.assignments["left_out"].eq_missing("order_unknown").to_numpy())
 
     @cached_property
+    def n_matched(self) -> Floats:
+        """In how many sessions each lesson had matched by each week's end, delivered or not."""
+        return self.totals(self.exposed)() + self.totals(self.assigned)(~self.assignments["delivered"].to_numpy())
+
+    @cached_property
     def seen(self) -> Flags:
         """Whether each lesson had matched by each week's end."""
-        return self.totals(self.exposed)() + self.totals(self.assigned)() > 0
+        return self.n_matched > 0
 
     @cached_property
     def keys(self) -> pl.Series:

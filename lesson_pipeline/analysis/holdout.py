@@ -4,14 +4,17 @@ A pair's arm is its first coin flip. `itt_delta` needs nothing but that coin. `d
 effect of delivery, and so also assumes that a late delivery works like a timely one.
 """
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
+from lesson_pipeline.analysis.health import lesson_health
 from lesson_pipeline.analysis.history import Coins, History, Scores, each_week, first_reason, recently, with_interval
 from lesson_pipeline.config import Holdout, Settings
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, ratio, without_rounding
 from lesson_pipeline.stats.evalues import e_values
-from lesson_pipeline.stats.means import Moments
+from lesson_pipeline.stats.means import Moments, welch
 from lesson_pipeline.stats.multiplicity import e_bh, q_values
 from lesson_pipeline.stats.shrinkage import shrink
 from lesson_pipeline.stats.wald import Arm, wald_ratio
@@ -51,6 +54,7 @@ def _of_metric(history: History, scores: Scores, settings: Settings) -> pl.DataF
     effect, p_value = wald.effect.where(is_scored), wald.contrast.where(is_scored).p_value()
     e_value = np.where(is_scored, _e_values(history, coins, adjusted), np.nan)
     shrunk = np.array([shrink(value, se) for value, se in zip(effect.value, effect.se, strict=True)])
+    recent = _recent_effect(kept, withheld, kept_raw.n, withheld_raw.n - n_anyway, settings)
     detectable = effect.detectable(limits.power)
     weeks = _weeks_to_answer(history, coins, scores, detectable, settings)
     columns = {
@@ -69,6 +73,9 @@ def _of_metric(history: History, scores: Scores, settings: Settings) -> pl.DataF
         "shrunk_sd": shrunk[:, 1],
         "detectable_delta": detectable,
         "weeks_to_answer": np.where(is_scored | np.strings.startswith(skip_reason, "too_few"), weeks, np.nan),
+        **{f"recent_{name}": grid for name, grid in with_interval(recent.where(is_scored), "effect").items()},
+        "plain_p_value": np.where(is_scored, _plain_p_value(history, coins, scores), np.nan),
+        **lesson_health(history, scores),
         "skip_reason": skip_reason,
     }
     return history.rows(history.seen, columns, scores)
@@ -85,6 +92,20 @@ def _arm(history: History, coins: Coins, raw: Floats, adjusted: Floats) -> tuple
         ratio(total(weight * y), total(weight)),
         total(coins.delivered),
     )
+
+
+def _recent_effect(kept: Arm, withheld: Arm, n_kept: Floats, n_never: Floats, settings: Settings) -> Estimate:
+    """The same estimate on the recent weeks alone, under the same floors."""
+    lately, limits = partial(recently, weeks=settings.observational.recent_weeks), settings.holdout
+    wald = wald_ratio(*(Arm(*map(lately, vars(arm).values())) for arm in (kept, withheld)))
+    has_enough = (lately(n_kept) >= limits.min_kept) & (lately(n_never) >= limits.min_withheld)
+    return wald.effect.where(has_enough & (wald.uptake >= limits.min_delivery_contrast))
+
+
+def _plain_p_value(history: History, coins: Coins, scores: Scores) -> Floats:
+    """The shortcut that the report warns of: never-delivered sessions are the short, easy ones."""
+    groups = (coins.pairs.where(coins.delivered == side) for side in (True, False))
+    return welch(*(Moments.of(history.totals(pairs), scores.centred[pairs.session]) for pairs in groups)).p_value()
 
 
 def _e_values(history: History, coins: Coins, adjusted: Floats) -> Floats:

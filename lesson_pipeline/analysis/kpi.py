@@ -34,7 +34,6 @@ class Pooling:
     """Each session's pairs reduced to sums, from which the KPI of any group of sessions follows."""
 
     weights: Clusters
-    n_pairs: Floats
     n_withheld: Floats
     n_unknown: Floats
     n_lessons: Floats
@@ -49,9 +48,9 @@ class Pooling:
             return np.bincount(sessions, values, history.sessions.height).astype(np.float64)
 
         arms = (coins.kept, coins.kept & coins.delivered, ~coins.kept, ~coins.kept & coins.delivered)
+        sums = (*(weight * arm for arm in arms), None, 1 / (coins.epsilon * (1 - coins.epsilon)))
         return cls(
-            Clusters(*(total(coins.pairs.session, weight * arm) for arm in arms)),
-            n_pairs=total(coins.pairs.session),
+            Clusters(*(total(coins.pairs.session, values) for values in sums)),
             n_withheld=total(coins.pairs.session, ~coins.kept),
             n_unknown=total(history.unordered.session),
             n_lessons=total(history.exposed.session),
@@ -60,30 +59,31 @@ class Pooling:
 
     def kpi(self, scores: Scores, group: Integers, size: int, settings: Settings) -> dict[str, Any]:
         """The KPI's columns for each of `size` groups, given each session's group."""
-        has_holdout = np.bincount(group, self.n_pairs + self.n_unknown, size) > 0
+        has_holdout = np.bincount(group, self.weights.n + self.n_unknown, size) > 0
         known = scores.known
         group, y, weights = group[known], scores.centred[known], self.weights.where(known)
 
         def total(values: NDArray[Any] | None) -> Floats:
             return np.bincount(group, values, size).astype(np.float64)
 
-        n_pairs, n_withheld, n_unknown = (total(n[known]) for n in (self.n_pairs, self.n_withheld, self.n_unknown))
-        n_sessions = np.where(has_holdout, total(self.n_pairs[known] > 0), total(None))
-        wald = clustered_wald_ratio(scores.adjusted[known], weights, group, size)
+        n_pairs, n_withheld, n_unknown = (total(n[known]) for n in (self.weights.n, self.n_withheld, self.n_unknown))
+        n_sessions = np.where(has_holdout, total(self.weights.n[known] > 0), total(None))
+        effect, uptake, design_se = clustered_wald_ratio(scores.adjusted[known], weights, group, size)
         strata = np.unique(group * (self.category.max() + 1) + self.category[known], return_inverse=True)[1]
-        slope = within_slopes(self.n_lessons[known], y, strata, group, size)
-        estimate = wald.effect.where(has_holdout, otherwise=slope)
+        slope, null_se = within_slopes(self.n_lessons[known], y, strata, group, size)
+        estimate = effect.where(has_holdout, otherwise=slope)
         skip_reason = first_reason(
             no_graded_sessions=total(None) == 0,
             order_unknown=is_mostly_unordered(n_unknown, n_withheld, settings.holdout),
             too_few_sessions=n_sessions < settings.kpi.min_sessions,
             too_few_withheld=has_holdout & (n_withheld < settings.kpi.min_withheld),
-            no_delivery_contrast=has_holdout & ~(wald.uptake >= settings.holdout.min_delivery_contrast),
-            no_variation=~((Moments.of(total, y).variance > 0) & (estimate.se > 0)),
+            no_delivery_contrast=has_holdout & ~(uptake >= settings.holdout.min_delivery_contrast),
+            no_variation=~((Moments.of(total, y).variance > 0) & (np.where(has_holdout, design_se, null_se) > 0)),
         )
         kept_mean, withheld_mean = (ratio(total(w * y), total(w)) for w in (weights.offered, weights.control))
         return {
             **with_interval(estimate.where(skip_reason == ""), "lesson_delta"),
+            "design_se": np.where(skip_reason == "", np.where(has_holdout, design_se, null_se), np.nan),
             "itt_delta": np.where(skip_reason == "", kept_mean - withheld_mean, np.nan),
             "basis": np.where(has_holdout, "causal", "observational"),
             "n_sessions": n_sessions,
@@ -134,7 +134,9 @@ def pool_segments(segments: pl.DataFrame, n_weeks: int) -> pl.DataFrame:
     recent = complete.filter(pl.col("week") > pl.col("week").max() - pl.duration(weeks=n_weeks), basis="causal")
     rows = []
     for key, weeks in recent.drop_nulls("lesson_delta").group_by("metric", "dimension", "segment", maintain_order=True):
-        mean = weighted_mean(weeks["lesson_delta"].to_numpy(), weeks["se"].to_numpy())
+        mean = weighted_mean(
+            weeks["lesson_delta"].to_numpy(), weeks["se"].to_numpy(), weeks["design_se"].to_numpy() ** -2
+        )
         rows.append((*key, *map(float, (mean.value, *mean.interval())), weeks.height, weeks["n_sessions"].sum()))
     names = ["metric", "dimension", "segment", "lesson_delta", "ci_low", "ci_high", "n_weeks", "n_sessions"]
     return pl.DataFrame(rows, schema=names, orient="row").sort("metric", "dimension", "segment")

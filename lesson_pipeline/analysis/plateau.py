@@ -1,6 +1,7 @@
 """The plateau detector: a precision-weighted trend through the recent weekly KPIs.
 
-Weeks are independent experiments, so the slope's error comes from their own errors and not from their scatter.
+Weeks are independent experiments, so the slope's error comes from their own errors and not from their scatter. The
+weights come from the design errors: an error that depends on how the coins fell would favour weeks that err one way.
 """
 
 from collections.abc import Iterator
@@ -45,17 +46,17 @@ def detect_plateau(
     )
 
 
-def read_trend(x: Floats, y: Floats, se: Floats, era: Integers, settings: Plateau) -> dict[str, Any]:
+def read_trend(x: Floats, y: Floats, se: Floats, weight: Floats, era: Integers, settings: Plateau) -> dict[str, Any]:
     """The state, slope and level of one window of weekly estimates.
 
     A rise counts as `improving` only if it also holds within eras, so that a new judge or a change of the exempt
     lessons is never called progress.
     """
-    slope, level = weighted_trend(x, y, se), weighted_mean(y, se)
+    slope, level = weighted_trend(x, y, se, weight), weighted_mean(y, se, weight)
     (low, high), (level_low, level_high) = slope.interval(), level.interval()
     largest_change = max(map(abs, slope.interval(_EQUIVALENCE_LEVEL))) * settings.window_weeks
     if low > 0:
-        state = "improving" if weighted_trend(x, y, se, era).interval()[0] > 0 else "inconclusive"
+        state = "improving" if weighted_trend(x, y, se, weight, era).interval()[0] > 0 else "inconclusive"
     elif high < 0:
         state = "declining"
     else:
@@ -83,8 +84,9 @@ def _of_metric(history: History, scores: Scores, weeks: pl.DataFrame, settings: 
             "basis": basis,
         }
         if used.height >= settings.min_weeks:
-            x, y, se, era = (used[name].to_numpy() for name in ("position", "lesson_delta", "se", "era"))
-            row |= read_trend(x.astype(np.float64), y, se, era, settings)
+            columns = ("position", "lesson_delta", "se", "design_se", "era")
+            x, y, se, design_se, era = (used[name].to_numpy() for name in columns)
+            row |= read_trend(x.astype(np.float64), y, se, design_se**-2, era, settings)
         held = (held if row["state"] == state else 0) + week["is_complete"]
         state = row["state"]
         stalled = _is_stalled(means[week["judge"]], window["position"].to_numpy(), settings)
@@ -111,4 +113,5 @@ def _is_stalled(weekly: Moments, positions: Integers, settings: Plateau) -> bool
     pooled = np.average(weeks.variance, weights=weeks.n - 1)
     if pooled == 0:
         return bool(weeks.mean[-1] <= weeks.mean[0])
-    return not weighted_trend(positions.astype(np.float64), weeks.mean, np.sqrt(pooled / weeks.n)).interval()[0] > 0
+    x = positions.astype(np.float64)
+    return not weighted_trend(x, weeks.mean, np.sqrt(pooled / weeks.n), weeks.n).interval()[0] > 0

@@ -75,14 +75,15 @@ def _out_of_use(case: Case, settings: Settings) -> Ruling | None:
 
 def _harmful(case: Case, settings: Settings) -> Ruling | None:
     if _is_shown(case, settings, sign=-1):
-        obstacles = [*_unmet_gates(case, settings), *_held_back(case)]
+        obstacles = [*_unmet_gates(case, settings), *_held_back(case, settings)]
         if case.policy == "exempt":
             obstacles.append("it is exempt")
+        if case.helped_metric:
+            obstacles.append(_other_benefit(case))
         if obstacles:
             reason = f"{_effect(case)} Not archived, because {'; '.join(obstacles)}."
-            return Ruling(
-                "review", reason, "Read it and a few sessions that had it; rewrite it, or archive it by hand."
-            )
+            step = "Read it and a few sessions that had it; rewrite it, or archive it by hand."
+            return Ruling("review", reason, _unless_in_doubt(step, case))
         reason = (
             f"{_effect(case)} Its sessions also score {signed(case.controlled_delta)} within categories "
             f"({probability('p', case.controlled_p_value)}), and {signed(case.recent_delta)} lately: all three gates."
@@ -98,13 +99,17 @@ def _harmful(case: Case, settings: Settings) -> Ruling | None:
 def _helpful(case: Case, settings: Settings) -> Ruling | None:
     if not _is_shown(case, settings, sign=1):
         return None
-    obstacles, least = _held_back(case), settings.verdicts.promote_delta
+    obstacles, least = _held_back(case, settings), settings.verdicts.promote_delta
     if not case.is_decisive:
         obstacles.append("the evidence is not yet decisive over weekly looks")
     elif case.shrunk_delta is None or case.shrunk_delta < least:
         obstacles.append(f"its shrunk effect, {signed(case.shrunk_delta)}, is below {least:g}")
     if obstacles:
-        return Ruling("keep", f"{_effect(case)} Not promoted, because {'; '.join(obstacles)}.", "Leave it as it is.")
+        return Ruling(
+            "keep",
+            f"{_effect(case)} Not promoted, because {'; '.join(obstacles)}.",
+            _unless_in_doubt("Leave it as it is.", case),
+        )
     always = "ove it to the always-loaded file, which ends its measurement."
     step = f"M{always}" if case.policy else f"List it under `validated_core` in the policy manifest, or m{always}"
     return Ruling("promote", f"{_effect(case)} Allowing for luck, expect {signed(case.shrunk_delta)}.", step)
@@ -121,18 +126,13 @@ def _unproven(case: Case, settings: Settings) -> Ruling | None:
             return Ruling("narrow_trigger", reason, "Make its keywords and patterns more specific.")
         reason += f' The keyword "{case.keyword_to_drop}" alone caused {percent(case.sole_share)} of its fires.'
         return Ruling("narrow_trigger", reason, f'Drop or narrow the keyword "{case.keyword_to_drop}".')
-    if (
-        case.ci_low is not None
-        and case.ci_high is not None
-        and max(-case.ci_low, case.ci_high) <= limits.negligible_delta
-    ):
-        reason = (
-            f"Its effect on {metric_name(case.metric)} is {_size(case)}, "
-            f"within ±{limits.negligible_delta:g}: it only costs tokens."
-        )
-        return Ruling(
-            "negligible", reason, "Shorten or remove it, unless it guards against something no grade measures."
-        )
+    never_delivered = (case.n_withheld or 0) - (case.n_delivered_anyway or 0)
+    if _is_within(case, limits.negligible_delta) and never_delivered >= limits.negligible_withheld:
+        reason = f"Its effect on {metric_name(case.metric)} is {_size(case)}, within ±{limits.negligible_delta:g}"
+        if case.helped_metric:
+            return Ruling("keep", f"{reason}, but {_other_benefit(case)}.", "Leave it, and set its `target_grade`.")
+        step = "Shorten or remove it, unless it guards against something rare or ungraded."
+        return Ruling("negligible", f"{reason}: it only costs tokens.", _unless_in_doubt(step, case))
     looks_bad = _is_below(case.controlled_delta, 0) and _is_significant(case.controlled_q_value, settings)
     if looks_bad and not case.n_flipped and not case.confounds:
         reason = (
@@ -176,21 +176,22 @@ def _wait(case: Case, settings: Settings) -> Ruling:
             f"Not enough evidence: {_size(case)} on {metric_name(case.metric)} from "
             f"{case.n_kept:,} kept and {case.n_withheld:,} withheld ({probability('q', case.q_value)})."
         )
-    outlook, step = _outlook(case.weeks_to_answer, floors.target_delta)
-    return Ruling("wait", f"{reason} {outlook}", step)
+    outlook, step = _outlook(case, floors.target_delta)
+    also = f" Meanwhile {_other_benefit(case)}." if case.helped_metric else ""
+    return Ruling("wait", f"{reason} {outlook}{also}", step)
 
 
-def _outlook(weeks: float | None, target: float) -> tuple[str, str]:
+def _outlook(case: Case, target: float) -> tuple[str, str]:
+    weeks, stay = case.weeks_to_answer, "Leave it in the holdout."
     if weeks is None:
         return "At its recent rate of graded flips an answer will never come.", "Judge it by reading it."
+    if _is_within(case, target):
+        return f"So far any effect looks smaller than {target:g}.", stay
     if weeks == 0:
-        return f"The sample would probably have shown an effect of {target:g}.", "Leave it; any effect is likely small."
+        return f"The sample could already detect {target:g}, so the coming weeks may settle it.", stay
     if weeks > _MANY_WEEKS:
         return f"At its recent rate, detecting {target:g} would take over five years.", "Judge it by reading it."
-    return (
-        f"At its recent rate, detecting {target:g} takes about {counted(weeks, 'more week')}.",
-        "Leave it in the holdout.",
-    )
+    return f"At its recent rate, detecting {target:g} takes at least {counted(weeks, 'more week')}.", stay
 
 
 def _size(case: Case) -> str:
@@ -214,17 +215,39 @@ def _unmet_gates(case: Case, settings: Settings) -> list[str]:
     return [gate for gate, is_met in gates.items() if not is_met]
 
 
-def _held_back(case: Case) -> list[str]:
+def _held_back(case: Case, settings: Settings) -> list[str]:
     """What rules out both `archive` and `promote`."""
+    lately = interval(case.recent_effect, case.recent_ci_low, case.recent_ci_high)
+    level = settings.checks.health_p
     causes = {
         "the experiment is unhealthy": not case.is_healthy,
+        "it is not withheld at its logged rate": case.is_healthy and _is_below(case.balance_p_value, level),
+        "its grades are missing more in one arm": case.is_healthy and _is_below(case.missing_p_value, level),
+        f"lately its effect has the other sign, {lately}": _has_reversed(case),
         "its target has no data": case.metric != case.target_grade,
     }
     return [cause for cause, holds in causes.items() if holds]
 
 
+def _has_reversed(case: Case) -> bool:
+    ends = (case.recent_ci_low, case.recent_ci_high)
+    return all(end is not None and case.delta is not None and end * case.delta < 0 for end in ends)
+
+
+def _unless_in_doubt(step: str, case: Case) -> str:
+    if not case.is_healthy:
+        return "Mend what the failed checks name before acting on this estimate."
+    return "See what changed: `lesson-pipeline compare` splits its history at a date." if _has_reversed(case) else step
+
+
+def _other_benefit(case: Case) -> str:
+    return f"it decisively improves {metric_name(case.helped_metric or '')}, by {signed(case.helped_delta)}"
+
+
 def _way_to_a_coin(case: Case) -> str:
-    return "take it off the `exempt` list to learn its effect" if case.policy == "exempt" else _START_A_HOLDOUT
+    if case.policy == "exempt":
+        return "take it off the `exempt` list to learn its effect"
+    return "let it match where the holdout runs, to learn its effect" if case.has_holdout else _START_A_HOLDOUT
 
 
 def _is_shown(case: Case, settings: Settings, sign: int) -> bool:
@@ -234,6 +257,10 @@ def _is_shown(case: Case, settings: Settings, sign: int) -> bool:
 
 def _is_significant(q_value: float | None, settings: Settings) -> bool:
     return q_value is not None and q_value <= settings.holdout.q_level
+
+
+def _is_within(case: Case, limit: float) -> bool:
+    return case.ci_low is not None and case.ci_high is not None and max(-case.ci_low, case.ci_high) <= limit
 
 
 def _is_below(value: float | None, limit: float) -> bool:

@@ -56,7 +56,7 @@ def printable(name: str) -> str:
 def walk_lessons(folder: Path) -> Iterator[tuple[Path, list[str]]]:
     """Each folder that is searched, once even if links lead back to it, with the names of the files that count.
 
-    The other files of a skill are its material, not lessons.
+    Below a folder named `skills`, the other files of a skill are its material, not lessons.
     """
     visited = set()
     for parent, children, names in os.walk(folder, followlinks=True):
@@ -64,7 +64,7 @@ def walk_lessons(folder: Path) -> Iterator[tuple[Path, list[str]]]:
             children.clear()
             continue
         visited.add(real)
-        is_skill = "SKILL.md" in names and Path(parent) != folder
+        is_skill = "SKILL.md" in names and "skills" in Path(parent).relative_to(folder.parent).parts[:-1]
         children[:] = [] if is_skill else sorted(set(children) - SKIPPED_FOLDERS)
         yield Path(parent), ["SKILL.md"] if is_skill else sorted(names)
 

@@ -7,9 +7,11 @@ import polars as pl
 from lesson_pipeline.checks.check import Evidence, Finding, check, judged
 from lesson_pipeline.tables.estimates import EXPERIMENT_HEALTH
 from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, REWARD, SESSIONS
+from lesson_pipeline.weeks import WEEK
 from lesson_pipeline.wording import counted, percent, probability, some
 
 _HELD_BACK = ("archive", "promote")
+_NOT_RUNNING = "The holdout is not running: check LESSON_DROPOUT_EPSILON, and that the hook can read its manifest."
 _NO_PAIRS = Finding(True, "There are no randomized pairs to test.")
 
 
@@ -19,13 +21,15 @@ def holdout_running(evidence: Evidence) -> Finding:
     claiming = evidence.read(SESSIONS).filter(pl.col("logged_epsilon") > 0)
     if claiming.is_empty():
         return Finding(True, "The logs claim no holdout.")
+    last_claim = claiming["ended_at"][-1]
+    if evidence.read(SESSIONS)["ended_at"][-1] - last_claim > WEEK:
+        return Finding(False, f"No session has logged a withholding rate since {last_claim:%Y-%m-%d}. {_NOT_RUNNING}")
     assignments = evidence.read(ASSIGNMENTS)
     # A pair of unknown order was withheld at some flip.
     withholding = assignments.filter(pl.col("arm").ne_missing("kept"))["session_key"].unique().cast(pl.String)
-    advice = "The holdout is not running: check LESSON_DROPOUT_EPSILON, and that the hook can read its policy manifest."
     if withholding.is_empty():
         return Finding(
-            False, f"{counted(claiming.height, 'session')} log a rate, but nothing was ever withheld. {advice}"
+            False, f"{counted(claiming.height, 'session')} log a rate, but none withheld anything. {_NOT_RUNNING}"
         )
     withholds = pl.col("session_key").is_in(withholding.implode())
     since = claiming.filter(~withholds.cum_max(reverse=True)).select("session_key", "logged_epsilon", "ended_at")
@@ -45,7 +49,7 @@ def holdout_running(evidence: Evidence) -> Finding:
     return judged(
         log_chance >= math.log(evidence.settings.linking.silent_holdout_p),
         f"Since {since['ended_at'][0]:%Y-%m-%d}, {counted(delivered.height, 'lesson')} delivered and none withheld.",
-        advice,
+        _NOT_RUNNING,
     )
 
 
@@ -72,7 +76,8 @@ def withheld_share(evidence: Evidence) -> Finding:
             f"{row['withheld_share']:.1%} of {counted(row['n_pairs'], 'pair')} were withheld where the logged rates "
             f"imply {row['expected_share']:.1%} ({probability('p', row['balance_p_value'])}; in the harness "
             f"{row['worst_harness']}, {probability('p', row['harness_p_value'])}).",
-            "Look for a cap that drops kept lessons after the coin, a wrong logged rate, or lost log files.",
+            "Look for a cap that drops kept lessons after the coin, a wrong logged rate, or lost log files. Once it is "
+            "mended, linking.holdout_since leaves out the time before.",
         )
     return _NO_PAIRS
 
@@ -89,6 +94,19 @@ def missing_by_arm(evidence: Evidence) -> Finding:
     ]
     advice = "Lessons may change which sessions get graded. Grade every session, failed ones too."
     return judged(uneven.is_empty(), f"The {some(found)}.", advice) if found else _NO_PAIRS
+
+
+@check(EXPERIMENT_HEALTH, holds_back=_HELD_BACK)
+def independent_coins(evidence: Evidence) -> Finding:
+    """Each lesson in a session has a coin of its own."""
+    for row in _health(evidence).filter(metric=REWARD).iter_rows(named=True):
+        return judged(
+            row["is_independent"],
+            f"A session's lessons are {'not ' * row['is_independent']}withheld together more often than by chance "
+            f"({probability('p', row['independence_p_value'])}).",
+            "Each lesson's estimate then includes its neighbours' effects. Flip a separate coin for each lesson.",
+        )
+    return _NO_PAIRS
 
 
 @check(EXPERIMENT_HEALTH)

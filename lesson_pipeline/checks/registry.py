@@ -9,6 +9,7 @@ CHECKS = (
     floors.kpi_floor,
     experiment.withheld_share,
     experiment.missing_by_arm,
+    experiment.independent_coins,
     floors.enough_sessions,
     experiment.holdout_running,
     experiment.both_arms_logged,

@@ -4,6 +4,7 @@ Rows are first grouped into *visits*: the rows of one kind of log that one sessi
 a record by id, each other by id, or a record by time. A session is numbered by its record if it has one.
 """
 
+import math
 from dataclasses import dataclass
 
 import polars as pl
@@ -13,6 +14,8 @@ from lesson_pipeline.linking.matching import is_short, match_by_id, match_by_tim
 from lesson_pipeline.linking.raw import POOLED_ID, RawLogs
 from lesson_pipeline.linking.records import TRANSCRIPT, Records
 from lesson_pipeline.weeks import HOUR
+
+HAS_LESSONS = pl.col("lists").cast(pl.String).str.starts_with("lessons")
 
 
 @dataclass(frozen=True)
@@ -60,23 +63,27 @@ def join_logs(raw: RawLogs, records: Records, settings: Linking) -> Joined:
     )
 
 
-def _starts_visit(after_a_pause: pl.Expr, settings: Linking) -> pl.Expr:
-    """Over rows sorted by id and time: a new id, another record than before, or a short id after a long pause."""
+def _starts_visit(longest_pause: pl.Expr | float, settings: Linking) -> pl.Expr:
+    """Over rows sorted by id and time: a new id, another record than before, or a short id after a pause."""
     last_record = pl.col("record").shift().forward_fill().over("id")
-    pause = pl.col("ts").diff() > settings.id_hours_before * HOUR
     return (
         pl.col("id").ne_missing(pl.col("id").shift())
         | (pl.col("record") != last_record).fill_null(False)
-        | (after_a_pause & pause & is_short(pl.col("id"), settings))
+        | ((pl.col("ts").diff() > longest_pause) & is_short(pl.col("id"), settings))
     )
 
 
 def _outcome_visits(rows: pl.DataFrame, records: Records, settings: Linking) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A row with no `lessons` is a late word on an earlier row, however late, if that row had them."""
+    """The pair log has a row a session. Elsewhere a row with no `lessons` is a late word on one that had them."""
     rows = rows.with_columns(id="session_id").with_row_index("position")
-    has_lessons = pl.col("lists").cast(pl.String).str.starts_with("lessons")
-    is_late_word = ~has_lessons & has_lessons.cum_max().over("id")
-    starts = _starts_visit(~is_late_word, settings) | (pl.col("id") == POOLED_ID)
+    longest_pause = (
+        pl.when(log="pair_log")
+        .then(settings.time_match_seconds)
+        .when(~HAS_LESSONS & HAS_LESSONS.cum_max().over("id"))
+        .then(math.inf)
+        .otherwise(settings.id_hours_before * HOUR)
+    )
+    starts = _starts_visit(longest_pause, settings) | (pl.col("id") == POOLED_ID)
     rows = (
         rows.with_columns(record=match_by_id(rows, records.aliases, settings))
         .sort("id", "position")
@@ -105,7 +112,7 @@ def _hook_visits(events: pl.DataFrame, records: Records, settings: Linking) -> t
     shared = (
         shared.with_columns(record=match_by_id(shared, records.aliases, settings))
         .sort("id", "ts")
-        .with_columns(visit=whole.height + _starts_visit(pl.lit(True), settings).cum_sum() - 1)
+        .with_columns(visit=whole.height + _starts_visit(settings.id_hours_before * HOUR, settings).cum_sum() - 1)
     )
     split = shared.group_by("visit", maintain_order=True).agg(
         pl.col("id", "record").first(ignore_nulls=True), first_ts=pl.col("ts").min(), ts=pl.col("ts").max()
@@ -117,7 +124,7 @@ def _hook_visits(events: pl.DataFrame, records: Records, settings: Linking) -> t
 def _number_sessions(
     outcomes: pl.DataFrame, hooks: pl.DataFrame, records: Records, settings: Linking
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    as_records = outcomes.select("id", "ts", record="visit", is_placeholder=False)
+    as_records = outcomes.select("id", "ts", record="visit", is_placeholder=False, is_own=True)
     hooks = hooks.with_columns(outcome=match_by_id(hooks.select("id", "ts"), as_records, settings))
     through_hook = hooks.group_by(visit="outcome").agg(hook_record=pl.col("record").min(), has_hook=True)
     outcomes = outcomes.join(through_hook, on="visit", how="left", maintain_order="left").with_columns(

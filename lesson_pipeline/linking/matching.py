@@ -16,8 +16,9 @@ def is_short(ids: pl.Expr, settings: Linking) -> pl.Expr:
 def match_by_id(logs: pl.DataFrame, aliases: pl.DataFrame, settings: Linking) -> pl.Series:
     """For each log's `id` and `ts`, the `record` that has that `id` among `aliases`, or null.
 
-    `aliases` also gives each record's `ts` and `is_placeholder`. A short or repeated id needs a record near the log's
-    time and takes the nearest; a tie is no match. A log's own `record`, if it has that column, is never its match.
+    `aliases` also gives each record's `ts`, `is_placeholder` and whether the id `is_own`. A short or repeated id needs
+    a record near the log's time and takes the nearest; a tie that ownership does not break is no match. A log's own
+    `record`, if it has that column, is never its match.
     """
     own = pl.col("record") if "record" in logs.columns else pl.lit(None, pl.UInt32)
     lead = pl.col("ts") - pl.col("log_ts")
@@ -32,6 +33,7 @@ def match_by_id(logs: pl.DataFrame, aliases: pl.DataFrame, settings: Linking) ->
         .with_columns(distance=lead.abs().fill_null(0))
         .filter(is_near | (pl.col("log").is_unique() & ~is_short(pl.col("id"), settings)))
         .filter(pl.col("distance") == pl.col("distance").min().over("log"))
+        .filter(pl.col("is_own") == pl.col("is_own").any().over("log"))
         .filter(pl.col("log").is_unique())
     )
     return pl.repeat(None, logs.height, dtype=pl.UInt32, eager=True).scatter(nearest["log"], nearest["record"])

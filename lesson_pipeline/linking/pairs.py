@@ -13,6 +13,7 @@ LEFT_OUT = {
     "already_delivered": "the lesson was already in the session at its first flip",
     "order_unknown": "the order of its flips is unknown",
     "holdout_off": "a rate was logged, but nothing was withheld that week",
+    "before_holdout_since": "its session ended before linking.holdout_since",
     "kept_arm_unlogged": "no log shows what was kept in its session",
 }
 
@@ -61,10 +62,18 @@ def assign_arms(
     )
     kept_at, withheld_at = pl.col("kept_at"), pl.col("withheld_at")
     is_unknown = (kept_at == withheld_at) | pl.col("is_damaged")
-    facts = sessions.select("session", "is_damaged", "infers_kept", one_arm=pl.col("coin_source") == "one_arm")
+    facts = sessions.select(
+        "session",
+        "is_damaged",
+        "infers_kept",
+        one_arm=pl.col("coin_source") == "one_arm",
+        is_too_early=pl.col("ended_at").dt.date() < pl.lit(settings.holdout_since, pl.Date),
+    )
     left_out = (
         pl.when(~pl.col("epsilon").is_between(0, 1, closed="none").fill_null(False))
         .then(_label("not_randomized"))
+        .when("is_too_early")
+        .then(_label("before_holdout_since"))
         .when(is_unknown)
         .then(_label("order_unknown"))
         .when(pl.col("injected_at") < pl.min_horizontal(kept_at, withheld_at))

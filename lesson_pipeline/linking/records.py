@@ -8,11 +8,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from lesson_pipeline.config import Linking
-from lesson_pipeline.linking.matching import match_by_id
+from lesson_pipeline.linking.matching import is_short, match_by_id
 from lesson_pipeline.linking.raw import POOLED_ID
+from lesson_pipeline.sources.transcripts import CONVERSATION
+from lesson_pipeline.weeks import HOUR
 
 TRANSCRIPT = "transcript:"
-"""Put before a whole `trajectory_path` to make it an id."""
+"""Put before the folder of a transcript to make it an id."""
 
 _VALUES = ("session_id", "reward", "category", "recommended_category", "model", "harness", "trigger", "judge")
 
@@ -47,16 +49,21 @@ def merge_records(raw: pl.DataFrame, settings: Linking, *, with_transcripts: boo
 
 
 def _latest_versions(raw: pl.DataFrame, settings: Linking) -> pl.DataFrame:
-    """Rows with one id and one time are versions of one record: the live file's wins, then a graded one."""
+    """Rows with one id at about one time are versions of one record: the live file's wins, then a graded one."""
     session_id = pl.col("session_id").replace(POOLED_ID, None)
-    identity = pl.coalesce(
-        "id:" + session_id,
-        "path:" + pl.col("trajectory_path"),
-        pl.when("is_placeholder").then(pl.col("digest").cast(pl.String)),
-        pl.lit(""),
+    identity = pl.coalesce("id:" + session_id, "path:" + pl.col("trajectory_path"), pl.lit(""))
+
+    def differs(column: str) -> pl.Expr:
+        return (pl.col(column) != pl.col(column).shift()).fill_null(False)
+
+    is_long, pause = ~is_short(pl.col("session_id"), settings).fill_null(True), pl.col("ts").diff()
+    is_unnamed = pl.col("identity") == ""
+    is_another = (
+        pl.col("identity").ne_missing(pl.col("identity").shift())
+        | (pause > pl.when(is_long).then(settings.id_hours_before * HOUR).otherwise(settings.time_match_seconds))
+        | (~is_long & (differs("cc_session_uuid") | differs("trajectory_path")))
+        | (is_unnamed & ((pause > 0) | (differs("digest") & (pl.col("is_placeholder") | ~differs("file")))))
     )
-    slack = pl.when(pl.col("session_id").is_null()).then(0).otherwise(settings.time_match_seconds)
-    is_another = pl.col("identity").ne_missing(pl.col("identity").shift()) | (pl.col("ts").diff() > slack)
     precedence = (
         ~pl.col("is_missing"),
         ~pl.col("file").str.contains("session-records-archive-", literal=True),
@@ -66,7 +73,7 @@ def _latest_versions(raw: pl.DataFrame, settings: Linking) -> pl.DataFrame:
     )
     return (
         raw.with_columns(session_id=session_id, identity=identity)
-        .sort("identity", "ts")
+        .sort("identity", "ts", "trajectory_path", "digest")
         .with_columns(version_of=is_another.cum_sum())
         .sort("version_of", *precedence)
         .filter(pl.col("version_of").is_last_distinct())
@@ -98,7 +105,8 @@ def _aliases(rows: pl.DataFrame, *, with_transcripts: bool) -> pl.DataFrame:
     """A transcript's stem counts only for an id that no record states, since paths are shared by mistake."""
     stem = (
         pl.col("trajectory_path")
-        .str.replace(r"([/\\]conversation\.jsonl|\.jsonl?(\.gz)?|[/\\]+)$", "")
+        .str.replace(CONVERSATION, "")
+        .str.replace(r"\.jsonl?(\.gz)?$", "")
         .str.replace(r"^.*[/\\]", "")
     )
 
@@ -110,5 +118,5 @@ def _aliases(rows: pl.DataFrame, *, with_transcripts: bool) -> pl.DataFrame:
     )
     parts = [stated, named(stem).join(stated, on="id", how="anti")]
     if with_transcripts:
-        parts.append(named(TRANSCRIPT + pl.col("trajectory_path")))
+        parts.append(named(TRANSCRIPT + pl.col("trajectory_path").str.replace(CONVERSATION, "")))
     return pl.concat(parts).filter(pl.col("id") != POOLED_ID).unique(("id", "record"), keep="first")

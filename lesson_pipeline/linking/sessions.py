@@ -3,7 +3,7 @@
 import polars as pl
 
 from lesson_pipeline.config import Settings
-from lesson_pipeline.linking.joins import Joined
+from lesson_pipeline.linking.joins import HAS_LESSONS, Joined
 from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.linking.records import Records
 from lesson_pipeline.tables.linked import REWARD, UNKNOWN
@@ -76,7 +76,9 @@ def collect_grades(
 def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.DataFrame:
     """What each kind of log says, under its own prefix; the record's columns have none."""
     outcomes = joined.outcomes.group_by("session").agg(
-        pl.col("ts", "reward", "epsilon", *_SETUP).last(ignore_nulls=True).name.prefix("outcome_"),
+        pl.col("reward", "epsilon", *_SETUP).last(ignore_nulls=True).name.prefix("outcome_"),
+        # A row that only adds a grade tells when it was graded, not when the session ended.
+        outcome_ts=pl.coalesce(pl.when(HAS_LESSONS).then("ts").max(), pl.col("ts").max()),
         outcome_first_ts=pl.col("ts").first(),
         outcome_id=pl.col("session_id").first(),
         by_time=pl.col("by_time").all(),

@@ -18,6 +18,8 @@ def print_explanation(results: Document) -> None:
         )
         screen.paragraph(lesson["reason"])
         screen.paragraph(f"Next: {lesson['next_step']}")
+        if not results["is_healthy"]:
+            screen.paragraph(reading.UNHEALTHY)
         _evidence(screen, lesson)
     if not results["lessons"]:
         screen.heading(f"It had not matched by the {title(results)}, so it has no verdict there.")

@@ -25,6 +25,8 @@ def loo_results(results: Document, settings: Export) -> Document:
         "basis": "causal" if is_causal else "observational",
         "delta": column,
         "week": results["week"],
+        "is_healthy": results["is_healthy"],
+        "failed_checks": [check["name"] for check in results["checks"] if not check["passed"]],
         **{key: results["run"][key] for key in ("run_id", "started_at", "simulated")},
     }
     pairs = {entry["path"]: entry["delta"] for entry in scored if entry["path"] not in _RESERVED}

@@ -25,6 +25,7 @@ GATES = {
     "gate_causal": "the holdout decisively shows harm",
 }
 CHANGES = {"judge_changed": "new judge", "rates_changed": "new rates", "exempt_changed": "new exemptions"}
+UNHEALTHY = "The experiment is unhealthy, so the KPI and every effect may be biased."
 _STATES = {
     "improving": "Improving",
     "declining": "Declining",
@@ -116,7 +117,7 @@ def side_signals(trend: Document, results: Document) -> list[str]:
     )
     signals = {
         "No lesson has been shown to help.": trend["no_lesson_helps"],
-        "The mean reward under the current judge is flat or falling.": trend["reward_stalled"],
+        "The mean reward under the current judge is not shown to rise.": trend["reward_stalled"],
         "The judge or the exempt lessons changed within the window; that is not progress.": trend["spans_change"],
         f"These categories have become rare: {some(starved, 5)}.": starved,
     }
@@ -179,8 +180,10 @@ def evidence_lines(lesson: Document, metric: str) -> dict[str, str]:
 def firing_sentence(lesson: Document) -> str:
     """How often and how well it fires."""
     accuracy = "not recorded" if lesson["trigger_acc"] is None else f"{lesson['trigger_acc']:.2f}"
-    sessions = counted(lesson["n_sessions"], "session")
-    return f"Delivered in {sessions} ({percent(lesson['match_rate'])}); trigger accuracy {accuracy}."
+    sessions = f"{lesson['n_sessions']:,}"
+    return (
+        f"Matched in {percent(lesson['match_rate'])} of sessions, delivered in {sessions}; trigger accuracy {accuracy}."
+    )
 
 
 def keyword_lines(lesson: Document) -> dict[str, str]:

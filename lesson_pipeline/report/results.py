@@ -43,6 +43,7 @@ def gather_results(read: Read, week: date | None, run: Document, settings: Setti
         "is_complete": week is not None and week not in open_weeks,
         "metrics": plateau["metric"].to_list(),
         "checks": read(linked.CHECK_RESULTS).to_dicts(),
+        "is_healthy": this_week(estimates.EXPERIMENT_HEALTH)["is_healthy"].all(),
         "notes": read(linked.NOTES)["note"].to_list(),
         "verdict_counts": {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
         "actions": [lesson["lesson"] for lesson in lessons if lesson["verdict"] in ACTIONS],
@@ -116,7 +117,7 @@ def _plain_method(this_week: Read, settings: Settings) -> list[Document]:
     rows = bias.join(
         observational.select("lesson", "controlled_delta", "controlled_p_value", plain_p="p_value"), on="lesson"
     )
-    rows = rows.join(causal.select("lesson", "p_value", "q_value", "is_decisive"), on="lesson")
+    rows = rows.join(causal.select("lesson", "plain_p_value", "q_value", "is_decisive"), on="lesson")
     is_shown = pl.col("is_decisive") | (pl.col("q_value") <= settings.holdout.q_level)
 
     def agrees(delta: str) -> pl.Expr:
@@ -125,7 +126,7 @@ def _plain_method(this_week: Read, settings: Settings) -> list[Document]:
     claims = {
         "observational": (pl.col("plain_p") < _PLAIN_LEVEL, agrees("observational_delta")),
         "controlled": (pl.col("controlled_p_value") < _PLAIN_LEVEL, agrees("controlled_delta")),
-        "holdout": (pl.col("p_value") < _PLAIN_LEVEL, is_shown),
+        "holdout": (pl.col("plain_p_value") < _PLAIN_LEVEL, is_shown),
         "high_gap": (pl.col("high_gap"), pl.col("gap_confirmed")),
         "sign_flip": (pl.col("sign_flip"), pl.col("sign_flip_confirmed")),
     }

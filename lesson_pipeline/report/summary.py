@@ -52,13 +52,15 @@ def _checks(screen: Screen, results: Document) -> None:
 
 def _kpi(screen: Screen, results: Document) -> None:
     weeks = reading.of_reward(results, "weekly_kpi")
+    if not results["is_healthy"]:
+        screen.heading(reading.UNHEALTHY)
     for week in weeks:
         if week["week"] == results["week"]:
             screen.heading(f"lesson_delta: {reading.kpi_sentence(week)}")
     for trend in reading.of_reward(results, "plateau"):
         screen.paragraph(f"Trend: {reading.trend_sentence(trend, results)}.")
         if worth := reading.worth_sentence(trend):
-            screen.paragraph(worth)
+            screen.paragraph(" ".join([worth, *reading.side_signals(trend, results)]))
     if weeks and weeks[-1]["week"] != results["week"]:
         screen.paragraph(f"Open week of {weeks[-1]['week']} (provisional): {reading.kpi_sentence(weeks[-1])}")
 

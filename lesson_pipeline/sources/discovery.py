@@ -1,5 +1,6 @@
 """Which log files a source holds."""
 
+import errno
 import os
 import re
 import stat
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError, UsageError
+from lesson_pipeline.sources.transcripts import CONVERSATION
 
 _LOG_NAME = re.compile(r"(?!\.|.*\.(?:bak|tmp))(.+)\.jsonl(?:\.gz)?", re.DOTALL)
 _RECORDS_STEM = re.compile(r"session-records(?:-archive-.*)?")
@@ -44,7 +46,7 @@ def folder_of(source: Path) -> Path:
 
 def locate(source: Path, setting: str) -> Path:
     """Where a path in the settings points."""
-    return folder_of(source) / os.path.expanduser(setting)
+    return folder_of(source) / os.path.expanduser(os.fsdecode(setting.encode()))  # UTF-8 in any locale.
 
 
 def shown(path: Path, source: Path) -> str:
@@ -73,9 +75,8 @@ def find_logs(source: Path, inputs: Inputs) -> list[LogFile]:
     """Every log file but the transcripts, which only the records can point to."""
     if not source.is_dir():
         return list(_existing("outcomes", source, source))
-    records = locate(source, inputs.records_dir)
     return [
-        *_listed("records", records.parent if records.is_file() else records, source, _RECORDS_STEM),
+        *_listed("records", locate(source, inputs.records_dir), source, _RECORDS_STEM),
         *_existing("pair_log", locate(source, inputs.pair_log), source),
         *_existing("pair_log", locate(source, f"{inputs.pair_log}.gz"), source),
         *_listed("outcomes", locate(source, inputs.outcomes_dir), source),
@@ -87,12 +88,10 @@ def find_logs(source: Path, inputs: Inputs) -> list[LogFile]:
 def find_transcripts(source: Path, trajectory_paths: Iterable[str]) -> list[LogFile]:
     """The gptme transcripts among the records' `trajectory_path` values."""
     found: dict[str, LogFile] = {}
-    for spelling in sorted(trajectory_paths):
-        path = locate(source, spelling) if "\0" not in spelling else None
-        if path is not None and (path.name == "conversation.jsonl" or os.path.isdir(path)):
-            conversation = path / "conversation.jsonl" if os.path.isdir(path) else path
-            for file in _existing("transcripts", conversation, source):
-                found.setdefault(file.file, file._replace(owner=spelling))
+    for folder in sorted({re.sub(CONVERSATION, "", path) for path in trajectory_paths if "\0" not in path}):
+        for name in ("conversation.jsonl", "conversation.jsonl.gz"):
+            for file in _existing("transcripts", locate(source, folder) / name, source):
+                found.setdefault(file.file, file._replace(owner=folder))
     return list(found.values())
 
 
@@ -124,8 +123,8 @@ def _listed(log: str, folder: Path, source: Path, stems: re.Pattern[str] | None 
 def _regular_file(path: str) -> os.stat_result | None:
     try:
         status = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
     except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            return None
         raise unreadable(path, error) from error
     return status if stat.S_ISREG(status.st_mode) else None

@@ -15,6 +15,9 @@ KEPT_OF_OVERSIZED = 64 << 10
 _TOO_LARGE = "the record is larger than the limit of 16 MiB"
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 _TORN = "not valid JSON: the record is cut off, or its quotes or brackets do not match"
+_NO_OBJECT = "not a JSON object"
+_ELEMENT = re.compile(rb'(?:[\w.+-]++|"(?:[^"\\\n]++|\\.)*+")(?=\s*[,\]])')
+_NULS = re.compile(rb"\0++(?=\{)")  # What a crash can leave before the next append.
 _BLANK = re.compile(rb"(?:\s++|\xef\xbb\xbf)*+")
 _ARRAY = re.compile(rb"\[\s*[{\]]")
 _BARE_OPENING = re.compile(rb"\{[ \t\r]*\n")
@@ -96,8 +99,11 @@ class Framer:
             self._position += 1
         elif first == b"{":
             self._take_object()
+        elif stray := (_ELEMENT if self._in_array else _NULS).match(buffer, start):
+            self._sink.reject(self.line, stray[0][:KEPT_OF_OVERSIZED], _NO_OBJECT)
+            self._position = stray.end()
         else:
-            self._reject_line("not a JSON object")
+            self._reject_line(_NO_OBJECT)
         self._may_open_array = False
 
     def _take_object(self) -> None:

@@ -78,6 +78,6 @@ def _entry(entry: str | Entry, key: str) -> tuple[str, float | None, float | Non
     accuracy = share(entry.trigger_accuracy, "trigger_accuracy")
     if accuracy is None:
         accuracy = share(entry.trigger_acc, "trigger_acc")
-    if accuracy is None:
-        accuracy = share(entry.salience, "salience")
+    if accuracy is None and (salience := number(entry.salience, "salience")) is not None and 0 <= salience <= 1:
+        accuracy = salience  # It has no stated scale, so another value is no score rather than an error.
     return name(entry.path, f"{key}[].path"), share(entry.epsilon, f"{key}[].epsilon"), accuracy

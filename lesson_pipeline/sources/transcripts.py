@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from lesson_pipeline.sources.values import BadRowError, Bounds, Parsed
 
+CONVERSATION = r"(^|[/\\])(conversation\.jsonl(\.gz)?)?$"
+"""What to take off a `trajectory_path` to be left with the transcript's folder."""
 _LESSON_PATH = re.compile(r"^\*Path: (\S.*)\*[ \r]*$", re.MULTILINE)
 
 

@@ -36,7 +36,7 @@ class Bounds:
         if value is None or value == "":
             raise BadRowError(f"`{key}` is missing")
         seconds = _read_time(value, key) if isinstance(value, str) else value
-        if seconds >= _MILLISECONDS_FROM:
+        while _MILLISECONDS_FROM <= seconds < _MILLISECONDS_FROM * 1e9:  # Or microseconds, or nanoseconds.
             seconds /= 1000
         if not seconds >= _EARLIEST:
             raise BadRowError(f"`{key}` {_shown(value)} is before 2020")

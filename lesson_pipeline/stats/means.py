@@ -63,7 +63,8 @@ def stratified(
     """Differences within strata, averaged with the sizes of `first` as weights; and the sum of those sizes.
 
     Each element is one stratum of the comparison that `comparison` numbers. A lone observation in `first` borrows the
-    variance of its stratum's `second`.
+    variance of its stratum's `second`. The error is the larger of Welch's and the one from each stratum's pooled
+    variance, since a few pass-or-fail scores are often all alike.
     """
     usable = usable & (first.n > 0)
 
@@ -75,4 +76,10 @@ def stratified(
     other = (ratio(first.n**2, second.n) + is_lone) * second.variance
     n, variance = summed(first.n), summed(own + other)
     df = ratio(variance**2, summed(own**2 / np.maximum(first.n - 1, 1) + ratio(other**2, second.n - 1)))
-    return Estimate(ratio(summed(first.n * (first.mean - second.mean)), n), ratio(np.sqrt(variance), n), df), n
+    spare = first.n + second.n - 2
+    scatter = np.where(is_lone, 0.0, (first.n - 1) * first.variance) + (second.n - 1) * second.variance
+    parts = ratio(scatter, spare) * (first.n + ratio(first.n**2, second.n))
+    pooled = summed(parts)
+    df = np.where(variance >= pooled, df, ratio(pooled**2, summed(ratio(parts**2, spare))))
+    se = ratio(np.sqrt(np.maximum(variance, pooled)), n)
+    return Estimate(ratio(summed(first.n * (first.mean - second.mean)), n), se, df), n

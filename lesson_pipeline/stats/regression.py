@@ -48,24 +48,25 @@ def _leverage(rows: sparse.csr_array, inverse: Floats) -> Floats:
     return np.concatenate([block.multiply(block @ inverse).sum(axis=1) for block in blocks])
 
 
-def weighted_mean(y: Floats, se: Floats) -> Estimate:
-    """The precision-weighted mean of independent estimates whose errors are taken as known."""
-    weight = se**-2.0
-    return Estimate(np.asarray(weight @ y / weight.sum()), np.asarray(weight.sum() ** -0.5), np.asarray(np.inf))
+def weighted_mean(y: Floats, se: Floats, weight: Floats) -> Estimate:
+    """The weighted mean of independent estimates whose errors are taken as known."""
+    return _combined(weight / weight.sum(), y, se)
 
 
-def weighted_trend(x: Floats, y: Floats, se: Floats, era: Integers | None = None) -> Estimate:
-    """The precision-weighted slope through such estimates. With `era`, each era has a level of its own."""
-    weight = se**-2.0
+def weighted_trend(x: Floats, y: Floats, se: Floats, weight: Floats, era: Integers | None = None) -> Estimate:
+    """The weighted least-squares slope through such estimates. With `era`, each era has a level of its own."""
     x = _centred(x, weight, np.zeros(len(x), dtype=np.int64) if era is None else era)
-    information = np.where(np.abs(x).max() > 1e-9, weight @ x**2, 0.0)
-    return Estimate(ratio(weight @ (x * y), information), np.sqrt(ratio(1.0, information)), np.asarray(np.inf))
+    return _combined(ratio(weight * x, np.where(np.abs(x).max() > 1e-9, weight @ x**2, 0.0)), y, se)
 
 
-def within_slopes(x: Floats, y: Floats, stratum: Integers, group: Integers, size: int) -> Estimate:
-    """Per group, the least-squares slope of y on x with a level for each stratum, and its HC1 error.
+def _combined(shares: Floats, y: Floats, se: Floats) -> Estimate:
+    return Estimate(np.asarray(shares @ y), np.asarray(np.linalg.norm(shares * se)), np.asarray(np.inf))
 
-    No stratum may span two groups.
+
+def within_slopes(x: Floats, y: Floats, stratum: Integers, group: Integers, size: int) -> tuple[Estimate, Floats]:
+    """Per group, the least-squares slope of y on x with a level for each stratum. No stratum may span two groups.
+
+    Also returns the error that it would have if x had no bearing on y. Its own is the larger of that and HC1.
     """
 
     def total(values: Floats) -> Floats:
@@ -78,7 +79,8 @@ def within_slopes(x: Floats, y: Floats, stratum: Integers, group: Integers, size
     n = total(ones)
     df = n - np.rint(total(1 / np.bincount(stratum)[stratum])) - 1
     scatter = without_rounding(total((x * (y - slope[group] * x)) ** 2))
-    return Estimate(slope, ratio(np.sqrt(scatter * ratio(n, df)), spread), df)
+    null_se = np.sqrt(ratio(without_rounding(total(y * y)), spread * (df + 1)))
+    return Estimate(slope, np.maximum(ratio(np.sqrt(scatter * ratio(n, df)), spread), null_se), df), null_se
 
 
 def _centred(values: Floats, weight: Floats, stratum: Integers) -> Floats:

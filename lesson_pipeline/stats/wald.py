@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lesson_pipeline.stats.estimate import ROUNDING, Estimate, Flags, Floats, Integers, ratio, without_rounding
+from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, Integers, ratio, without_rounding
 from lesson_pipeline.stats.means import welch_df
 
 
@@ -80,20 +80,29 @@ def _cautious_error(offered: Arm, control: Arm, effect: Floats | float) -> tuple
 
 @dataclass(frozen=True)
 class Clusters:
-    """Per cluster, the weight of its observations in each arm, and of the treated ones among them."""
+    """Sums over each cluster's observations."""
 
     offered: Floats
+    """The weights of those in the offered arm."""
     offered_treated: Floats
     control: Floats
     control_treated: Floats
+    n: Floats
+    coin_variance: Floats
+    """Σ 1 / (p × (1 − p)), where p is the chance of either arm."""
 
     def where(self, keep: Flags) -> "Clusters":
         """Some of them."""
-        return Clusters(self.offered[keep], self.offered_treated[keep], self.control[keep], self.control_treated[keep])
+        return Clusters(*(sums[keep] for sums in vars(self).values()))
 
 
-def clustered_wald_ratio(y: Floats, clusters: Clusters, group: Integers, size: int) -> Wald:
-    """For observations that share their cluster's outcome `y`: one ratio per group, with cluster-robust errors."""
+def clustered_wald_ratio(y: Floats, clusters: Clusters, group: Integers, size: int) -> tuple[Estimate, Floats, Floats]:
+    """One ratio per group, for observations that share their cluster's `y` and are weighted by 1 / P(arm).
+
+    Also returns the contrast of the treatment, and the design error: the error that the coins' chances imply for these
+    outcomes, however the coins fell. The ratio's error is the larger of that and the cluster-robust one, which is far
+    too small when rare outcomes happen to miss the small arm.
+    """
 
     def total(values: Floats) -> Floats:
         return np.bincount(group, values, size).astype(np.float64)
@@ -101,19 +110,18 @@ def clustered_wald_ratio(y: Floats, clusters: Clusters, group: Integers, size: i
     w1, w0 = total(clusters.offered), total(clusters.control)
     n = total(((clusters.offered + clusters.control) > 0).astype(np.float64))
 
-    def error(effect: Floats) -> Floats:
-        influence = np.zeros_like(y)
-        for sign, weight, treated, arm in (
-            (1, clusters.offered, clusters.offered_treated, w1),
-            (-1, clusters.control, clusters.control_treated, w0),
-        ):
-            residual = weight * y - effect[group] * treated
-            influence += sign * ratio(residual - weight * ratio(total(residual), arm)[group], arm[group])
-        variance = total(influence**2) * ratio(n, n - 1)
-        return np.sqrt(np.where(variance * n < ROUNDING, 0.0, variance))
-
     difference = ratio(total(clusters.offered * y), w1) - ratio(total(clusters.control * y), w0)
     uptake = ratio(total(clusters.offered_treated), w1) - ratio(total(clusters.control_treated), w0)
     effect = ratio(difference, uptake)
-    contrast = Estimate(difference, error(np.zeros(size)), n - 1)
-    return Wald(contrast, uptake, Estimate(effect, ratio(error(effect), uptake), n - 1))
+    influence = np.zeros_like(y)
+    for sign, weight, treated, arm in (
+        (1, clusters.offered, clusters.offered_treated, w1),
+        (-1, clusters.control, clusters.control_treated, w0),
+    ):
+        residual = weight * y - effect[group] * treated
+        influence += sign * ratio(residual - weight * ratio(total(residual), arm)[group], arm[group])
+    robust = total(influence**2) * ratio(n, n - 1)
+    deviation = y - ratio(total(clusters.n * y), total(clusters.n))[group]
+    design = ratio(without_rounding(total(deviation**2 * clusters.coin_variance)), total(clusters.n) ** 2)
+    se, design_se = (ratio(np.sqrt(variance), uptake) for variance in (np.maximum(robust, design), design))
+    return Estimate(effect, se, n - 1), uptake, design_se

@@ -13,6 +13,7 @@ _INTERVAL = {
 _KPI = {
     "lesson_delta": (NUMBER, "What one more delivered lesson does to a session's score; on `basis`."),
     **_INTERVAL,
+    "design_se": (NUMBER, "The error that the rates and scores imply, however the coins fell. It weights the week."),
     "itt_delta": (NUMBER, "Kept minus withheld over the week's pairs, unadjusted."),
     "basis": (TEXT, "`causal`, or `observational` (an association) in a week with no holdout."),
     "n_sessions": (INTEGER, "Graded sessions: on the causal basis, those with a randomized pair."),
@@ -71,6 +72,12 @@ HOLDOUT_CAUSAL = table(
     shrunk_sd=(NUMBER, "Its posterior standard deviation."),
     detectable_delta=(NUMBER, "The smallest effect that this sample finds with 80% power."),
     weeks_to_answer=(NUMBER, "Weeks until that is 0.05, at the recent match rate; null if never."),
+    recent_effect=(NUMBER, "`delta` on the last 4 weeks alone, if they meet the floors."),
+    recent_ci_low=(NUMBER, "Lower end of its 95% interval."),
+    recent_ci_high=(NUMBER, "Upper end."),
+    plain_p_value=(NUMBER, "Welch's test of delivered against never delivered. Biased; only for comparison."),
+    balance_p_value=(NUMBER, "Test of its own withheld share against the logged rates."),
+    missing_p_value=(NUMBER, "Test of whether its own grades are missing more in one arm."),
     skip_reason=(TEXT, "Why there is no estimate."),
 )
 SELECTION_BIAS = table(
@@ -127,7 +134,7 @@ PLATEAU = table(
     level_ci_high=(NUMBER, "Upper end."),
     level_differs=(FLAG, "That interval excludes 0."),
     no_lesson_helps=(FLAG, "No lesson has a positive effect at q ≤ 0.05 or decisively."),
-    reward_stalled=(FLAG, "The mean score under the latest judge is flat or falling; null with too few weeks."),
+    reward_stalled=(FLAG, "The mean score under the latest judge is not shown to rise; null with too few weeks."),
     spans_change=(FLAG, "The judge or the exempt lessons changed within the window."),
 )
 EXPERIMENT_HEALTH = table(
@@ -146,9 +153,14 @@ EXPERIMENT_HEALTH = table(
     missing_withheld=(NUMBER, "The same for withheld pairs."),
     missing_p_value=(NUMBER, "Test of the difference."),
     is_missing_evenly=(FLAG, "That p-value is not below 0.001."),
+    independence_p_value=(NUMBER, "Test of whether a session's lessons share one coin."),
+    is_independent=(FLAG, "That p-value is not below 0.001."),
     delivered_anyway_share=(NUMBER, "Share of withheld pairs that were delivered later."),
     efficiency=(NUMBER, "The share of the sample's information that is left after that: (1 − share)²."),
-    is_healthy=(FLAG, "Balanced and missing evenly. If false, `archive` and `promote` are held back."),
+    is_healthy=(
+        FLAG,
+        "Balanced, independent, and every metric missing evenly. If false, `archive` and `promote` are held back.",
+    ),
 )
 LESSON_DIAGNOSTICS = table(
     "lesson_diagnostics",
@@ -158,7 +170,7 @@ LESSON_DIAGNOSTICS = table(
     n_sessions=(INTEGER, "Sessions to which it was delivered, graded or not."),
     n_recent=(INTEGER, "Of those, in the last 4 weeks."),
     n_flipped=(INTEGER, "Sessions in which it met a real coin, graded or not."),
-    match_rate=(NUMBER, "`n_sessions` as a share of all instrumented sessions."),
+    match_rate=(NUMBER, "The share of instrumented sessions in which it matched, delivered or not."),
     trigger_acc=(NUMBER, "Mean recorded trigger accuracy: of the last 4 weeks if they hold 5 scores."),
     keyword_to_drop=(TEXT, "The keyword that alone causes the most poorly aimed fires."),
     confounds=(TEXTS, "Its confound flags."),

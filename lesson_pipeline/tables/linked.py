@@ -86,7 +86,7 @@ ASSIGNMENTS = table(
     left_out=(
         LABEL,
         "Why it is in neither arm of the estimates: `not_randomized`, `already_delivered`, `holdout_off`, "
-        "`kept_arm_unlogged` or `order_unknown`. Null if it counts.",
+        "`before_holdout_since`, `kept_arm_unlogged` or `order_unknown`. Null if it counts.",
     ),
 )
 START_MATCHES = table(

@@ -100,7 +100,7 @@ RAW_INJECTION_LESSONS = table(
 RAW_TRANSCRIPTS = table(
     "raw_transcripts",
     "Messages of gptme transcripts, without their text.",
-    **_ORIGIN | {"session_id": (LABEL, "The `trajectory_path` that leads to the transcript.")},
+    **_ORIGIN | {"session_id": (LABEL, "The transcript's folder, as records spell it.")},
 )
 RAW_TRANSCRIPT_LESSONS = table(
     "raw_transcript_lessons", "The lessons injected in those messages.", row_id=_PARENT, path=_PATH

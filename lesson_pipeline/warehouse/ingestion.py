@@ -42,7 +42,7 @@ class Ingested:
     lines_read: int = 0
     lines_quarantined: int = 0
     sessions_removed: int = 0
-    """Session ids that a rewrite took out of a log, other than by pruning its oldest."""
+    """Session ids that a rewrite took out of a log, other than by pruning."""
     files_forgotten: int = 0
 
 
@@ -68,19 +68,19 @@ class Ingestion:
 
     def finish(self, on_progress: Callable[[int, int], None] | None = None) -> Ingested:
         """Take in what is new. If anything is raised, the store stays as it was."""
-        store, source, limits, done = self._store, self._source, self._settings.checks, Ingested()
+        store, source, settings, done = self._store, self._source, self._settings, Ingested()
         with closing(self), store.transaction():
             logs = self._add_rows(on_progress)
             if not self._options.moved:
-                require_same_workspace(store, source, logs.first_row, logs.gone, logs.unchanged, logs.reads)
-            _settle(store, logs, limits, done)
-            if self._settings.inputs.transcripts:
+                require_same_workspace(store, source, logs.first_row, logs.unchanged, logs.reads)
+            _settle(store, logs, settings, done)
+            if settings.inputs.transcripts:
                 named = store.rows("SELECT DISTINCT trajectory_path FROM raw_records WHERE trajectory_path IS NOT NULL")
                 self._begin(find_transcripts(source, (path for (path,) in named)), ["transcripts"])
-                _settle(store, self._add_rows(on_progress), limits, done)
+                _settle(store, self._add_rows(on_progress), settings, done)
             if self._options.forget_missing:
                 done.files_forgotten = retention.forget_missing(store)
-            _require_rows(store, source, self._settings)
+            _require_rows(store, source, settings)
             set_meta(store, "source", ascii(str(source)))
             set_meta(store, "scales", self._scales)
         return done
@@ -131,7 +131,7 @@ def _plan(store: Database, files: list[LogFile], logs: Collection[str], reread: 
     return found
 
 
-def _settle(store: Database, found: _Pass, limits: Checks, done: Ingested) -> None:
+def _settle(store: Database, found: _Pass, settings: Settings, done: Ingested) -> None:
     """Record the pass's files, apply the quarantine limit, and drop what its rows replace."""
     if not found.reads and not found.gone:
         return
@@ -140,13 +140,13 @@ def _settle(store: Database, found: _Pass, limits: Checks, done: Ingested) -> No
         for read in found.reads
     ]
     retention.record_files(store, RAW_FILES.from_tuples(rows), found.gone)
-    _enforce_quarantine_limit(store, found.first_row, limits)
+    _enforce_quarantine_limit(store, found.first_row, settings.checks)
     parsed = [read for read in found.reads if read.from_line is not None]
     done.files_read += len(parsed)
     done.lines_read += sum(_count_from(store, table.name, found.first_row) for table in ROW_TABLES)
     done.lines_quarantined += _count_from(store, "raw_quarantine", found.first_row)
     known = [read for read in parsed if found.tasks[read.file_id].before != Progress()]
-    done.sessions_removed += retention.drop_replaced(store, known, found.first_row)
+    done.sessions_removed += retention.drop_replaced(store, known, found.first_row, settings.linking)
     retention.drop_moved(store)
 
 
@@ -155,11 +155,13 @@ def _count_from(store: Database, table: str, first_row: int) -> int:
 
 
 def _enforce_quarantine_limit(store: Database, first_row: int, limits: Checks) -> None:
-    """A line is new if no stored line has its text, so rewriting a file neither dilutes nor repeats its faults."""
+    """Lines are new beyond the stored ones with their text, so a rewrite neither dilutes nor repeats a fault."""
 
     def new_lines(table: str) -> Counter[str]:
-        query = f"""SELECT log, count(*) FROM {table} JOIN raw_files USING (file_id)
-            WHERE row_id >= $1 AND digest NOT IN (SELECT digest FROM {table} WHERE row_id < $1) GROUP BY log"""
+        query = f"""SELECT log, sum(greatest(surplus, 0)) FROM (
+                SELECT log, sum(CASE WHEN row_id >= ? THEN 1 ELSE -1 END) AS surplus
+                FROM {table} JOIN raw_files USING (file_id) GROUP BY log, digest)
+            GROUP BY log"""
         return Counter(dict(store.rows(query, first_row)))
 
     for log, bad in sorted(new_lines("raw_quarantine").items()):
@@ -178,8 +180,7 @@ def _examples(store: Database, first_row: int = 0, log: str | None = None) -> st
     rows = store.rows(
         f"""SELECT file, line, reason FROM raw_quarantine JOIN raw_files USING (file_id)
         WHERE row_id >= $1 AND log = coalesce($2, log)
-            AND digest NOT IN (SELECT digest FROM raw_quarantine WHERE row_id < $1)
-        ORDER BY file, line LIMIT {_EXAMPLES}""",
+        ORDER BY digest IN (SELECT digest FROM raw_quarantine WHERE row_id < $1), file, line LIMIT {_EXAMPLES}""",
         first_row,
         log,
     )

@@ -1,18 +1,22 @@
 """Which stored rows stay when files change.
 
-A file that is rewritten replaces its rows. What was pruned stays: the rows of a file that has gone, and the oldest
-sessions of a file that has lost them. They go when they turn up in a file that is there, or when the user asks.
+A file that is edited replaces its rows. What was pruned stays: the rows of a file that has gone, and those that a file
+lost from its head or in bulk. They go when they turn up in a file that is there, or when the user asks.
 """
 
 from collections.abc import Collection, Sequence
 
 import polars as pl
 
+from lesson_pipeline.config import Linking
 from lesson_pipeline.sources.reading import FileRead
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.stored import LOG_TABLES, RAW_FILES, RAW_RECORDS, ROW_TABLES
 from lesson_pipeline.warehouse.database import Database
+from lesson_pipeline.weeks import HOUR
 
+_MOST_EDITED = 10
+"""Up to this many rows taken from the middle of a file are an edit. More may be an accident."""
 _MISSING = "(SELECT file_id FROM raw_files WHERE is_missing)"
 LOG_ROWS = " UNION ALL ".join(f"SELECT row_id, file_id, digest, session_id, ts FROM {t.name}" for t in LOG_TABLES)
 
@@ -26,7 +30,7 @@ def record_files(store: Database, read: pl.DataFrame, gone: Collection[int]) -> 
         store.execute("UPDATE raw_files SET is_missing = true WHERE file_id IN (FROM gone)")
 
 
-def drop_replaced(store: Database, reads: Sequence[FileRead], first_row: int) -> int:
+def drop_replaced(store: Database, reads: Sequence[FileRead], first_row: int, settings: Linking) -> int:
     """Drop the older rows that were read again, and return how many session ids went with them."""
     if not reads:
         return 0
@@ -37,7 +41,7 @@ def drop_replaced(store: Database, reads: Sequence[FileRead], first_row: int) ->
     )
     with store.viewing("cuts", cuts):
         for table in LOG_TABLES:
-            _keep_pruned(store, table, first_row)
+            _keep_pruned(store, table, first_row, settings)
         removed = 0
         for table in ROW_TABLES:
             replaced = f"""SELECT row_id FROM {table.name} JOIN cuts USING (file_id)
@@ -74,15 +78,27 @@ def forget_missing(store: Database) -> int:
     return forgotten
 
 
-def _keep_pruned(store: Database, table: Table, first_row: int) -> None:
-    """Move to a missing file the sessions older than all that a file still holds; or, if it was cut off, every row."""
+def _keep_pruned(store: Database, table: Table, first_row: int, settings: Linking) -> None:
+    """Move the rows that stay to a missing file of their own."""
+    # A record is replaced by any later version of it, but the other logs have many rows for one session.
+    may_be_head = "is_lost" if table is RAW_RECORDS else "true"
     pruned = store.frame(
-        f"""WITH rewritten AS (
-            SELECT row_id, file_id, is_truncated, row_id >= {first_row} AS is_new, session_id, ts
-            FROM {table.name} JOIN cuts USING (file_id) WHERE is_rewritten)
-        SELECT row_id, file_id FROM rewritten
-        QUALIFY NOT is_new AND (is_truncated OR NOT bool_or(is_new) OVER (PARTITION BY file_id, session_id)
-            AND coalesce(ts < min(ts) FILTER (is_new) OVER (PARTITION BY file_id), true))"""
+        f"""WITH rewritten AS MATERIALIZED (
+            SELECT row_id, file_id, is_truncated, row_id >= {first_row} AS is_new, digest, ts,
+                coalesce(session_id, '') AS id
+            FROM {table.name} JOIN cuts USING (file_id) WHERE is_rewritten),
+        new AS (FROM rewritten WHERE is_new),
+        old AS (
+            SELECT *, NOT EXISTS (
+                FROM new WHERE new.file_id = old.file_id AND new.id = old.id AND (
+                    length(id) > {settings.short_id_length}
+                    OR abs(new.ts - old.ts) <= {settings.id_hours_before * HOUR})
+            ) AS is_lost
+            FROM rewritten AS old ANTI JOIN new USING (file_id, digest) WHERE NOT old.is_new)
+        SELECT row_id, file_id FROM old
+        LEFT JOIN (SELECT file_id, min(ts) AS first FROM new GROUP BY ALL) USING (file_id)
+        QUALIFY is_truncated OR ({may_be_head} AND coalesce(ts < first, true))
+            OR (is_lost AND count(*) FILTER (is_lost) OVER (PARTITION BY file_id) > {_MOST_EDITED})"""
     )
     if pruned.is_empty():
         return

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.calibration import FLIPS, HARD_CASES, RISE, last_state, measure, scenario
+from benchmarks.calibration import FLIPS, HARD_CASES, RISE, SMALL_SKEWED, measure, scenario, trends
+from lesson_pipeline.simulation.scenario import Scenario, long_tail
 
 
 def figures(effect_share, design):
@@ -31,8 +32,14 @@ def test_planted_effects_are_found_and_adjustment_and_shrinkage_pay(design, leas
 
 
 def test_the_detector_finds_a_rise_and_seldom_a_trend_in_a_flat_history():
-    def states(**path):
-        return [last_state(scenario(seed, 0, n_lessons=40, n_sessions=8000, **path)) for seed in range(10)]
+    def count(finding, **path):
+        return sum(trends(scenario(seed, 0, n_lessons=40, n_sessions=8000, **path))[finding] for seed in range(10))
 
-    assert states(common_effect=RISE).count("improving") >= 8
-    assert sum(state in ("improving", "declining") for state in states()) <= 2
+    assert count("improving", common_effect=RISE) >= 8
+    assert count("trend") <= 2
+
+
+def test_rare_failures_and_a_falling_rate_do_not_make_idle_lessons_look_harmful():
+    found = [trends(Scenario(long_tail(10, 2, 0, seed), seed=seed, **SMALL_SKEWED)) for seed in range(20)]
+    assert sum(history["level"] for history in found) <= 3
+    assert sum(history["trend"] for history in found) <= 3

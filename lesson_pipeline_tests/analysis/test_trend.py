@@ -28,13 +28,13 @@ def week(agent, index, effect, n_withheld=30, **keys):
     ],
 )
 def test_the_states_by_hand(y, se, state):
-    assert read_trend(X, y, np.full(12, se), np.zeros(12, dtype=int), Plateau())["state"] == state
+    assert read_trend(X, y, np.full(12, se), np.ones(12), np.zeros(12, dtype=int), Plateau())["state"] == state
 
 
 def test_a_step_at_a_change_of_judge_is_not_progress_but_a_rise_through_it_is():
     era, se = (X >= 6).astype(int), np.full(12, 0.005)
-    assert read_trend(X, 0.05 * era, se, era, Plateau())["state"] == "inconclusive"
-    assert read_trend(X, 0.005 * X, se, era, Plateau())["state"] == "improving"
+    assert read_trend(X, 0.05 * era, se, np.ones(12), era, Plateau())["state"] == "inconclusive"
+    assert read_trend(X, 0.005 * X, se, np.ones(12), era, Plateau())["state"] == "improving"
 
 
 def test_the_detector_needs_six_complete_weeks_and_counts_how_long_a_state_has_held(agent):

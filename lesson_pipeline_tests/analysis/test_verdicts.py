@@ -186,3 +186,41 @@ def test_confound_flags(agent):
         "watch": ["operator_sessions"],
         "ops": ["operator_sessions"],
     }
+
+
+@pytest.mark.parametrize(("reward", "expected"), [(0.5, "keep"), (0.4, "review")])
+def test_a_lesson_that_prevents_harm_is_neither_negligible_nor_archived(agent, reward, expected):
+    guard(agent, reward=reward, harm=0.9)
+    add(agent, 200, 0.5)
+    row = verdict(agent.run())
+    assert (row["verdict"], "decisively improves the harm grade" in row["reason"]) == (expected, True)
+
+
+def test_a_few_withheld_sessions_cannot_show_that_a_lesson_is_negligible(agent):
+    experiment(agent, kept=0.9, withheld=0.9, others=0.9, n=70, sd=0.01)
+    assert verdict(agent.run())["verdict"] == "wait"
+
+
+def test_a_lesson_whose_effect_has_reversed_is_not_promoted(agent):
+    experiment(agent, kept=0.7, withheld=0.5, others=0.5, n=600)
+    experiment(agent, kept=0.4, withheld=0.5, others=0.5, n=100, weeks=[5])
+    row = verdict(agent.run())
+    assert (row["verdict"], "other sign, -0.10" in row["reason"], "compare" in row["next_step"]) == ("keep", True, True)
+
+
+def test_a_fault_in_one_lessons_arms_holds_it_back_although_the_whole_looks_sound(agent):
+    experiment(agent, lesson="sound", kept=0.6, withheld=0.5, others=0.5, n=3000)
+    add(agent, 50, 0.7, kept=["x"])
+    add(agent, 35, 0.5, withheld=["x"])
+    tables = agent.run()
+    assert (verdict(tables)["verdict"], "logged rate" in verdict(tables)["reason"]) == ("keep", True)
+    assert verdict(tables, "sound")["verdict"] == "promote"
+
+
+def test_a_broken_period_can_be_left_out(agent):
+    add(agent, 100, 0.5, withheld=["x"])
+    experiment(agent, kept=0.6, withheld=0.5, others=0.5, weeks=[1])
+    assert not agent.run(published=True).results["is_healthy"]
+    agent.settings("[linking]\nholdout_since = 2026-03-09")
+    tables = agent.run()
+    assert (verdict(tables)["verdict"], tables.funnel["before_holdout_since"]) == ("promote", 100)

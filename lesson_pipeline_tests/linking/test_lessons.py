@@ -59,3 +59,10 @@ def test_a_ghost_has_graduated_if_an_always_loaded_file_names_it(agent):
     lessons = ["tools/by-name", "tools/git", {"path": "tools/by-title", "title": "Look before you leap"}]
     agent.injection("session-1", 1772442000, lessons)
     assert agent.link().column("lessons", "graduated_to") == ["AGENTS.md", "ABOUT.md", None, None]
+
+
+def test_a_skill_among_lessons_does_not_hide_them(agent):
+    agent.lesson("tools/x")
+    agent.lesson("tools/SKILL")
+    agent.write(OUTCOMES, [outcome("a", lessons=["tools/x"])])
+    assert agent.link().column("lessons", "lesson", is_ghost=False) == ["skills/tools", "tools/x"]

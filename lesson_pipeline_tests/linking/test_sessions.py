@@ -232,3 +232,32 @@ def test_transcripts_show_exposure_when_asked_for_and_quotes_are_no_injection(ag
     assert tables.pairs("exposures") == [("aaaaaaaa", "tools/x")]
     assert tables["assignments"].is_empty()
     assert agent.link()["sessions"].is_empty()
+
+
+def test_two_pair_log_rows_with_one_short_id_on_one_day_are_two_sessions(agent):
+    agent.write(PAIR_LOG, [outcome("4033", reward=0.1, lessons=["a"]), outcome("4033", iso(hours=5), reward=0.9)])
+    assert sessions(agent.link(), "reward") == [(0.1,), (0.9,)]
+
+
+def test_a_late_grade_does_not_move_a_session_to_another_week(agent):
+    agent.write(OUTCOMES, [outcome("a1", lessons=["x"]), outcome("a1", iso(weeks=2), reward=0.9)])
+    [(week, reward)] = sessions(agent.link(), "week", "reward")
+    assert (str(week), reward) == ("2026-03-02", 0.9)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "rewards"),
+    [
+        ({"session_id": UUID}, {"session_id": UUID, "end_time": iso(minutes=30)}, [0.9]),
+        (
+            {"session_id": "4033", "cc_session_uuid": UUID},
+            {"session_id": "4033", "cc_session_uuid": OTHER_UUID},
+            [0.1, 0.9],
+        ),
+        ({"session_id": None}, {"session_id": None}, [0.1, 0.9]),
+    ],
+)
+def test_versions_of_a_record_are_told_from_other_sessions(agent, first, second, rewards):
+    agent.record(grade=0.1, **first, **EVENTS)
+    agent.record(grade=0.9, **second, **EVENTS)
+    assert sorted(agent.link().column("sessions", "reward")) == rewards

@@ -38,7 +38,10 @@ def history(agent):
 
 
 def test_a_bare_checkout_loads_the_whole_graph_on_the_sample():
-    script = "from lesson_pipeline.definitions import defs; print(defs.resolve_job_def('lesson_pipeline').partitions_def.get_first_partition_key())"
+    script = (
+        "from lesson_pipeline.definitions import defs\n"
+        "print(defs.resolve_job_def('lesson_pipeline').partitions_def.get_first_partition_key())"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "2026-03-02\n"
 
 

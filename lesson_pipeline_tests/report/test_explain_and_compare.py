@@ -60,7 +60,7 @@ def test_compare_finds_what_a_narrower_trigger_changed_and_what_it_did_not(agent
         add(agent, 2000 - 5 * n, 0.5, weeks=[week])
     rows = compared(agent, "x")
     assert {name: (row["conclusion"], row["difference"]) for name, row in rows.items()} == {
-        "match_rate": ("fell", pytest.approx(0.08 - 0.4)),
+        "match_rate": ("fell", pytest.approx(0.1 - 0.5)),
         "trigger_acc": ("rose", pytest.approx(0.6)),
         "delta": ("within_noise", pytest.approx(0, abs=0.002)),
     }

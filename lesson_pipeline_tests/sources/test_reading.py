@@ -228,3 +228,9 @@ def test_every_line_cut_anywhere_is_loaded_or_quarantined(read, lengths):
     assert quarantine["line"].to_list() == [
         line for line, length in enumerate(lengths, 1) if 0 < length < len(LINES[0])
     ]
+
+
+@pytest.mark.parametrize("content", [json.dumps([ROWS[0], None, *ROWS[1:]]), CLEAN.replace("\n", "\n\0\0\0", 1)])
+def test_a_stray_value_before_a_record_on_its_line_costs_only_itself(read, content):
+    rows, quarantine = read(content)
+    assert (rows.height, quarantine.height) == (3, 1)

@@ -39,10 +39,11 @@ def test_welch_agrees_with_scipy(random):
     assert np.ravel(ours.interval()) == pytest.approx(tuple(theirs.confidence_interval()))
 
 
-def test_one_stratum_is_welchs_test(random):
-    first, second = random.random(12), random.random(30)
+@pytest.mark.parametrize(("sd", "equal_var"), [(1, False), (0, True)])
+def test_one_stratum_is_welchs_test_or_the_pooled_one_if_that_is_more_cautious(random, sd, equal_var):
+    first, second = random.normal(0, sd, 12), random.random(30)
     estimate, _ = stratified(moments(first), moments(second), np.array([True]), np.array([0]), 1)
-    assert estimate.p_value()[0] == pytest.approx(stats.ttest_ind(first, second, equal_var=False).pvalue)
+    assert estimate.p_value()[0] == pytest.approx(stats.ttest_ind(first, second, equal_var=equal_var).pvalue)
 
 
 def test_strata_are_weighted_by_the_first_group_and_a_lone_value_borrows_its_variance():
@@ -84,11 +85,20 @@ def test_clustered_errors_agree_with_statsmodels(random):
     kept = random.random(300) < 0.8
     weight = random.choice([1.25, 5.0], 300)
     offered, control = np.bincount(session, weight * kept), np.bincount(session, weight * ~kept)
-    ours = clustered_wald_ratio(y, Clusters(offered, offered, control, 0 * control), np.zeros(60, dtype=int), 1).effect
+    clusters = Clusters(offered, offered, control, 0 * control, np.full(60, 5), coin_variance=np.zeros(60))
+    ours, _, _ = clustered_wald_ratio(y, clusters, np.zeros(60, dtype=int), 1)
     theirs = sm.WLS(y[session], sm.add_constant(kept * 1.0), weight).fit(
         cov_type="cluster", cov_kwds={"groups": session, "use_correction": False}
     )
     assert (ours.value[0], ours.se[0]) == pytest.approx((theirs.params[1], theirs.bse[1] * np.sqrt(60 / 59)))
+
+
+def test_rare_failures_that_miss_the_small_arm_do_not_shrink_the_clustered_error():
+    y, kept = 1.0 * (np.arange(200) >= 10), np.arange(200) < 160
+    clusters = Clusters(kept / 0.8, kept / 0.8, ~kept / 0.2, np.zeros(200), np.ones(200), np.full(200, 1 / 0.16))
+    effect, _, design_se = clustered_wald_ratio(y, clusters, np.zeros(200, dtype=int), 1)
+    pooled_test_of_two_shares = np.sqrt(0.95 * 0.05 * (1 / 160 + 1 / 40))
+    assert (effect.se[0], design_se[0]) == pytest.approx((pooled_test_of_two_shares,) * 2)
 
 
 def test_the_detectable_effect_has_the_stated_power(random):
@@ -172,9 +182,9 @@ def test_the_weighted_trend_and_mean_agree_with_statsmodels(random):
         return pytest.approx((fit.params[0], fit.bse[0]))
 
     for ours, theirs in (
-        (weighted_trend(x, y, se), fitted(x, np.ones(12))),
-        (weighted_trend(x, y, se, era), fitted(x, np.eye(3)[era])),
-        (weighted_mean(y, se), fitted(np.ones(12))),
+        (weighted_trend(x, y, se, se**-2), fitted(x, np.ones(12))),
+        (weighted_trend(x, y, se, se**-2, era), fitted(x, np.eye(3)[era])),
+        (weighted_mean(y, se, se**-2), fitted(np.ones(12))),
     ):
         assert (float(ours.value), float(ours.se)) == theirs
 
@@ -183,7 +193,7 @@ def test_the_slope_within_strata_agrees_with_statsmodels(random):
     stratum = random.integers(3, size=90)
     x = random.poisson(2 + stratum) * 1.0
     y = 0.2 * stratum + random.normal(0, 0.1 + 0.05 * x)
-    ours = within_slopes(x, y, stratum, np.zeros(90, dtype=int), 1)
+    ours, _ = within_slopes(x, y, stratum, np.zeros(90, dtype=int), 1)
     theirs = sm.OLS(y, np.column_stack([x, np.eye(3)[stratum]])).fit(cov_type="HC1", use_t=True)
     assert (ours.value[0], ours.p_value()[0]) == pytest.approx((theirs.params[0], theirs.pvalues[0]))
 

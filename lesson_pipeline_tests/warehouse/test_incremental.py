@@ -290,3 +290,41 @@ def test_any_order_split_and_repetition_of_the_rows_gives_the_same_tables(agent,
         assert tables.funnel[parent] == total
     del tables["funnel"], clean["funnel"]
     assert_same(tables, clean)
+
+
+def test_pruning_keeps_a_session_whose_short_id_or_late_grade_is_still_in_the_file(agent):
+    late = [outcome("4033", iso(weeks=3), lessons=["new"]), outcome("session-1", iso(days=9), reward=0.9)]
+    agent.write(OUTCOMES, [outcome("4033", lessons=["old"]), outcome("session-1", lessons=["x"]), *late])
+    before = agent.link()
+    agent.write(OUTCOMES, late)
+    assert (
+        agent.link().pairs("exposures")
+        == before.pairs("exposures")
+        == [("4033", "new"), ("4033", "old"), ("session-1", "x")]
+    )
+
+
+def test_rows_lost_in_bulk_stay(agent):
+    agent.write(OUTCOMES, rows(20))
+    agent.link()
+    agent.write(OUTCOMES, rows(1))
+    assert agent.link()["sessions"].height == 20
+
+
+def test_another_agents_file_in_the_same_place_is_refused_but_a_regrade_of_every_row_is_not(agent):
+    agent.write(OUTCOMES, rows(6))
+    agent.link()
+    agent.write(OUTCOMES, [row | {"reward": 1} for row in rows(6)])
+    assert agent.link().column("sessions", "reward") == [1] * 6
+    agent.write(OUTCOMES, [row | {"session_id": f"other-{row['session_id']}"} for row in rows(6)])
+    with pytest.raises(UsageError, match="another agent's"):
+        agent.link()
+
+
+def test_repeats_of_a_known_bad_line_are_new_lines(agent):
+    agent.write(OUTCOMES, rows(3))
+    agent.append(OUTCOMES, "oops\n")
+    agent.link()
+    agent.append(OUTCOMES, "oops\n" * 50)
+    with pytest.raises(BlockedError):
+        agent.link()
