@@ -13,6 +13,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,30 +73,44 @@ def median(timings: list[Timing]) -> Timing:
     return Timing(middle, max(timing.gigabytes for timing in timings), steps)
 
 
-def measure_size(folder: Path, n_sessions: int, n_weeks: int, repeats: int, *, script: bool) -> dict[str, Timing]:
-    """Time a first run on all weeks, and a run that adds the last week to the others."""
+def measure_size(folder: Path, n_sessions: int, repeats: int) -> dict[str, Timing]:
+    """Time a first run on all weeks and, but for the largest size, a run that adds the last week to the others."""
     workspace, history, out = folder / "workspace", folder / "history", folder / "out"
+    is_small, is_huge = n_sessions <= 16_000, n_sessions > 160_000
+    n_weeks = 26 if is_small else 52
     shutil.rmtree(folder, ignore_errors=True)
     simulation = simulate(scenario(0, 0.1, n_sessions=n_sessions, n_weeks=n_weeks, rematch=REPEATED_FLIPS))
     write_workspace(simulation, workspace, range(n_weeks - 1))
-    timed_run(workspace, history)
+    if not is_huge:
+        timed_run(workspace, history)
     write_workspace(simulation, workspace, range(n_weeks - 1, n_weeks))
     del simulation
     _rewrite(workspace / "state/sessions/session-records.jsonl")
     os.sync()
-    size = sum(path.stat().st_size for path in workspace.rglob("*.jsonl"))
-    print(f"{n_sessions:,} sessions: {size / 1e9:.2f} GB of logs", flush=True)
-    work = {
-        "parse": lambda: timed(sys.executable, YARDSTICKS, "parse", workspace),
-        "script": lambda: timed(sys.executable, YARDSTICKS, "script", workspace),
-        "first run": lambda: timed_run(workspace, out),
-        "one new week": lambda: timed_run(workspace, out, history),
-        "explain": lambda: timed(PIPELINE, "explain", "simulated-000", "--out", out),
-    }
-    if not script:
-        del work["script"]
-    rounds = [{name: measure() for name, measure in work.items()} for _ in range(repeats)]
-    return {name: median([each[name] for each in rounds]) for name in work}
+    logs = list(map(str, workspace.rglob("*.jsonl")))
+    print(f"{n_sessions:,} sessions: {sum(map(os.path.getsize, logs)) / 1e9:.2f} GB of logs", flush=True)
+
+    work = {"parse": lambda: timed(sys.executable, YARDSTICKS, "parse", workspace)}
+    if is_small:
+        work["script"] = lambda: timed(sys.executable, YARDSTICKS, "script", workspace)
+    work["first run"] = lambda: timed_run(workspace, out)
+    if not is_huge:
+        work["one new week"] = lambda: timed_run(workspace, out, history)
+    timings = defaultdict(list)
+    for _ in range(1 if is_huge else repeats):
+        for name, measure in work.items():
+            _warm(logs)
+            timings[name].append(measure())
+        timings["explain"].append(timed(PIPELINE, "explain", "simulated-000", "--out", out))
+    return {name: median(each) for name, each in timings.items()}
+
+
+def _warm(paths: list[str]) -> None:
+    """Read every file, so that no command pays for the disk on behalf of the next."""
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            while file.read(1 << 16):
+                pass
 
 
 def _rewrite(records: Path) -> None:
@@ -112,8 +127,9 @@ def report(sizes: dict[int, dict[str, Timing]], repeats: int) -> None:
     """The table of times, and that of where a run's time goes."""
     runs = {
         f"{n:,}, {name}": (timings, timings[name])
-        for n, timings in sizes.items()
+        for n, timings in sorted(sizes.items())
         for name in ("first run", "one new week")
+        if name in timings
     }
     rows = []
     for label, (timings, run) in runs.items():
@@ -163,9 +179,7 @@ def main() -> None:
     sizes = {}
     for n in arguments.sessions:
         folder = arguments.folder / f"{n}-sessions"
-        is_small = n <= 16_000
-        repeats = arguments.repeats if n <= 160_000 else 1
-        sizes[n] = measure_size(folder, n, 26 if is_small else 52, repeats, script=is_small)
+        sizes[n] = measure_size(folder, n, arguments.repeats)
         if not arguments.keep:
             shutil.rmtree(folder)
     print()

@@ -180,11 +180,10 @@ def main() -> None:
 
 
 def _tune_process() -> None:
-    """Before the heavy imports. The environment can overrule the first two."""
+    """Before the heavy imports."""
     os.environ.setdefault(
         "OPENBLAS_NUM_THREADS", "1"
     )  # The matrices are so small that threads get in each other's way.
-    os.environ.setdefault("POLARS_THP", "1")  # Huge pages, for far fewer page faults.
     gc.set_threshold(200_000, 20, 20)  # Imports leave many objects that live to the end, not worth searching often.
     atexit.register(gc.freeze)
 

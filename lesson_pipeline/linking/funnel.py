@@ -8,18 +8,14 @@ from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.linking.records import Records
 from lesson_pipeline.tables.linked import FUNNEL
 
+Steps = list[tuple[str, str | None, int, str]]
 
-def count_funnel(
-    raw: RawLogs, records: Records, joined: Joined, sessions: pl.DataFrame, assignments: pl.DataFrame
-) -> pl.DataFrame:
-    """Count each step on its own, so that the sums are a test of linking."""
+
+def count_lines(raw: RawLogs, records: Records, joined: Joined) -> Steps:
+    """The first steps. Each step is counted on its own, so that the sums are a test of linking."""
     logs = (raw.outcomes, raw.records, raw.dropout, raw.injections, raw.transcripts, raw.quarantine)
     loaded = (joined.outcomes, records.merged, joined.dropout, joined.injections, joined.transcripts)
-    instrumented = sessions.filter("is_instrumented")
-    graded = instrumented.drop_nulls("reward")
-    counted = assignments.filter(pl.col("left_out").is_null())
-    is_graded = pl.col("session").is_in(graded["session"].implode())
-    steps = [
+    return [
         ("lines_read", None, sum(map(len, logs)), "lines in the logs; a record over several lines counts once"),
         ("quarantined", "lines_read", len(raw.quarantine), "could not be read"),
         ("duplicates", "lines_read", joined.n_duplicates, "repeat another row, or another record of the session"),
@@ -30,6 +26,17 @@ def count_funnel(
             "belong to no one session, such as those with the id `unknown`",
         ),
         ("loaded", "lines_read", sum(map(len, loaded)), "read and used"),
+    ]
+
+
+def count_funnel(lines: Steps, sessions: pl.DataFrame, assignments: pl.DataFrame) -> pl.DataFrame:
+    """The whole table."""
+    instrumented = sessions.filter("is_instrumented")
+    graded = instrumented.drop_nulls("reward")
+    counted = assignments.filter(pl.col("left_out").is_null())
+    is_graded = pl.col("session").is_in(graded["session"].implode())
+    steps = [
+        *lines,
         ("sessions", None, len(sessions), "after joining the logs to each other"),
         ("not_instrumented", "sessions", len(sessions.remove("is_instrumented")), "have a record but no lesson log"),
         ("instrumented", "sessions", len(instrumented), "have a lesson log"),

@@ -4,7 +4,7 @@ import polars as pl
 
 from lesson_pipeline.config import Settings
 from lesson_pipeline.linking.flips import collect_flips, find_coin_sources
-from lesson_pipeline.linking.funnel import count_funnel
+from lesson_pipeline.linking.funnel import count_funnel, count_lines
 from lesson_pipeline.linking.joins import join_logs
 from lesson_pipeline.linking.mentions import collect_mentions
 from lesson_pipeline.linking.pairs import assign_arms, find_exposures, find_start_matches, mark_damage
@@ -21,12 +21,18 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
     joined = join_logs(raw, records, settings.linking)
     everyone = describe_sessions(raw, records, joined, settings)
     sessions = everyone.filter("is_instrumented")
-
+    grades = collect_grades(raw, records, joined, sessions, settings)
+    lines, quarantine = count_lines(raw, records, joined), raw.quarantine
     mentions = collect_mentions(raw, records, joined, lessons)
-    coins = find_coin_sources(sessions, joined, mentions).pipe(mark_damage, joined, raw.quarantine)
+    del raw, records  # This is where a run's memory peaks, so each stage lets go of the one before.
+
+    coins = find_coin_sources(sessions, joined, mentions).pipe(mark_damage, joined, quarantine)
     flips = collect_flips(coins, joined, mentions, lessons, settings.linking)
     exposures = find_exposures(joined, mentions, flips)
+    start_matches = find_start_matches(flips, mentions, coins)
+    del joined, mentions
     assignments = assign_arms(flips, exposures, coins, settings.linking)
+    del flips
 
     keys = sessions.select("session", "week", pl.col("session_key").cast(pl.Enum(sessions["session_key"])))
 
@@ -35,9 +41,9 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
 
     return {
         SESSIONS: SESSIONS.conform(sessions),
-        GRADES: keyed(GRADES, collect_grades(raw, records, joined, sessions, settings), "metric"),
+        GRADES: keyed(GRADES, grades, "metric"),
         EXPOSURES: keyed(EXPOSURES, exposures),
         ASSIGNMENTS: keyed(ASSIGNMENTS, assignments),
-        START_MATCHES: keyed(START_MATCHES, find_start_matches(flips, mentions, coins)),
-        FUNNEL: count_funnel(raw, records, joined, everyone, assignments),
+        START_MATCHES: keyed(START_MATCHES, start_matches),
+        FUNNEL: count_funnel(lines, everyone, assignments),
     }

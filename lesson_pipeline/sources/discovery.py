@@ -13,7 +13,7 @@ from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.sources.transcripts import CONVERSATION
 
-_LOG_NAME = re.compile(r"(?!\.|.*\.(?:bak|tmp))(.+)\.jsonl(?:\.gz)?", re.DOTALL)
+_LOG_NAME = re.compile(r"([^.].*)\.jsonl(?:\.gz)?", re.DOTALL)
 _RECORDS_STEM = re.compile(r"session-records(?:-archive-.*)?")
 
 
@@ -107,22 +107,27 @@ def _existing(log: str, path: Path, source: Path) -> Iterator[LogFile]:
 
 def _listed(log: str, folder: Path, source: Path, stems: re.Pattern[str] | None = None) -> Iterator[LogFile]:
     try:
-        names = sorted(os.listdir(folder))
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
         raise unreadable(folder, error) from error
     prefix, parent = f"{shown(folder, source)}/".removeprefix("./"), str(folder) + os.sep
-    for name in names:
-        named = _LOG_NAME.fullmatch(printable(name))
-        if named and (stems is None or stems.fullmatch(named[1])) and (status := _regular_file(parent + name)):
-            owner = named[1] if log == "dropout" else None
-            yield LogFile(log, prefix + named[0], parent + name, status.st_size, stamp_of(status), owner)
-
-
-def _regular_file(path: str) -> os.stat_result | None:
     try:
-        status = os.stat(path)
+        for name in sorted(os.listdir(descriptor)):
+            named = _LOG_NAME.fullmatch(printable(name))
+            if named and (stems is None or stems.fullmatch(named[1])) and ".bak" not in name and ".tmp" not in name:
+                path, owner = parent + name, named[1] if log == "dropout" else None
+                if status := _regular_file(path, name, descriptor):
+                    yield LogFile(log, prefix + named[0], path, status.st_size, stamp_of(status), owner)
+    finally:
+        os.close(descriptor)
+
+
+def _regular_file(path: str, name: str | None = None, folder: int | None = None) -> os.stat_result | None:
+    """Its `name` in an open `folder` is quicker to look up than its `path`, which counts with a file a session."""
+    try:
+        status = os.stat(name or path, dir_fd=folder)
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
             return None
