@@ -11,7 +11,7 @@ from lesson_pipeline.weeks import WEEK
 from lesson_pipeline.wording import counted, percent, probability, some
 
 _HELD_BACK = ("archive", "promote")
-_NOT_RUNNING = "The holdout is not running: check LESSON_DROPOUT_EPSILON, and that the hook can read its manifest."
+_NOT_RUNNING = "If the holdout is not running, check LESSON_DROPOUT_EPSILON and that the hook can read its manifest."
 _NO_PAIRS = Finding(True, "There are no randomized pairs to test.")
 
 
@@ -28,9 +28,8 @@ def holdout_running(evidence: Evidence) -> Finding:
     # A pair of unknown order was withheld at some flip.
     withholding = assignments.filter(pl.col("arm").ne_missing("kept"))["session_key"].unique().cast(pl.String)
     if withholding.is_empty():
-        return Finding(
-            False, f"{counted(claiming.height, 'session')} log a rate, but none withheld anything. {_NOT_RUNNING}"
-        )
+        found = f"A rate is logged for {counted(claiming.height, 'session')}, but nothing was ever withheld."
+        return Finding(False, f"{found} {_NOT_RUNNING}")
     withholds = pl.col("session_key").is_in(withholding.implode())
     since = claiming.filter(~withholds.cum_max(reverse=True)).select("session_key", "logged_epsilon", "ended_at")
 
