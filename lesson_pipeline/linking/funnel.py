@@ -57,7 +57,7 @@ def count_funnel(lines: Steps, sessions: pl.DataFrame, assignments: pl.DataFrame
         ("not_joined", "graded", len(graded.filter(match_method="none")), "no session record was found"),
         ("pairs", None, len(assignments), "(session, lesson) pairs that met the coin"),
         *((reason, "pairs", int((assignments["left_out"] == reason).sum()), why) for reason, why in LEFT_OUT.items()),
-        ("pair_without_reward", "pairs", counted.select((~is_graded).sum()).item(), "their session has no reward"),
+        ("ungraded_pairs", "pairs", counted.select((~is_graded).sum()).item(), "their session has no reward"),
         ("randomized", "pairs", counted.select(is_graded.sum()).item(), "enter the causal estimates"),
     ]
     return FUNNEL.from_tuples(steps)

@@ -50,7 +50,7 @@ def render_report(results: Document) -> str:
 
 def _with_code(text: str) -> Markup:
     """Set the names and commands that a message puts between backticks as code."""
-    return Markup(_CODE.sub(r"<code>\1</code>", escape(wording.inert(text))))
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(wording.inert(text)))))
 
 
 def _as_text(value: object) -> object:

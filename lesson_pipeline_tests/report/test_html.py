@@ -34,6 +34,7 @@ def test_the_sections_come_in_order_with_their_charts(page):
     sections = page.locator("section").evaluate_all("all => all.map(section => section.id)")
     assert sections == ["health", "actions", "trend", "bias", "lessons", "plain", "data"]
     assert page.locator("svg:visible").count() == 3
+    assert page.locator(".action code").first.inner_text() == "status: archived"
     assert "new judge" in page.locator("#trend svg:visible").text_content()
 
 
