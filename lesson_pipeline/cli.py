@@ -198,8 +198,7 @@ def _execute(request: "Request") -> dict[str, Any]:
     from lesson_pipeline.report.progress import ProgressBars
     from lesson_pipeline.running.attempt import attempt
 
-    waiting = f"Waiting for another run in {request.out} to finish."
-    with attempt(request, on_wait=lambda: _say(waiting)) as current, ProgressBars() as bars:
+    with attempt(request, say=_say) as current, ProgressBars() as bars:
         from lesson_pipeline.running.run import Run
 
         with closing(Run(current, bars)) as opened:

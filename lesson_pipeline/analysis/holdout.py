@@ -26,6 +26,11 @@ def estimate_effects(history: History, adjusted: pl.DataFrame, settings: Setting
     return HOLDOUT_CAUSAL.stack(_of_metric(history, scores, settings) for scores in history.scores(adjusted))
 
 
+def is_effect_shown(settings: Holdout) -> pl.Expr:
+    """Over `holdout_causal`: the effect holds across the week's lessons, or is decisive."""
+    return pl.col("is_decisive") | (pl.col("q_value") <= settings.q_level)
+
+
 def is_mostly_unordered(n_unknown: Floats, n_withheld: Floats, settings: Holdout) -> Flags:
     """Pairs of unknown order are the long sessions' pairs, so leaving many of them out would bias an arm."""
     return n_unknown > settings.max_unknown_share * (n_withheld + n_unknown)

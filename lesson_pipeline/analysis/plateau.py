@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from lesson_pipeline.analysis.history import History, Scores
+from lesson_pipeline.analysis.holdout import is_effect_shown
 from lesson_pipeline.config import Plateau, Settings
 from lesson_pipeline.stats.estimate import Floats, Integers
 from lesson_pipeline.stats.means import Moments
@@ -29,7 +30,7 @@ def detect_plateau(
     settings: Settings,
 ) -> pl.DataFrame:
     """The `plateau` table."""
-    helps = (pl.col("delta") > 0) & (pl.col("is_decisive") | (pl.col("q_value") <= settings.holdout.q_level))
+    helps = (pl.col("delta") > 0) & is_effect_shown(settings.holdout)
     helped = set(causal.filter(helps).select("week", "metric").iter_rows())
     calendar = context.with_row_index("position").select(
         "week",

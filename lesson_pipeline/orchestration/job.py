@@ -61,12 +61,12 @@ def definitions_for(request: Request) -> dg.Definitions:
 
     @dg.resource(description="The lock, settings, clock and databases of one run.")
     def run(context: dg.InitResourceContext) -> Iterator[Run]:
-        def say_waiting() -> None:
+        def say(message: str) -> None:
             if context.log:
-                context.log.info("Waiting for another run in the same output folder.")
+                context.log.info(message)
 
         run_id = context.run.run_id if context.run else None
-        with attempt(request, run_id, say_waiting) as current, closing(Run(current)) as opened:
+        with attempt(request, run_id, say) as current, closing(Run(current)) as opened:
             if context.instance:
                 close_abandoned_run(context.instance, current)
             yield opened

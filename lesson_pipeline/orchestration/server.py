@@ -29,7 +29,7 @@ def serve(request: Request, port: int, say: Callable[[str], None]) -> None:
     weekly_schedule(settings.schedule)
     _require_free(port)
     if not folder.dagster_home.exists():
-        with folder.locked(settings.schedule.lock_wait_seconds, lambda: say("Waiting for a run in the same folder.")):
+        with folder.locked(settings.schedule.lock_wait_seconds, say):
             prepare_home(folder)
     log = folder.internal / "ui.log"
     server = _start(request, folder, port, log)

@@ -3,7 +3,7 @@
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.wording import counted, interval, percent, probability, signed, some
 
-REWARD = "reward"
+REWARD = "reward"  # Not imported from `tables`, which would make `explain` load polars.
 OUT_OF_USE = ("retired", "graduated", "ghost")
 SKIP_REASONS = {
     "too_few_with": "too few graded sessions with it",

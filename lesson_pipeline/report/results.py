@@ -7,6 +7,7 @@ from datetime import date
 import polars as pl
 
 from lesson_pipeline.analysis.diagnostics import CONFOUNDS
+from lesson_pipeline.analysis.holdout import is_effect_shown
 from lesson_pipeline.analysis.kpi import pool_segments
 from lesson_pipeline.analysis.verdicts import ACTIONS, VERDICTS
 from lesson_pipeline.config import Settings
@@ -118,7 +119,7 @@ def _plain_method(this_week: Read, settings: Settings) -> list[Document]:
         observational.select("lesson", "controlled_delta", "controlled_p_value", plain_p="p_value"), on="lesson"
     )
     rows = rows.join(causal.select("lesson", "plain_p_value", "q_value", "is_decisive"), on="lesson")
-    is_shown = pl.col("is_decisive") | (pl.col("q_value") <= settings.holdout.q_level)
+    is_shown = is_effect_shown(settings.holdout)
 
     def agrees(delta: str) -> pl.Expr:
         return is_shown & (pl.col(delta) * pl.col("causal_delta") > 0)

@@ -70,7 +70,7 @@ class Attempt:
 
 @contextmanager
 def attempt(
-    request: Request, run_id: str | None = None, on_wait: Callable[[], None] = lambda: None
+    request: Request, run_id: str | None = None, say: Callable[[str], None] = lambda _: None
 ) -> Iterator[Attempt]:
     """Hold the lock and keep `status.json` true for the length of the block. Raises only `PipelineError`."""
     folder, refusal = OutputFolder(request.out), None
@@ -78,7 +78,7 @@ def attempt(
         settings = request.settings()
     except UsageError as error:  # Wrong settings in a scheduled job are a failed run too.
         settings, refusal = Settings(), error
-    with folder.locked(settings.schedule.lock_wait_seconds, on_wait):
+    with folder.locked(settings.schedule.lock_wait_seconds, say):
         run_id, now = run_id or str(uuid.uuid4()), datetime.now(UTC)
         status = Status(folder, run_id, now)
         current = Attempt(request, folder, settings, run_id, now, status.abandoned_run)

@@ -20,7 +20,7 @@ from lesson_pipeline.weeks import last_finished_week
 def prepare_demo(out: Path, say: Callable[[str], None]) -> tuple[Path, Truth]:
     """Replace any earlier demo in `out` with a workspace whose last week has just ended."""
     folder, workspace = OutputFolder(out), out / "simulated-workspace"
-    with folder.locked(Schedule().lock_wait_seconds, lambda: say(f"Waiting for another run in {out} to finish.")):
+    with folder.locked(Schedule().lock_wait_seconds, say):
         if folder.store.exists():
             with closing(open_store(folder.store)) as store:
                 source = get_meta(store, "source")

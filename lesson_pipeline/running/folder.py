@@ -47,7 +47,7 @@ class OutputFolder:
             write_atomically(self.internal / "first-week", f"{week}\n")
 
     @contextmanager
-    def locked(self, wait_seconds: float, on_wait: Callable[[], None]) -> Iterator[None]:
+    def locked(self, wait_seconds: float, say: Callable[[str], None]) -> Iterator[None]:
         """Hold the folder's one lock, which the system releases if the process dies."""
         from filelock import FileLock, Timeout  # Not needed by the commands that only read.
 
@@ -57,7 +57,7 @@ class OutputFolder:
             try:
                 lock.acquire(timeout=0)
             except Timeout:
-                on_wait()
+                say(f"Waiting for another run in {self.path} to finish.")
                 lock.acquire(timeout=wait_seconds)
         except Timeout as error:
             raise PipelineError(

@@ -42,6 +42,6 @@ def require_same_workspace(
     if not is_familiar and (has_moved or goes_back):
         raise UsageError(
             f"This output folder holds the history of {before}, and the logs now in {source} look like another "
-            f"agent's: they have little in common. Nothing was changed. Give this source its "
+            "agent's: they have little in common. Nothing was changed. Give this source its "
             "own --out folder. If it is the same workspace after all, add --moved once."
         )
