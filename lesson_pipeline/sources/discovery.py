@@ -6,18 +6,22 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, structs
 
 from lesson_pipeline.catalog.files import printable
-from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.sources.transcripts import CONVERSATION
+
+if TYPE_CHECKING:  # The workers that read logs would spend a third of their start on it.
+    from lesson_pipeline.config import Inputs
 
 _LOG_NAME = re.compile(r"([^.].*)\.jsonl(?:\.gz)?", re.DOTALL)
 _RECORDS_STEM = re.compile(r"session-records(?:-archive-.*)?")
 
 
-class LogFile(NamedTuple):
+class LogFile(Struct, frozen=True, gc=False):
     """A file as it was when the source was listed."""
 
     log: str
@@ -60,7 +64,7 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def places(inputs: Inputs) -> dict[str, str]:
+def places(inputs: "Inputs") -> dict[str, str]:
     """Where each kind of log is looked for in a workspace."""
     return {
         "outcomes": f"{inputs.outcomes_dir}/*.jsonl",
@@ -71,7 +75,7 @@ def places(inputs: Inputs) -> dict[str, str]:
     }
 
 
-def find_logs(source: Path, inputs: Inputs) -> list[LogFile]:
+def find_logs(source: Path, inputs: "Inputs") -> list[LogFile]:
     """Every log file but the transcripts, which only the records can point to."""
     if not source.is_dir():
         return list(_existing("outcomes", source, source))
@@ -91,7 +95,7 @@ def find_transcripts(source: Path, trajectory_paths: Iterable[str]) -> list[LogF
     for folder in sorted({re.sub(CONVERSATION, "", path) for path in trajectory_paths if "\0" not in path}):
         for name in ("conversation.jsonl", "conversation.jsonl.gz"):
             for file in _existing("transcripts", locate(source, folder) / name, source):
-                found.setdefault(file.file, file._replace(owner=folder))
+                found.setdefault(file.file, structs.replace(file, owner=folder))
     return list(found.values())
 
 

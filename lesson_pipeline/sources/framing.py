@@ -51,21 +51,27 @@ class Framer:
 
     def run(self) -> None:
         """Hand every record to the sink."""
-        load_quickly, tried = self._sink.load_quickly, 0
+        tried = 0
         while self._position < len(self._buffer) or self._read_ahead():
-            end, text = 0, b""
             if self.line != tried and not self._in_array:
-                tried = self.line
-                end = self._buffer.find(b"\n", self._position, self._position + MAX_RECORD_BYTES)
-                text = self._buffer[self._position : max(end, 0)].strip()
-            # Each level takes two bytes, so short lines and those with few brackets cannot be too deep.
-            is_shallow = len(text) <= 2 * MAX_DEPTH or text.count(b"{") + text.count(b"[") <= MAX_DEPTH
-            if text and is_shallow and load_quickly(self.line, text):
-                self._position, self.line = end + 1, self.line + 1
-                self.resume = (self._offset + self._position, self.line)
-                self._may_open_array = self.ends_torn = False
+                self._take_good_lines()
+                tried = self.line if self._position < len(self._buffer) else 0
             else:
                 self._take_apart()
+
+    def _take_good_lines(self) -> None:
+        """Consume the buffer up to the first line that is not one good record."""
+        buffer, position, line, load_quickly = self._buffer, self._position, self.line, self._sink.load_quickly
+        while (end := buffer.find(b"\n", position, position + MAX_RECORD_BYTES)) >= 0:
+            text = buffer[position:end].strip()
+            # A line with few opening brackets cannot be too deep. Removing them is quicker than `count`.
+            n_opening = len(text) - len(text.replace(b"{", b"").replace(b"[", b""))
+            if not (text and n_opening <= MAX_DEPTH and load_quickly(line, text)):
+                break
+            position, line = end + 1, line + 1
+        if line > self.line:
+            self._position, self.line, self.resume = position, line, (self._offset + position, line)
+            self._may_open_array = self.ends_torn = False
 
     def _read_ahead(self) -> bool:
         """Make sure that the buffer holds more than the largest record, if the file does."""

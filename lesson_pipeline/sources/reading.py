@@ -4,11 +4,15 @@ import gc
 import hashlib
 import io
 import os
+import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lesson_pipeline.errors import PipelineError
 from lesson_pipeline.sources.discovery import LogFile, stamp_of, unreadable
@@ -21,7 +25,7 @@ _SETTLE_SECONDS = 1.0
 _ATTEMPTS = 5
 
 
-class Progress(NamedTuple):
+class Progress(Struct, frozen=True, gc=False):
     """How far a file has been read: the last columns of `raw_files`."""
 
     stamp: str | None = None
@@ -31,7 +35,7 @@ class Progress(NamedTuple):
     resume_line: int = 1
 
 
-class Task(NamedTuple):
+class Task(Struct, frozen=True, gc=False):
     """A file that may have changed."""
 
     file_id: int
@@ -39,9 +43,11 @@ class Task(NamedTuple):
     before: Progress
     reread: bool = False
     """Parse all of it, even if its bytes are the same."""
+    known: pl.DataFrame | None = None
+    """The `digest` and `row_id` of stored rows that it may hold."""
 
 
-class FileRead(NamedTuple):
+class FileRead(Struct, frozen=True, gc=False):
     """The outcome for one file."""
 
     file_id: int
@@ -65,6 +71,7 @@ class Batch(NamedTuple):
 
 def read_batch(tasks: Sequence[Task], bounds: Bounds) -> Batch:
     """Read the files in this process."""
+    _ask_disk_for(tasks)
     rows = Rows()
     gc.disable()  # Millions of fresh tuples, none in a cycle, would set off collection after collection.
     try:
@@ -72,6 +79,18 @@ def read_batch(tasks: Sequence[Task], bounds: Bounds) -> Batch:
         return Batch(files, rows.frames(), rows.count, sum(task.file.size for task in tasks))
     finally:
         gc.enable()
+
+
+def _ask_disk_for(tasks: Sequence[Task]) -> None:
+    """Let the system fetch the files' heads while the first are parsed, rather than wait for each small file."""
+    if sys.platform == "linux":
+        for task in tasks:
+            with suppress(OSError):  # Reading it will say what is wrong.
+                descriptor = os.open(task.file.path, os.O_RDONLY)
+                try:
+                    os.posix_fadvise(descriptor, 0, CHUNK_BYTES, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
 
 
 def _read_steadily(task: Task, rows: Rows, bounds: Bounds) -> FileRead | None:
@@ -94,7 +113,7 @@ def _read_steadily(task: Task, rows: Rows, bounds: Bounds) -> FileRead | None:
                 if is_same or (not has_shrunk and _checksum(opened, status.st_size) == checksum):
                     # A write within the clock's tick would leave the stamp as it is, so a fresh one proves nothing.
                     is_fresh = abs(age) < _SETTLE_SECONDS
-                    return read._replace(progress=read.progress._replace(stamp=None)) if is_fresh else read
+                    return replace(read, progress=replace(read.progress, stamp=None)) if is_fresh else read
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -109,14 +128,14 @@ def _read(task: Task, file: BinaryIO, now: Progress, rows: Rows, bounds: Bounds)
     before = task.before
     is_same = before.checksum == now.checksum
     if is_same and not task.reread:
-        return FileRead(task.file_id, before._replace(stamp=now.stamp), None)
+        return FileRead(task.file_id, replace(before, stamp=now.stamp), None)
     has_grown = before.checksum is not None and now.size > before.size
     is_appended = has_grown and _checksum(file, before.size) == before.checksum
     offset, line = (before.resume_offset, before.resume_line) if is_appended and not task.reread else (0, 1)
     file.seek(0)
     resumable = is_plain(file.read(4))
     damage: list[str] = []
-    sink = FileSink(rows, bounds, task.file.log, task.file_id, task.file.owner)
+    sink = FileSink(rows, bounds, task.file.log, task.file_id, task.file.owner, task.known)
     chunks = plain_chunks(file, offset, now.size) if resumable else decoded_chunks(file, now.size, damage)
     framer = Framer(chunks, sink, offset, line)
     framer.run()

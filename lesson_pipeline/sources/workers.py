@@ -32,7 +32,9 @@ class Reader:
         if self.n_bytes >= PARALLEL_FROM_BYTES:
             workers = min(os.cpu_count() or 1, _MAX_WORKERS)
             self._pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _serve_parent_only)
-            self._begin(_BATCHES_AHEAD)
+            # Batches are taken in order, so the other workers need enough to do while one reads the largest file.
+            largest = max((task.file.size for task in tasks), default=0)
+            self._begin(_BATCHES_AHEAD + (workers - 1) * largest // _BATCH_BYTES)
 
     def __iter__(self) -> Iterator[Batch]:
         try:

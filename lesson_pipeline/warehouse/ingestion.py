@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 
 import polars as pl
+from msgspec.structs import astuple
 
 from lesson_pipeline.config import Checks, Settings
 from lesson_pipeline.errors import BlockedError, PipelineError, UsageError
@@ -19,6 +21,7 @@ from lesson_pipeline.tables.stored import LOG_TABLES, RAW_FILES, RAW_TABLES, ROW
 from lesson_pipeline.warehouse import retention
 from lesson_pipeline.warehouse.database import Database
 from lesson_pipeline.warehouse.identity import require_same_workspace
+from lesson_pipeline.warehouse.known_records import fill_in_repeats, known_records
 from lesson_pipeline.warehouse.migrations import get_meta, set_meta
 
 _EXAMPLES = 3
@@ -99,7 +102,7 @@ class Ingestion:
         found = self._pass
         next_row, n_bytes = found.first_row, 0
         for batch in self._reader:
-            for name, frame in batch.frames.items():
+            for name, frame in fill_in_repeats(self._store, batch.frames).items():
                 self._store.append(_TABLES[name], frame.with_columns(pl.col("row_id") + next_row))
             found.reads += batch.files
             next_row, n_bytes = next_row + batch.n_rows, n_bytes + batch.n_bytes
@@ -115,19 +118,22 @@ def _plan(store: Database, files: list[LogFile], logs: Collection[str], reread: 
     next_file = store.value("SELECT coalesce(max(file_id), 0) + 1 FROM raw_files")
     known = store.read(RAW_FILES, clause="WHERE NOT is_missing").filter(pl.col("log").is_in(list(logs)))
     listed = pl.DataFrame(
-        {key: [getattr(file, key) for file in files] for key in ("log", "file", "stamp")},
+        {key: list(map(attrgetter(key), files)) for key in ("log", "file", "stamp")},
         schema=dict.fromkeys(("log", "file", "stamp"), pl.String),
     )
     found.gone = set(known.join(listed, on=("log", "file"), how="anti")["file_id"])
     both = listed.rename({"stamp": "now"}).with_row_index().join(known, on=("log", "file"), how="left")
     changed = both if reread else both.filter(pl.col("stamp").ne_missing(pl.col("now")))
     found.unchanged = both.height - changed.height
-    for index, file_id, *progress in changed.sort("index").select("index", "file_id", *Progress._fields).iter_rows():
+    records = known_records(store) if "records" in changed["log"] and not reread else None
+    changed = changed.sort("index").select("index", "file_id", *Progress.__struct_fields__)
+    for index, file_id, *progress in changed.iter_rows():
         if file_id is None:
             file_id, next_file, before = next_file, next_file + 1, Progress()
         else:
             before = Progress(*progress)
-        found.tasks[file_id] = Task(file_id, files[index], before, reread)
+        file = files[index]
+        found.tasks[file_id] = Task(file_id, file, before, reread, records if file.log == "records" else None)
     return found
 
 
@@ -135,10 +141,8 @@ def _settle(store: Database, found: _Pass, settings: Settings, done: Ingested) -
     """Record the pass's files, apply the quarantine limit, and drop what its rows replace."""
     if not found.reads and not found.gone:
         return
-    rows = [
-        (read.file_id, found.tasks[read.file_id].file.log, found.tasks[read.file_id].file.file, False, *read.progress)
-        for read in found.reads
-    ]
+    files = ((found.tasks[read.file_id].file, read) for read in found.reads)
+    rows = [(read.file_id, file.log, file.file, False, *astuple(read.progress)) for file, read in files]
     retention.record_files(store, RAW_FILES.from_tuples(rows), found.gone)
     _enforce_quarantine_limit(store, found.first_row, settings.checks)
     parsed = [read for read in found.reads if read.from_line is not None]

@@ -1,5 +1,6 @@
 """A second run reads only what changed, ends where a fresh run does, and loses nothing."""
 
+import dataclasses
 import gzip
 import hashlib
 import json
@@ -18,6 +19,8 @@ from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Scenario, long_tail
 from lesson_pipeline.simulation.workspace import write_workspace
 from lesson_pipeline.sources import reading, workers
+from lesson_pipeline.sources.logs import LOGS
+from lesson_pipeline.tables.stored import RAW_QUARANTINE, RAW_RECORD_GRADES, RAW_RECORD_LESSONS, RAW_RECORDS
 from lesson_pipeline.warehouse import migrations
 from lesson_pipeline.warehouse.database import Database
 from lesson_pipeline_tests.agent import OUTCOMES, RECORDS, START, Agent, iso, outcome
@@ -38,6 +41,11 @@ def assert_same(first, second):
     assert first.keys() == second.keys()
     for name in first.keys() - {"check_results"}:
         assert_frame_equal(first[name], second[name], check_exact=True)
+
+
+def stored(out, table):
+    with closing(Database(out / "internal/store.duckdb", read_only=True)) as store:
+        return store.read(table)
 
 
 def rows(n, start=0):
@@ -328,3 +336,52 @@ def test_repeats_of_a_known_bad_line_are_new_lines(agent):
     agent.append(OUTCOMES, "oops\n" * 50)
     with pytest.raises(BlockedError):
         agent.link()
+
+
+@pytest.fixture
+def parsed_records(monkeypatch):
+    """The id of each record that is parsed."""
+    ids, log = [], LOGS["records"]
+
+    def parse(record, *rest):
+        ids.append(record.session_id)
+        return log.parse(record, *rest)
+
+    monkeypatch.setitem(LOGS, "records", dataclasses.replace(log, parse=parse))
+    return ids
+
+
+def test_a_rewrite_parses_only_changed_records_and_stores_what_parsing_all_of_them_does(
+    agent, tmp_path, parsed_records
+):
+    for index in range(6):
+        events = [{"lesson_file": lesson} for lesson in ("z", f"x{index}")]
+        keys = {"execution_role": "controller", "child_session_ids": ["w"], "grades": {"harm": 1, "Harm": index / 8}}
+        agent.record(f"s{index}", iso(hours=index), lesson_events=events, **keys)
+    agent.link()
+    shutil.copytree(agent.out, tmp_path / "parsed")
+    first, second, third, *others = lines(agent)
+    agent.write(ARCHIVE, first)
+    agent.write(RECORDS, "".join([*reversed(others), third.replace("0.5", "0.75"), "torn\n", second, second]))
+
+    parsed_records.clear()
+    agent.link()
+    assert parsed_records == ["s2"]
+    agent.link(out=tmp_path / "parsed", rebuild=True)
+    assert len(parsed_records) == 1 + 7
+    for table in (RAW_RECORDS, RAW_RECORD_LESSONS, RAW_RECORD_GRADES, RAW_QUARANTINE):
+        assert_frame_equal(stored(agent.out, table), stored(tmp_path / "parsed", table))
+    assert stored(agent.out, RAW_RECORD_GRADES).height == 2 * 7
+
+
+def test_a_record_that_was_stored_on_another_scale_is_judged_anew_when_its_file_returns(agent):
+    agent.settings("[inputs]\nreward_scale = [0, 10]")
+    agent.record("old", grade=7, file=ARCHIVE)
+    agent.record("new", iso(days=1))
+    agent.link()
+    archived = "".join(lines(agent, ARCHIVE))
+    (agent.path / ARCHIVE).unlink()
+    agent.settings("")
+    agent.link()
+    agent.write(ARCHIVE, archived)
+    assert "outside 0 to 1" in agent.link().column("quarantine", "reason")[0]
