@@ -1,7 +1,7 @@
 """Everything that is known about one lesson in one week, gathered for the verdict rules."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import polars as pl
 
@@ -21,8 +21,7 @@ CASE_TABLES = (
 _KEY = ("week", "metric", "lesson")
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(NamedTuple):
     """Names are those of the tables. Estimates are on `metric`, and None below their floors."""
 
     metric: str
@@ -70,9 +69,6 @@ class Case:
     gate_observational: bool
     gate_recent: bool
     gate_causal: bool
-
-
-CASE_COLUMNS = tuple(field.name for field in fields(Case))
 
 
 def gather_cases(read: Callable[[Table], pl.DataFrame], settings: Settings) -> pl.DataFrame:

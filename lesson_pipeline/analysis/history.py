@@ -1,6 +1,7 @@
 """The linked tables as arrays, and the running totals per (week, lesson) from which every estimate follows."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, Integers
 from lesson_pipeline.tables.linked import REWARD
 from lesson_pipeline.weeks import weeks_between
+
+_METRICS_AT_ONCE = 2  # Each holds several arrays as long as the pairs.
 
 
 @dataclass(frozen=True)
@@ -174,6 +177,11 @@ class History:
                     row[sessions] = grades[column].to_numpy()[is_of_metric]
             yield Scores(metric, 0 if metric == REWARD else int(self.week_of[sessions].min()), *values)
 
+    def each_metric(self, grades: pl.DataFrame, rows: Callable[[Scores], pl.DataFrame]) -> list[pl.DataFrame]:
+        """The `rows` of each of those metrics. They are worked out in threads, since NumPy lets go of Python's lock."""
+        with ThreadPoolExecutor(_METRICS_AT_ONCE) as threads:
+            return list(threads.map(rows, self.scores(grades)))
+
     def totals(self, pairs: Pairs) -> Totals:
         """Sums over `pairs`, by week and lesson."""
         return Totals(self.week_of[pairs.session], pairs.lesson, self.shape)
@@ -225,4 +233,5 @@ def with_interval(estimate: Estimate, name: str) -> dict[str, Floats]:
 
 
 def _positions(labels: pl.Series, among: pl.DataType) -> Integers:
-    return labels.cast(among).to_physical().to_numpy().astype(np.int32)
+    coded = labels if labels.dtype == among else labels.cast(among)  # A cast to the same labels is not free.
+    return coded.to_physical().to_numpy().astype(np.int32)

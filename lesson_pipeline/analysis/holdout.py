@@ -23,7 +23,7 @@ from lesson_pipeline.tables.estimates import HOLDOUT_CAUSAL
 
 def estimate_effects(history: History, adjusted: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """The `holdout_causal` table."""
-    return HOLDOUT_CAUSAL.stack(_of_metric(history, scores, settings) for scores in history.scores(adjusted))
+    return HOLDOUT_CAUSAL.stack(history.each_metric(adjusted, lambda scores: _of_metric(history, scores, settings)))
 
 
 def is_effect_shown(settings: Holdout) -> pl.Expr:
@@ -58,7 +58,7 @@ def _of_metric(history: History, scores: Scores, settings: Settings) -> pl.DataF
     is_scored = skip_reason == ""
     effect, p_value = wald.effect.where(is_scored), wald.contrast.where(is_scored).p_value()
     e_value = np.where(is_scored, _e_values(history, coins, adjusted), np.nan)
-    shrunk = np.array([shrink(value, se) for value, se in zip(effect.value, effect.se, strict=True)])
+    shrunk_delta, shrunk_sd = shrink(effect.value, effect.se)
     recent = _recent_effect(kept, withheld, kept_raw.n, withheld_raw.n - n_anyway, settings)
     detectable = effect.detectable(limits.power)
     weeks = _weeks_to_answer(history, coins, scores, detectable, settings)
@@ -74,8 +74,8 @@ def _of_metric(history: History, scores: Scores, settings: Settings) -> pl.DataF
         "q_value": each_week(q_values, p_value),
         "e_value": e_value,
         "is_decisive": each_week(lambda week: e_bh(week, limits.e_level), e_value),
-        "shrunk_delta": shrunk[:, 0],
-        "shrunk_sd": shrunk[:, 1],
+        "shrunk_delta": shrunk_delta,
+        "shrunk_sd": shrunk_sd,
         "detectable_delta": detectable,
         "weeks_to_answer": np.where(is_scored | np.strings.startswith(skip_reason, "too_few"), weeks, np.nan),
         **{f"recent_{name}": grid for name, grid in with_interval(recent.where(is_scored), "effect").items()},

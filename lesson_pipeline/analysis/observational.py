@@ -28,7 +28,7 @@ from lesson_pipeline.tables.estimates import OBSERVATIONAL_LOO
 
 def leave_one_out(history: History, grades: pl.DataFrame, settings: Observational) -> pl.DataFrame:
     """The `observational_loo` table."""
-    return OBSERVATIONAL_LOO.stack(_of_metric(history, scores, settings) for scores in history.scores(grades))
+    return OBSERVATIONAL_LOO.stack(history.each_metric(grades, lambda scores: _of_metric(history, scores, settings)))
 
 
 def with_and_without(history: History, scores: Scores) -> tuple[Moments, Moments]:
@@ -66,11 +66,12 @@ def _within_categories(history: History, scores: Scores, settings: Observational
     n_weeks, n_lessons = history.shape
     category, categories = history.codes("category")
     pairs = _graded_exposures(history, scores)
-    codes = pl.Series(pairs.lesson.astype(np.int64) * len(categories) + category[pairs.session])
-    strata = codes.unique().sort().to_numpy()
+    codes = pairs.lesson.astype(np.int64) * len(categories) + category[pairs.session]
+    occurs = np.bincount(codes) > 0
+    strata, stratum = np.flatnonzero(occurs), (occurs.cumsum() - 1)[codes]
     lesson_of, category_of = np.divmod(strata, len(categories))
 
-    by_stratum = Totals(history.week_of[pairs.session], np.searchsorted(strata, codes), (n_weeks, len(strata)))
+    by_stratum = Totals(history.week_of[pairs.session], stratum, (n_weeks, len(strata)))
     by_category = Totals(history.week_of[scores.known], category[scores.known], (n_weeks, len(categories)))
     exposed = Moments.of(by_stratum, scores.centred[pairs.session])
     others = Moments.of(by_category, scores.centred[scores.known]).map(lambda grid: grid[:, category_of]) - exposed

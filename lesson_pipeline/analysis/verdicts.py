@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from lesson_pipeline.analysis.cases import CASE_COLUMNS, Case
+from lesson_pipeline.analysis.cases import Case
 from lesson_pipeline.config import Settings
 from lesson_pipeline.tables.estimates import LESSON_VERDICTS
 from lesson_pipeline.wording import counted, evidence, interval, metric_name, percent, probability, signed
@@ -31,7 +31,7 @@ class Ruling(NamedTuple):
 
 def decide(cases: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """The `lesson_verdicts` table."""
-    rulings = [rule(Case(*values), settings) for values in cases.select(CASE_COLUMNS).iter_rows()]
+    rulings = [rule(Case._make(values), settings) for values in cases.select(Case._fields).iter_rows()]
     decided = cases.hstack(pl.DataFrame(rulings, schema=dict.fromkeys(Ruling._fields, pl.String), orient="row"))
     is_candidate = (
         (pl.col("verdict") == "wait")

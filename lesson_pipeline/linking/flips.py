@@ -66,7 +66,7 @@ def collect_flips(
         .with_columns(ts=pl.when(pl.col("coin_source") == "pair_log").then("first_ts").otherwise("ts"))
         .select("row_id", "session", "ts", "lists_kept", row_epsilon="epsilon")
     )
-    listed = mentions.flipped.join(events.select("row_id", "ts", "row_epsilon"), on="row_id")
+    listed = mentions.flipped.lazy().join(events.lazy().select("row_id", "ts", "row_epsilon"), on="row_id").collect()
     inferred = pl.concat(
         [_kept_by_injection(events, mentions, settings), _kept_by_pair_log(events, sessions, mentions)]
     )
@@ -82,7 +82,7 @@ def collect_flips(
 
 
 def _among(rows: pl.DataFrame) -> pl.Expr:
-    return pl.col("session").is_in(rows["session"].unique().implode())
+    return pl.col("session").is_in(rows.lazy().select("session").unique().collect().to_series().implode())
 
 
 def _without_injection_log(sessions: pl.DataFrame) -> pl.DataFrame:

@@ -99,9 +99,11 @@ def _hook_visits(events: pl.DataFrame, records: Records, settings: Linking) -> t
     """All rows with one id are one visit, unless the id is short or is the `session_id` of several records."""
     repeated = records.aliases.filter("is_own").filter(pl.col("id").is_duplicated())["id"]
     ids = (
-        events.group_by("session_id")
+        events.lazy()
+        .group_by("session_id")
         .agg(first_ts=pl.col("ts").min(), ts=pl.col("ts").max())
         .with_columns(id=pl.col("session_id").cast(pl.String))
+        .collect()
     )
     whole = ids.remove(is_short(pl.col("id"), settings) | pl.col("id").is_in(repeated.implode()))
     whole = whole.sort("id").with_row_index("visit")

@@ -34,10 +34,13 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
     assignments = assign_arms(flips, exposures, coins, settings.linking)
     del flips
 
-    keys = sessions.select("session", "week", pl.col("session_key").cast(pl.Enum(sessions["session_key"])))
+    keys = sessions.select("week", pl.col("session_key").cast(pl.Enum(sessions["session_key"])))
+    positions = _positions(sessions["session"], everyone["session"])
 
     def keyed(table: Table, rows: pl.DataFrame, then_by: str = "lesson") -> pl.DataFrame:
-        return table.conform(rows.join(keys, on="session")).sort("session_key", then_by)
+        placed = rows.select(pl.selectors.by_name(table.columns, require_all=False), at=positions[rows["session"]])
+        placed = placed.drop_nulls("at").sort("at", then_by)
+        return table.conform(placed.hstack(keys[placed["at"]]))
 
     return {
         SESSIONS: SESSIONS.conform(sessions),
@@ -47,3 +50,9 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
         START_MATCHES: keyed(START_MATCHES, start_matches),
         FUNNEL: count_funnel(lines, everyone, assignments),
     }
+
+
+def _positions(chosen: pl.Series, numbers: pl.Series) -> pl.Series:
+    """At each of the `numbers`, its position among the `chosen`, or null. Looking it up is quicker than a join."""
+    nowhere = pl.repeat(None, int(numbers.to_numpy().max(initial=0)) + 1, dtype=pl.UInt32, eager=True)
+    return nowhere.scatter(chosen, pl.int_range(len(chosen), dtype=pl.UInt32, eager=True))

@@ -29,9 +29,11 @@ def find_exposures(joined: Joined, mentions: Mentions, flips: pl.DataFrame) -> p
     accuracy = listed.drop_nulls("trigger_acc").group_by(PAIR).agg(pl.col("trigger_acc").mean())
     return (
         pl.concat([mentions.injected, *others], how="diagonal")
+        .lazy()
         .group_by(PAIR)
         .agg(pl.col("matched_by").min_by(pl.col("ts").fill_null(math.inf)), injected_at=pl.col("ts").min())
-        .join(accuracy, on=PAIR, how="left")
+        .join(accuracy.lazy(), on=PAIR, how="left")
+        .collect()
     )
 
 
@@ -95,9 +97,9 @@ def assign_arms(
 def find_start_matches(flips: pl.DataFrame, mentions: Mentions, sessions: pl.DataFrame) -> pl.DataFrame:
     """The lessons of each session's first event, where both of its arms are known, or as the outcome states them."""
     whole = sessions.filter(~pl.col("is_damaged"), coin_source="dropout").select("session", ts="first_ts")
-    logged = flips.join(whole, on=("session", "ts"), how="semi")
-    stated = mentions.listed.filter(list="matched_at_start")
-    return pl.concat(rows.select(PAIR) for rows in (logged, stated)).unique()
+    logged = flips.lazy().join(whole.lazy(), on=("session", "ts"), how="semi")
+    stated = mentions.listed.lazy().filter(list="matched_at_start")
+    return pl.concat(rows.select(PAIR) for rows in (logged, stated)).unique().collect()
 
 
 def _with_holdout_off(pairs: pl.DataFrame, sessions: pl.DataFrame, settings: Linking) -> pl.Series:

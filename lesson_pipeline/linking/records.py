@@ -110,8 +110,8 @@ def _aliases(rows: pl.DataFrame, *, with_transcripts: bool) -> pl.DataFrame:
         .str.replace(r"^.*[/\\]", "")
     )
 
-    def named(ids: pl.Expr, *, is_own: bool = False) -> pl.DataFrame:
-        return rows.select("record", "ts", "is_placeholder", id=ids, is_own=is_own).drop_nulls("id")
+    def named(ids: pl.Expr, *, is_own: bool = False) -> pl.LazyFrame:
+        return rows.lazy().select("record", "ts", "is_placeholder", id=ids, is_own=is_own).drop_nulls("id")
 
     stated = pl.concat(
         [named(pl.col("session_id"), is_own=True), named(pl.col("cc_session_uuid")), named(pl.col("session_label"))]
@@ -119,4 +119,4 @@ def _aliases(rows: pl.DataFrame, *, with_transcripts: bool) -> pl.DataFrame:
     parts = [stated, named(stem).join(stated, on="id", how="anti")]
     if with_transcripts:
         parts.append(named(TRANSCRIPT + pl.col("trajectory_path").str.replace(CONVERSATION, "")))
-    return pl.concat(parts).filter(pl.col("id") != POOLED_ID).unique(("id", "record"), keep="first")
+    return pl.concat(parts).filter(pl.col("id") != POOLED_ID).unique(("id", "record"), keep="first").collect()

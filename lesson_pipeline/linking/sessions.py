@@ -45,6 +45,7 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
             is_instrumented=by_id | has_outcome | pl.col("hook_ts").is_not_null() | _is_declared(settings),
         )
         .sort("ended_at", "session_key", "session")
+        .collect()
         .pipe(_with_unique_keys)
     )
 
@@ -73,7 +74,7 @@ def collect_grades(
     return pl.concat([sessions.select("session", metric=pl.lit(REWARD), value="reward").drop_nulls(), grades])
 
 
-def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.DataFrame:
+def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFrame:
     """What each kind of log says, under its own prefix; the record's columns have none."""
     outcomes = joined.outcomes.group_by("session").agg(
         pl.col("reward", "epsilon", *_SETUP).last(ignore_nulls=True).name.prefix("outcome_"),
@@ -91,15 +92,16 @@ def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.DataFram
     )
     # Only the first row's setup is known to precede every coin.
     dropout = (
-        joined.dropout.group_by("session")
+        joined.dropout.lazy()
+        .group_by("session")
         .agg(pl.col(_SETUP).min_by("ts").name.prefix("dropout_"), dropout_epsilon=pl.col("epsilon").max())
         .cast({pl.Categorical: pl.String})
     )
     with_events = records.rows.join(raw.record_lessons, on="row_id", how="semi").select(session="record")
     own = pl.concat([with_events, joined.transcripts.select("session")]).unique().with_columns(has_own_lessons=True)
-    sessions = records.merged.rename({"record": "session"})
+    sessions = records.merged.lazy().rename({"record": "session"})
     for part in (outcomes, hooks, dropout, own):
-        sessions = sessions.join(part, on="session", how="full", coalesce=True)
+        sessions = sessions.join(part.lazy(), on="session", how="full", coalesce=True)
     return sessions
 
 

@@ -140,7 +140,7 @@ def test_overwhelming_evidence_stays_finite():
 
 def test_the_posterior_agrees_with_numerical_integration(monkeypatch):
     monkeypatch.setattr(shrinkage, "PRIOR_SDS", np.array([0.02, 0.2]))
-    monkeypatch.setattr(shrinkage, "_mixture_weights", lambda _: np.array([0.9, 0.1]))
+    monkeypatch.setattr(shrinkage, "_mixture_weights", lambda *_: np.array([0.9, 0.1]))
 
     def moment(power):
         def density(t):
@@ -159,6 +159,17 @@ def test_shrinkage_silences_noise_and_keeps_large_effects(random):
     assert np.abs(mean[25:]).mean() < 0.004
     assert mean[:25].mean() == pytest.approx(0.3, abs=0.025)
     assert (sd > 0).all()
+
+
+def test_a_family_is_shrunk_as_if_the_others_and_its_undefined_estimates_were_not_there(random):
+    value, se = random.normal(0, [[0.01], [0.3], [1]], (3, 40)), random.uniform(0.02, 0.1, (3, 40))
+    value[0, :10], se[1, :10], value[2] = np.nan, 0, np.nan
+    together = np.array(shrinkage.shrink(value, se))
+    for family in (0, 1):
+        alone = shrinkage.shrink(value[family, 10:], se[family, 10:])
+        assert together[:, family, 10:] == pytest.approx(np.array(alone), rel=1e-10)
+    assert np.isnan(together[:, :, :10]).all()
+    assert np.isnan(together[:, 2]).all()
 
 
 def test_ridge_residuals_equal_refitting_without_each_row_and_without_later_periods(random):
