@@ -181,9 +181,7 @@ def main() -> None:
 
 def _tune_process() -> None:
     """Before the heavy imports."""
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # The matrices are so small that threads get in each other's way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # With matrices this small, threads get in each other's way.
     gc.set_threshold(200_000, 20, 20)  # Imports leave many objects that live to the end, not worth searching often.
     atexit.register(gc.freeze)
 
@@ -202,6 +200,7 @@ def _execute(request: "Request") -> dict[str, Any]:
         from lesson_pipeline.running.run import Run
 
         with closing(Run(current, bars)) as opened:
+            opened.renderer.start()
             with current.timing("listing"):
                 opened.begin_reading()  # Dagster takes seconds to start, on one core.
             from lesson_pipeline.orchestration.launch import launch

@@ -13,6 +13,7 @@ import duckdb
 import pytest
 
 from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.report import html
 from lesson_pipeline.running import publishing
 from lesson_pipeline.running.attempt import Request, attempt
 from lesson_pipeline_tests.agent import OUTCOMES, PROGRAM
@@ -177,7 +178,7 @@ def test_a_notebook_keeps_reading_the_old_database_and_does_not_block_a_run(runn
 
 
 def test_fifty_runs_on_unchanged_input_do_not_make_the_databases_grow(running, monkeypatch):
-    monkeypatch.setattr(publishing, "render_report", lambda _: "The charts take most of the time.")
+    monkeypatch.setattr(html, "render_report", lambda _: "The charts take most of the time.")
     sizes = []
     for _ in range(50):
         running.run(published=True)

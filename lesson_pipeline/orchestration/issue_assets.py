@@ -8,7 +8,7 @@ import dagster as dg
 import polars as pl
 
 from lesson_pipeline.errors import UsageError
-from lesson_pipeline.orchestration.steps import RUN, described, running, spec
+from lesson_pipeline.orchestration.steps import REPORT_STEP, RUN, described, running, spec
 from lesson_pipeline.running.folder import DATABASE, LOO_RESULTS, REPORT, RESULTS
 from lesson_pipeline.running.issuing import issue
 from lesson_pipeline.running.publishing import publish
@@ -53,6 +53,7 @@ def weekly_snapshot(first_week: date) -> dg.AssetsDefinition:
 
 
 @dg.asset(
+    name=REPORT_STEP,
     deps=[table.name for table in (WEEKLY_SNAPSHOT, SELECTION_BIAS, KPI_BY_SEGMENT, FUNNEL)],
     group_name="publishing",
     kinds={"duckdb", "html"},

@@ -19,6 +19,7 @@ from lesson_pipeline.wording import inert
 
 RUN = "run"
 """The key of the one resource."""
+REPORT_STEP = "report"
 PREVIEW_ROWS = 5
 _PREVIEW_CHARACTERS = 200
 
@@ -61,6 +62,8 @@ def running(context: dg.AssetExecutionContext) -> Iterator[Run]:
             run.watcher.step(context.op_def.name, len(context.job_def.nodes))
         with run.attempt.timing(context.op_def.name):
             yield run
+            if not context.job_def.has_node(REPORT_STEP):  # No later step would notice a write that failed.
+                run.derived.flush()
     except GeneratorExit:
         raise
     except BaseException as error:

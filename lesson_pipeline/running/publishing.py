@@ -8,7 +8,6 @@ from pathlib import Path
 
 from lesson_pipeline import __version__
 from lesson_pipeline.catalog.files import printable
-from lesson_pipeline.report.html import render_report
 from lesson_pipeline.report.json_text import Document, to_json
 from lesson_pipeline.report.loo_results import loo_results
 from lesson_pipeline.report.results import gather_results
@@ -36,18 +35,17 @@ def publish(run: Run) -> Document:
         "ingested": asdict(run.ingested) if run.ingested else None,
     }
     results = gather_results(run.read, run.report_week(), about, run.settings)
-    texts = {
-        RESULTS: to_json(results),
-        LOO_RESULTS: to_json(loo_results(results, run.settings.export)),
-        REPORT: render_report(results),
-    }
+    page = run.renderer.begin(results)
+    texts = {RESULTS: to_json(results), LOO_RESULTS: to_json(loo_results(results, run.settings.export))}
     run.derived.replace(PUBLISHED_RESULTS, PUBLISHED_RESULTS.from_tuples([(texts[RESULTS],)]))
+    run.store.execute("CHECKPOINT")  # Closing would do it, but now it is done while the page is rendered.
 
     staging = run.attempt.folder.internal / "staging"
     shutil.rmtree(staging, ignore_errors=True)
     try:
         staging.mkdir()
         shutil.copyfile(run.derived.finish(), staging / DATABASE)
+        texts[REPORT] = page()
         for name, text in texts.items():
             (staging / name).write_text(text, encoding="utf-8")
         _swap_in(staging, run.attempt.folder.path, [DATABASE, *texts])

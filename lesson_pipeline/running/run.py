@@ -12,6 +12,7 @@ from lesson_pipeline.analysis.history import History
 from lesson_pipeline.checks.check import Evidence
 from lesson_pipeline.checks.registry import CHECKS
 from lesson_pipeline.errors import BlockedError, UsageError
+from lesson_pipeline.report.renderer import Renderer
 from lesson_pipeline.running.attempt import Attempt
 from lesson_pipeline.sources.lesson_catalog import Catalog, read_catalog
 from lesson_pipeline.tables.declaration import Table
@@ -43,12 +44,13 @@ class Run:
         self.store: Database = open_store(attempt.folder.store)
         self.derived = Derived(attempt.folder.internal / "derived.duckdb")
         self.read = self.derived.read
+        self.renderer = Renderer()
         self.ingested: Ingested | None = None
         self._ingestion: Ingestion | None = None
 
     def close(self) -> None:
-        """Stop any reading, and release both databases."""
-        with closing(self.store), closing(self.derived):
+        """Stop any reading or rendering, and release both databases."""
+        with closing(self.store), closing(self.derived), closing(self.renderer):
             if self._ingestion:
                 self._ingestion.close()
 

@@ -13,6 +13,8 @@ from lesson_pipeline.checks.registry import CHECKS
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.orchestration.job import JOB, definitions_for
 from lesson_pipeline.running.attempt import Request
+from lesson_pipeline.tables.estimates import PLATEAU
+from lesson_pipeline.warehouse.database import Database
 from lesson_pipeline_tests.analysis.stories import add, experiment
 
 ROOT = Path(__file__).parents[2]
@@ -104,6 +106,22 @@ def test_part_of_the_graph_runs_on_the_last_runs_tables_and_publishes_nothing(hi
     selection = [dg.AssetKey(name) for name in ("holdout_causal", "plateau", "lesson_verdicts", "adjusted_grades")]
     assert execute(history, asset_selection=selection).success
     assert (history.status()["outcome"], (history.out / "results.json").exists()) == ("incomplete", False)
+
+
+@pytest.mark.parametrize("selection", [None, [dg.AssetKey("plateau")]])
+def test_a_table_that_cannot_be_written_fails_the_whole_job_or_its_own_step_alone(history, monkeypatch, selection):
+    history.run()
+    append = Database.append
+
+    def failing(database, table, frame):
+        if table is PLATEAU:
+            raise OSError(28, "No space left on device")
+        append(database, table, frame)
+
+    monkeypatch.setattr(Database, "append", failing)
+    assert not execute(history, asset_selection=selection).success
+    assert (history.status()["outcome"], "No space" in history.status()["cause"]) == ("failed", True)
+    assert not (history.out / "results.json").exists()
 
 
 def test_the_schedule_is_on_and_takes_its_time_from_the_settings(history):
