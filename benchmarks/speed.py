@@ -28,6 +28,7 @@ from lesson_pipeline.simulation.workspace import write_workspace
 
 PIPELINE = Path(sysconfig.get_path("scripts"), "lesson-pipeline")
 YARDSTICKS = Path(__file__).with_name("yardsticks.py")
+SMALL, LARGE = 16_000, 160_000
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
@@ -73,20 +74,28 @@ def median(timings: list[Timing]) -> Timing:
     return Timing(middle, max(timing.gigabytes for timing in timings), steps)
 
 
-def measure_size(folder: Path, n_sessions: int, repeats: int) -> dict[str, Timing]:
-    """Time a first run on all weeks and, but for the largest size, a run that adds the last week to the others."""
-    workspace, history, out = folder / "workspace", folder / "history", folder / "out"
-    is_small, is_huge = n_sessions <= 16_000, n_sessions > 160_000
-    n_weeks = 26 if is_small else 52
-    shutil.rmtree(folder, ignore_errors=True)
+def prepare(workspace: Path, history: Path, n_sessions: int) -> None:
+    """Write the workspace, and but for the largest size the `history` of a run before its last week."""
+    finished = workspace / "finished"
+    if finished.exists() and (n_sessions > LARGE or history.exists()):
+        return
+    n_weeks = 26 if n_sessions <= SMALL else 52
+    shutil.rmtree(workspace, ignore_errors=True)
     simulation = simulate(scenario(0, 0.1, n_sessions=n_sessions, n_weeks=n_weeks, rematch=REPEATED_FLIPS))
     write_workspace(simulation, workspace, range(n_weeks - 1))
-    if not is_huge:
+    if n_sessions <= LARGE:
         timed_run(workspace, history)
     write_workspace(simulation, workspace, range(n_weeks - 1, n_weeks))
-    del simulation
     _rewrite(workspace / "state/sessions/session-records.jsonl")
+    finished.touch()
     os.sync()
+
+
+def measure_size(workspace: Path, folder: Path, n_sessions: int, repeats: int) -> dict[str, Timing]:
+    """Time a first run on all weeks and, but for the largest size, a run that adds the last week to the others."""
+    history, out = folder / "history", folder / "out"
+    is_small, is_huge = n_sessions <= SMALL, n_sessions > LARGE
+    prepare(workspace, history, n_sessions)
     logs = list(map(str, workspace.rglob("*.jsonl")))
     print(f"{n_sessions:,} sessions: {sum(map(os.path.getsize, logs)) / 1e9:.2f} GB of logs", flush=True)
 
@@ -171,16 +180,19 @@ def report(sizes: dict[int, dict[str, Timing]], repeats: int) -> None:
 def main() -> None:
     """Run the benchmark, and remove its workspaces."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sessions", type=int, nargs="+", default=[16_000, 160_000])
+    parser.add_argument("--sessions", type=int, nargs="+", default=[SMALL, LARGE])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--folder", type=Path, default=Path("data/bench"), help="where the workspaces are written")
-    parser.add_argument("--keep", action="store_true", help="leave them there, for profiling")
+    parser.add_argument("--folder", type=Path, default=Path("data/bench"), help="where the runs write")
+    parser.add_argument("--logs", type=Path, help="another place for the workspaces, such as a folder in /dev/shm")
+    parser.add_argument("--keep", action="store_true", help="leave both there, for profiling or the next benchmark")
     arguments = parser.parse_args()
     sizes = {}
     for n in arguments.sessions:
         folder = arguments.folder / f"{n}-sessions"
-        sizes[n] = measure_size(folder, n, arguments.repeats)
+        workspace = (arguments.logs or arguments.folder) / f"{n}-sessions-workspace"
+        sizes[n] = measure_size(workspace, folder, n, arguments.repeats)
         if not arguments.keep:
+            shutil.rmtree(workspace)
             shutil.rmtree(folder)
     print()
     report(sizes, arguments.repeats)
