@@ -19,7 +19,7 @@ class Mentions:
     flipped: pl.DataFrame
     """Dropout entries: `row_id`, `is_kept` and their own `epsilon`."""
     injected: pl.DataFrame
-    """Injection entries: `ts` and `matched_by`."""
+    """Injection entries: `ts`, `matched_by` and their `position` in the logs."""
     listed: pl.DataFrame
     """Entries of each session's last outcome `list` of each name: `epsilon`, `trigger_acc` and `by_time`."""
     recorded: pl.DataFrame
@@ -49,7 +49,7 @@ def collect_mentions(raw: RawLogs, records: Records, joined: Joined, lessons: pl
     ]
     return Mentions(
         flipped=attach(raw.dropout_lessons, joined.dropout.select("row_id", "session")),
-        injected=attach(raw.injection_lessons, joined.injections).drop("row_id"),
+        injected=attach(raw.injection_lessons.with_row_index("position"), joined.injections).drop("row_id"),
         listed=attach(raw.outcome_lessons, last_lists, "list").drop("row_id"),
         recorded=pl.concat(part.select(PAIR) for part in recorded),
         lists_lessons=last_lists.filter(list="lessons").select("session", "by_time"),

@@ -27,11 +27,12 @@ def find_exposures(joined: Joined, mentions: Mentions, flips: pl.DataFrame) -> p
     presumed = flips.filter("is_kept", ~pl.col("session").is_in(witnessed.implode()))
     others = [rows.select(PAIR) for rows in (listed.remove(is_doubtful), mentions.recorded, presumed)]
     accuracy = listed.drop_nulls("trigger_acc").group_by(PAIR).agg(pl.col("trigger_acc").mean())
+    earliest = pl.struct(pl.col("ts").fill_null(math.inf), "position")
     return (
         pl.concat([mentions.injected, *others], how="diagonal")
         .lazy()
         .group_by(PAIR)
-        .agg(pl.col("matched_by").min_by(pl.col("ts").fill_null(math.inf)), injected_at=pl.col("ts").min())
+        .agg(pl.col("matched_by").min_by(earliest), injected_at=pl.col("ts").min())
         .join(accuracy.lazy(), on=PAIR, how="left")
         .collect()
     )
@@ -57,7 +58,7 @@ def assign_arms(
         flips.lazy()
         .group_by(PAIR)
         .agg(
-            pl.col("epsilon").min_by("ts"),
+            pl.col("epsilon").min_by(pl.struct(ts, "epsilon")),  # Of flips at one time, one with no real coin counts.
             kept_at=pl.when("is_kept").then(ts).otherwise(math.inf).min(),
             withheld_at=pl.when("is_kept").then(math.inf).otherwise(ts).min(),
         )

@@ -94,7 +94,10 @@ def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFram
     dropout = (
         joined.dropout.lazy()
         .group_by("session")
-        .agg(pl.col(_SETUP).min_by("ts").name.prefix("dropout_"), dropout_epsilon=pl.col("epsilon").max())
+        .agg(
+            pl.col(_SETUP).min_by(pl.struct("ts", "row_id")).name.prefix("dropout_"),
+            dropout_epsilon=pl.col("epsilon").max(),
+        )
         .cast({pl.Categorical: pl.String})
     )
     with_events = records.rows.join(raw.record_lessons, on="row_id", how="semi").select(session="record")

@@ -41,8 +41,10 @@ class Renderer:
                 pickle.dump(results, process.stdin)
 
         def page() -> str:
-            rendered = process.stdout.read() if process and process.stdout else b""
-            return rendered.decode() if process and process.wait() == 0 else _render(results)
+            if process and process.stdout:
+                with suppress(EOFError, pickle.UnpicklingError):  # Unlike text, a pickle shows that it was cut off.
+                    return str(pickle.load(process.stdout))
+            return _render(results)
 
         return page
 
@@ -64,9 +66,8 @@ def _serve() -> None:
     from lesson_pipeline.report import charts
 
     charts.warm_up()
-    sys.stdout.buffer.write(_render(pickle.load(sys.stdin.buffer)).encode())
+    pickle.dump(_render(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
     sys.stdout.buffer.flush()
-    os._exit(0)  # The run is waiting, and there is nothing to tidy up.
 
 
 if __name__ == "__main__":

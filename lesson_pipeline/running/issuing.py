@@ -24,5 +24,6 @@ def issue(run: Run, anew: tuple[date, date] | None) -> pl.DataFrame:
         if not weeks and run.request.backfill:
             history = f"finished weeks are {finished[0]} to {finished[-1]}" if finished else "weeks have not ended yet"
             raise UsageError(f"There is nothing to backfill from {anew[0]} to {anew[1]}: the history's {history}.")
+    run.derived.flush()  # A snapshot is for good, so a run that is about to fail on a write issues none.
     tables = (kpi, run.read(PLATEAU), run.read(LESSON_VERDICTS))
     return issue_snapshots(run.store, weeks, *tables, run_id=run.attempt.run_id, now=run.attempt.now)

@@ -118,3 +118,17 @@ def test_a_rate_in_every_row_with_nothing_ever_withheld_gives_no_estimate_and_a_
     assert tables.last("holdout_causal", "x")["skip_reason"] == "no_holdout"
     assert not tables.check("holdout_running")["passed"]
     assert "not running" in tables.check("holdout_running")["detail"]
+
+
+def test_of_rows_with_one_time_the_first_gives_the_setup_and_keyword_and_the_lowest_rate_counts(agent):
+    dropout, injections = [], []
+    for index in range(2000):
+        head = {"ts": at(minutes=index), "session_id": f"long-session-{index}"}
+        for word, rate in (("one", 0.3), ("another", 0.1), ("yet another", 0.2)):
+            dropout.append(head | {"epsilon": rate, "withheld": ["x"], "matched": [], "model": word})
+            injections.append(head | {"lessons": [{"path": "y", "matched_by": cause} for cause in (word, "again")]})
+    agent.write("state/lesson-dropout/log.jsonl", dropout)
+    agent.write("state/lesson-trajectories/log.jsonl", injections)
+    tables = agent.link()
+    assert set(tables.column("sessions", "model")) == set(tables.column("exposures", "matched_by")) == {"one"}
+    assert set(tables.column("assignments", "epsilon")) == {0.1}

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from datetime import date
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from lesson_pipeline.checks.registry import CHECKS
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.orchestration.job import JOB, definitions_for
 from lesson_pipeline.running.attempt import Request
-from lesson_pipeline.tables.estimates import PLATEAU
+from lesson_pipeline.tables.estimates import LESSON_VERDICTS
 from lesson_pipeline.warehouse.database import Database
 from lesson_pipeline_tests.analysis.stories import add, experiment
 
@@ -108,13 +109,14 @@ def test_part_of_the_graph_runs_on_the_last_runs_tables_and_publishes_nothing(hi
     assert (history.status()["outcome"], (history.out / "results.json").exists()) == ("incomplete", False)
 
 
-@pytest.mark.parametrize("selection", [None, [dg.AssetKey("plateau")]])
+@pytest.mark.parametrize("selection", [None, [dg.AssetKey("lesson_verdicts")]])
 def test_a_table_that_cannot_be_written_fails_the_whole_job_or_its_own_step_alone(history, monkeypatch, selection):
     history.run()
     append = Database.append
 
     def failing(database, table, frame):
-        if table is PLATEAU:
+        if table is LESSON_VERDICTS:
+            time.sleep(1)  # The run has gone on by then.
             raise OSError(28, "No space left on device")
         append(database, table, frame)
 
@@ -122,6 +124,8 @@ def test_a_table_that_cannot_be_written_fails_the_whole_job_or_its_own_step_alon
     assert not execute(history, asset_selection=selection).success
     assert (history.status()["outcome"], "No space" in history.status()["cause"]) == ("failed", True)
     assert not (history.out / "results.json").exists()
+    with duckdb.connect(history.out / "internal/store.duckdb", read_only=True) as store:
+        assert not store.sql("FROM weekly_snapshot").fetchall()
 
 
 def test_the_schedule_is_on_and_takes_its_time_from_the_settings(history):
