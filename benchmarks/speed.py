@@ -29,6 +29,8 @@ from lesson_pipeline.simulation.workspace import write_workspace
 PIPELINE = Path(sysconfig.get_path("scripts"), "lesson-pipeline")
 YARDSTICKS = Path(__file__).with_name("yardsticks.py")
 SMALL, LARGE = 16_000, 160_000
+_QUICK_REPEATS = 9
+"""For commands of about a second, which vary most."""
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
@@ -110,7 +112,7 @@ def measure_size(workspace: Path, folder: Path, n_sessions: int, repeats: int) -
         for name, measure in work.items():
             _warm(logs)
             timings[name].append(measure())
-        timings["explain"].append(timed(PIPELINE, "explain", "simulated-000", "--out", out))
+    timings["explain"] = [timed(PIPELINE, "explain", "simulated-000", "--out", out) for _ in range(_QUICK_REPEATS)]
     return {name: median(each) for name, each in timings.items()}
 
 
@@ -132,7 +134,7 @@ def _rewrite(records: Path) -> None:
     reordered.replace(records)
 
 
-def report(sizes: dict[int, dict[str, Timing]], repeats: int) -> None:
+def report(sizes: dict[int, dict[str, Timing]]) -> None:
     """The table of times, and that of where a run's time goes."""
     runs = {
         f"{n:,}, {name}": (timings, timings[name])
@@ -150,7 +152,7 @@ def report(sizes: dict[int, dict[str, Timing]], repeats: int) -> None:
     print_table(["Sessions and work", "Time", "Memory", "Against *parse*", "Against *script*"], rows)
 
     def seconds(*command: object) -> float:
-        return median([timed(*command) for _ in range(max(repeats, 3))]).seconds
+        return median([timed(*command) for _ in range(_QUICK_REPEATS)]).seconds
 
     imports = seconds(sys.executable, "-c", "import lesson_pipeline.orchestration.launch")
     of_dagster = seconds(sys.executable, "-c", "import dagster")
@@ -195,7 +197,7 @@ def main() -> None:
             shutil.rmtree(workspace)
             shutil.rmtree(folder)
     print()
-    report(sizes, arguments.repeats)
+    report(sizes)
 
 
 if __name__ == "__main__":
