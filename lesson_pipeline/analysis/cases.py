@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from lesson_pipeline.analysis.holdout import is_effect_shown
 from lesson_pipeline.config import Settings
 from lesson_pipeline.tables import estimates
 from lesson_pipeline.tables.declaration import Table
@@ -51,6 +52,7 @@ class Case(NamedTuple):
     q_value: float | None
     e_value: float | None
     is_decisive: bool | None
+    is_effect_shown: bool
     shrunk_delta: float | None
     detectable_delta: float | None
     weeks_to_answer: float | None
@@ -99,6 +101,7 @@ def gather_cases(read: Callable[[Table], pl.DataFrame], settings: Settings) -> p
         cases = cases.join(largest, on=("week", "lesson"), how="left")
     looks_bad = (pl.col("controlled_delta") < limits.archive_delta) & (pl.col("controlled_p_value") < limits.archive_p)
     return cases.with_columns(
+        is_effect_shown=is_effect_shown(settings.holdout).fill_null(False),
         gate_observational=looks_bad.fill_null(False),
         gate_recent=(pl.col("recent_delta") < 0).fill_null(False),
         gate_causal=is_harmed.fill_null(False),

@@ -74,7 +74,7 @@ def _out_of_use(case: Case, settings: Settings) -> Ruling | None:
 
 
 def _harmful(case: Case, settings: Settings) -> Ruling | None:
-    if _is_shown(case, settings, sign=-1):
+    if _is_shown(case, sign=-1):
         obstacles = [*_unmet_gates(case, settings), *_held_back(case, settings)]
         if case.policy == "exempt":
             obstacles.append("it is exempt")
@@ -97,7 +97,7 @@ def _harmful(case: Case, settings: Settings) -> Ruling | None:
 
 
 def _helpful(case: Case, settings: Settings) -> Ruling | None:
-    if not _is_shown(case, settings, sign=1):
+    if not _is_shown(case, sign=1):
         return None
     obstacles, least = _held_back(case, settings), settings.verdicts.promote_delta
     if not case.is_decisive:
@@ -250,9 +250,8 @@ def _way_to_a_coin(case: Case) -> str:
     return "let it match where the holdout runs, to learn its effect" if case.has_holdout else _START_A_HOLDOUT
 
 
-def _is_shown(case: Case, settings: Settings, sign: int) -> bool:
-    is_found = bool(case.is_decisive) or _is_significant(case.q_value, settings)
-    return is_found and case.delta is not None and case.delta * sign > 0
+def _is_shown(case: Case, sign: int) -> bool:
+    return case.is_effect_shown and case.delta is not None and case.delta * sign > 0
 
 
 def _is_significant(q_value: float | None, settings: Settings) -> bool:
