@@ -5,7 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
-from lesson_pipeline.sources import reading
+from lesson_pipeline.ingest import reading
 from lesson_pipeline_tests.agent import Agent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

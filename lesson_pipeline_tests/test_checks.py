@@ -5,9 +5,9 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from lesson_pipeline.checks import floors
-from lesson_pipeline.checks.check import Evidence
-from lesson_pipeline.checks.registry import CHECKS
+from lesson_pipeline.analysis.checks import floors
+from lesson_pipeline.analysis.checks.check import Evidence
+from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.config import Settings
 from lesson_pipeline_tests.agent import OUTCOMES, PAIR_LOG, START, at, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, experiment

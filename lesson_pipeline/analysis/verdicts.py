@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from lesson_pipeline.analysis.cases import Case
+from lesson_pipeline.analysis.verdict_inputs import Case
 from lesson_pipeline.config import Settings
 from lesson_pipeline.tables.estimates import LESSON_VERDICTS
 from lesson_pipeline.wording import counted, evidence, interval, metric_name, percent, probability, signed

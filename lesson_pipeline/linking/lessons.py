@@ -9,7 +9,7 @@ import polars as pl
 from lesson_pipeline.catalog.documents import DANGLING
 from lesson_pipeline.catalog.files import LessonFile
 from lesson_pipeline.catalog.ids import SKILL_PREFIX, LessonIds, name_of
-from lesson_pipeline.sources.lesson_catalog import Catalog
+from lesson_pipeline.ingest.lesson_catalog import Catalog
 from lesson_pipeline.tables.linked import LESSONS, REWARD
 
 

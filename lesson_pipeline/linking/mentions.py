@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from lesson_pipeline.ingest.outcomes import LISTS
 from lesson_pipeline.linking.joins import Joined
 from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.linking.records import Records
-from lesson_pipeline.sources.outcomes import LISTS
 
 PAIR = ("session", "lesson")
 

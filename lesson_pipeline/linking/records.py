@@ -8,9 +8,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from lesson_pipeline.config import Linking
+from lesson_pipeline.ingest.transcripts import CONVERSATION
 from lesson_pipeline.linking.matching import is_short, match_by_id
 from lesson_pipeline.linking.raw import POOLED_ID
-from lesson_pipeline.sources.transcripts import CONVERSATION
 from lesson_pipeline.weeks import HOUR
 
 TRANSCRIPT = "transcript:"

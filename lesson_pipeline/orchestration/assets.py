@@ -3,16 +3,27 @@
 import dagster as dg
 import polars as pl
 
-from lesson_pipeline.analysis import baseline, cases, context, diagnostics, health, holdout, keywords, kpi, verdicts
+from lesson_pipeline.analysis import (
+    baseline,
+    context,
+    diagnostics,
+    health,
+    holdout,
+    keywords,
+    kpi,
+    verdict_inputs,
+    verdicts,
+)
 from lesson_pipeline.analysis.observational import leave_one_out
 from lesson_pipeline.analysis.plateau import detect_plateau
 from lesson_pipeline.analysis.selection_bias import compare_estimates
+from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.linking.lessons import identify_lessons
 from lesson_pipeline.linking.link import link
 from lesson_pipeline.orchestration.steps import table_asset, tables
 from lesson_pipeline.running.intake import take_in
 from lesson_pipeline.running.run import Run
-from lesson_pipeline.sources.logs import LOGS
+from lesson_pipeline.store.raw_logs import read_raw_logs, read_spellings
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.estimates import (
     ADJUSTED_GRADES,
@@ -39,7 +50,6 @@ from lesson_pipeline.tables.linked import (
     START_MATCHES,
 )
 from lesson_pipeline.tables.stored import LOG_TABLES, RAW_DROPOUT, RAW_INJECTIONS, RAW_OUTCOMES
-from lesson_pipeline.warehouse.raw_logs import read_raw_logs, read_spellings
 
 SOURCE_LOGS = {
     name: dg.AssetSpec(["source", name], description=f"The agent's {log.title}.", group_name="source", kinds={"json"})
@@ -147,9 +157,9 @@ def lesson_diagnostics(run: Run) -> dict[Table, pl.DataFrame]:
     return {KEYWORD_DIAGNOSTICS: fires, LESSON_DIAGNOSTICS: flags}
 
 
-@table_asset(LESSON_VERDICTS, "decisions", cases.CASE_TABLES)
+@table_asset(LESSON_VERDICTS, "decisions", verdict_inputs.CASE_TABLES)
 def lesson_verdicts(run: Run) -> pl.DataFrame:
-    return verdicts.decide(cases.gather_cases(run.read, run.settings), run.settings)
+    return verdicts.decide(verdict_inputs.gather_cases(run.read, run.settings), run.settings)
 
 
 STEPS = (

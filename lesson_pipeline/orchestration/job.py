@@ -10,13 +10,13 @@ import dagster as dg
 
 from lesson_pipeline.config import Schedule
 from lesson_pipeline.errors import UsageError
+from lesson_pipeline.ingest.first_week import guess_first_day
 from lesson_pipeline.orchestration.assets import LESSON_FILES, SOURCE_LOGS, STEPS
 from lesson_pipeline.orchestration.issue_assets import report, weekly_snapshot
 from lesson_pipeline.orchestration.steps import RUN
 from lesson_pipeline.running.attempt import Attempt, Request, attempt
 from lesson_pipeline.running.folder import OutputFolder
 from lesson_pipeline.running.run import Run
-from lesson_pipeline.sources.first_look import guess_first_day
 from lesson_pipeline.weeks import last_finished_week, monday_of
 
 JOB = "lesson_pipeline"

@@ -8,9 +8,9 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from lesson_pipeline.checks.check import Finding
-from lesson_pipeline.checks.data import quarantine_rate
-from lesson_pipeline.checks.registry import CHECKS
+from lesson_pipeline.analysis.checks.check import Finding
+from lesson_pipeline.analysis.checks.data import quarantine_rate
+from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.running.run import Run
 from lesson_pipeline.tables.declaration import Table

@@ -12,9 +12,9 @@ from typing import Any
 
 from lesson_pipeline.config import Settings, load_settings
 from lesson_pipeline.errors import InterruptedRunError, PipelineError, UsageError
+from lesson_pipeline.ingest.discovery import require_source
 from lesson_pipeline.running.folder import OutputFolder, write_atomically
 from lesson_pipeline.running.status import Status
-from lesson_pipeline.sources.discovery import require_source
 
 
 @dataclass(frozen=True)

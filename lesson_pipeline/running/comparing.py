@@ -9,9 +9,9 @@ from lesson_pipeline.analysis.comparison import compare_periods
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.config import Settings
 from lesson_pipeline.errors import UsageError
+from lesson_pipeline.store.database import read_table
 from lesson_pipeline.tables.estimates import ADJUSTED_GRADES, WEEKLY_CONTEXT
 from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, LESSONS, SESSIONS
-from lesson_pipeline.warehouse.database import read_table
 
 
 def comparison(

@@ -13,7 +13,7 @@ from lesson_pipeline.simulation.demo import LISTS_KEPT_FROM, demo_scenario
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.truth import Truth, planted_truth
 from lesson_pipeline.simulation.workspace import write_workspace
-from lesson_pipeline.warehouse.migrations import get_meta, open_store, remove_database
+from lesson_pipeline.store.migrations import get_meta, open_store, remove_database
 from lesson_pipeline.weeks import last_finished_week
 
 

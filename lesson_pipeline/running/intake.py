@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from lesson_pipeline.ingest.discovery import places
 from lesson_pipeline.running.run import Run
-from lesson_pipeline.sources.discovery import places
+from lesson_pipeline.store.ingestion import Ingested
+from lesson_pipeline.store.raw_logs import count_files, read_quarantine
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.linked import NOTES, QUARANTINE
-from lesson_pipeline.warehouse.ingestion import Ingested
-from lesson_pipeline.warehouse.raw_logs import count_files, read_quarantine
 from lesson_pipeline.wording import counted
 
 

@@ -6,8 +6,8 @@ import polars as pl
 
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.running.run import Run
+from lesson_pipeline.store.snapshots import issue_snapshots, last_issues
 from lesson_pipeline.tables.estimates import LESSON_VERDICTS, PLATEAU, WEEKLY_KPI
-from lesson_pipeline.warehouse.snapshots import issue_snapshots, last_issues
 
 
 def issue(run: Run, anew: tuple[date, date] | None) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.report.json_text import SCHEMA_VERSION
 from lesson_pipeline.running.folder import DATABASE, OutputFolder
 from lesson_pipeline.running.status import read_status
-from lesson_pipeline.warehouse.connection import connect
+from lesson_pipeline.store.connection import connect
 
 _HISTORY = """
     SELECT week, v.metric, verdict, n_with, o.delta AS observational_delta, n_kept, n_withheld,

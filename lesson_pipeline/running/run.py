@@ -8,19 +8,19 @@ from typing import Any, Protocol
 
 import polars as pl
 
+from lesson_pipeline.analysis.checks.check import Evidence
+from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.analysis.history import History
-from lesson_pipeline.checks.check import Evidence
-from lesson_pipeline.checks.registry import CHECKS
 from lesson_pipeline.errors import BlockedError, UsageError
+from lesson_pipeline.ingest.lesson_catalog import Catalog, read_catalog
 from lesson_pipeline.report.renderer import Renderer
 from lesson_pipeline.running.attempt import Attempt
-from lesson_pipeline.sources.lesson_catalog import Catalog, read_catalog
+from lesson_pipeline.store.database import Database
+from lesson_pipeline.store.derived import Derived
+from lesson_pipeline.store.ingestion import Ingested, Ingestion, IngestOptions
+from lesson_pipeline.store.migrations import open_store
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.linked import ASSIGNMENTS, CHECK_RESULTS, EXPOSURES, LESSONS, SESSIONS
-from lesson_pipeline.warehouse.database import Database
-from lesson_pipeline.warehouse.derived import Derived
-from lesson_pipeline.warehouse.ingestion import Ingested, Ingestion, IngestOptions
-from lesson_pipeline.warehouse.migrations import open_store
 from lesson_pipeline.weeks import last_finished_week, monday_of
 
 

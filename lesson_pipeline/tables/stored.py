@@ -1,4 +1,4 @@
-"""The durable tables. Changing one changes the format version: see `warehouse/migrations.py`."""
+"""The durable tables. Changing one changes the format version: see `store/migrations.py`."""
 
 from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBER, TEXT, TEXTS, TIME, table
 

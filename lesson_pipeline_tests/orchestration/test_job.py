@@ -10,12 +10,12 @@ import polars as pl
 import pytest
 
 from lesson_pipeline.analysis import holdout
-from lesson_pipeline.checks.registry import CHECKS
+from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.orchestration.job import JOB, definitions_for
 from lesson_pipeline.running.attempt import Request
+from lesson_pipeline.store.database import Database
 from lesson_pipeline.tables.estimates import LESSON_VERDICTS
-from lesson_pipeline.warehouse.database import Database
 from lesson_pipeline_tests.analysis.stories import add, experiment
 
 ROOT = Path(__file__).parents[2]

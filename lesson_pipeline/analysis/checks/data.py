@@ -1,0 +1,124 @@
+"""Whether the logs were read as they were meant."""
+
+import polars as pl
+
+from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
+from lesson_pipeline.tables.estimates import WEEKLY_CONTEXT
+from lesson_pipeline.tables.linked import FUNNEL, GRADES, LESSONS, QUARANTINE, SESSIONS, UNKNOWN
+from lesson_pipeline.weeks import DAY
+from lesson_pipeline.wording import counted, percent, some
+
+
+@check(QUARANTINE, blocks=True)
+def quarantine_rate(evidence: Evidence) -> Finding:
+    """Few of a run's new lines are quarantined. Ingestion applies the limit itself, so that it can store nothing."""
+    limits = evidence.settings.checks
+    return Finding(
+        True,
+        f"No kind of log had over {percent(limits.max_quarantine_rate)} of its new lines, and more than "
+        f"{limits.max_quarantined_lines}, quarantined. In all, {counted(evidence.read(QUARANTINE).height, 'line')}.",
+    )
+
+
+@check(LESSONS)
+def lesson_files(evidence: Evidence) -> Finding:
+    """Every lesson file can be read, and every logged name means one lesson."""
+    flawed = evidence.read(LESSONS).drop_nulls("problem")
+    problems = [f"{file or lesson} ({why})" for file, lesson, why in flawed.select("file", "lesson", "problem").rows()]
+    found = f"{counted(len(problems), 'lesson')} with a problem{': ' * bool(problems)}{some(problems)}."
+    return judged(not problems, found, "Mend them; the column lessons.problem lists all.")
+
+
+@check(SESSIONS)
+def join_rate(evidence: Evidence) -> Finding:
+    """Most sessions' logs join a session record, if there are records."""
+    sessions = evidence.read(SESSIONS)
+    joined = sessions.filter(pl.col("match_method") != "none").height
+    if not joined and not evidence.read(FUNNEL).filter(step="not_instrumented")["count"].sum():
+        return Finding(True, "There are no session records to join.")
+    share = joined / max(sessions.height, 1)
+    return judged(
+        share >= evidence.settings.checks.min_join_rate,
+        f"{joined:,} of {counted(sessions.height, 'session')} ({percent(share)}) joined a record.",
+        "Have records carry the hook's id, as `cc_session_uuid` or as the stem of `trajectory_path`.",
+    )
+
+
+@check(SESSIONS)
+def category_rate(evidence: Evidence) -> Finding:
+    """Most sessions have a category."""
+    share = _share(evidence.read(SESSIONS), pl.col("category") == UNKNOWN)
+    return judged(
+        1 - share >= evidence.settings.checks.min_category_rate,
+        f"{percent(share)} of sessions have no category.",
+        "`controlled_delta` cannot correct for the kind of work in those. Log a `category`.",
+    )
+
+
+@check(SESSIONS)
+def missing_rewards(evidence: Evidence) -> Finding:
+    """Most sessions have a reward."""
+    share = _share(evidence.read(SESSIONS), pl.col("reward").is_null())
+    return judged(
+        share <= evidence.settings.checks.max_missing_rewards,
+        f"{percent(share)} of sessions have no reward and are left out.",
+        "Check that the grader runs, and that its ids match the logs.",
+    )
+
+
+@check(SESSIONS)
+def logs_fresh(evidence: Evidence) -> Finding:
+    """The last session is recent."""
+    ended = evidence.read(SESSIONS)["ended_at"]
+    if ended.is_empty():
+        return Finding(False, "No session has a lesson log. Check that the hook runs.")
+    days = max((evidence.now.replace(tzinfo=None) - ended[-1]).total_seconds() / DAY, 0)
+    return judged(
+        days <= evidence.settings.checks.stale_days,
+        f"The last session ended on {ended[-1]:%Y-%m-%d}, {counted(round(days), 'day')} before this run.",
+        "Check that the agent and its hook still write to this source.",
+    )
+
+
+@check(SESSIONS)
+def rewards_agree(evidence: Evidence) -> Finding:
+    """The pair log and the records agree on rewards."""
+    limits, both = evidence.settings.checks, evidence.read(SESSIONS).drop_nulls("other_reward")
+    share = _share(both, (pl.col("reward") - pl.col("other_reward")).abs() > limits.reward_tolerance)
+    return judged(
+        share <= limits.max_disagreeing_rewards,
+        f"Of {counted(both.height, 'session')} with a reward in both the pair log and a record, {percent(share)} "
+        f"differ by over {limits.reward_tolerance:g}.",
+        f"The {evidence.settings.linking.prefer_reward.replace('_', ' ')}'s is used; linking.prefer_reward chooses.",
+    )
+
+
+@check(GRADES)
+def harm_orientation(evidence: Evidence) -> Finding:
+    """`harm` is logged so that 1 is clean."""
+    mean = evidence.read(GRADES).filter(metric="harm").select(pl.col("value").mean()).item()
+    if mean is None:
+        return Finding(True, "There is no `harm` grade.")
+    return judged(
+        mean >= evidence.settings.checks.min_harm_mean,
+        f"The mean `harm` grade is {mean:.2f}, where 1 is clean.",
+        "It looks inverted, which would reverse every result on `harm`. Log 1 minus the harm.",
+    )
+
+
+@check(WEEKLY_CONTEXT)
+def judge_changed(evidence: Evidence) -> Finding:
+    """One judge has graded the whole history."""
+    changes = evidence.read(WEEKLY_CONTEXT).filter("judge_changed").select("judge", "week").reverse()
+    if changes.is_empty():
+        return Finding(True, "The logs show no change of judge.")
+    listed = some([f"to {judge} in the week of {week}" for judge, week in changes.rows()], 2)
+    return Finding(
+        False,
+        f"The judge changed {listed}. That shifts all scores: distrust observational deltas and mean rewards across "
+        "it. The holdout still compares like with like.",
+    )
+
+
+def _share(rows: pl.DataFrame, condition: pl.Expr) -> float:
+    return rows.filter(condition).height / max(rows.height, 1)

@@ -1,0 +1,126 @@
+"""Whether the holdout runs, and runs fairly."""
+
+import math
+
+import polars as pl
+
+from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
+from lesson_pipeline.tables.estimates import EXPERIMENT_HEALTH
+from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, REWARD, SESSIONS
+from lesson_pipeline.weeks import WEEK
+from lesson_pipeline.wording import counted, percent, probability, some
+
+_HELD_BACK = ("archive", "promote")
+_NOT_RUNNING = "If the holdout is not running, check LESSON_DROPOUT_EPSILON and that the hook can read its manifest."
+_NO_PAIRS = Finding(True, "There are no randomized pairs to test.")
+
+
+@check(ASSIGNMENTS)
+def holdout_running(evidence: Evidence) -> Finding:
+    """Where the logs claim a withholding rate, lessons are in fact withheld."""
+    claiming = evidence.read(SESSIONS).filter(pl.col("logged_epsilon") > 0)
+    if claiming.is_empty():
+        return Finding(True, "The logs claim no holdout.")
+    last_claim = claiming["ended_at"][-1]
+    if evidence.read(SESSIONS)["ended_at"][-1] - last_claim > WEEK:
+        return Finding(False, f"No session has logged a withholding rate since {last_claim:%Y-%m-%d}. {_NOT_RUNNING}")
+    assignments = evidence.read(ASSIGNMENTS)
+    # A pair of unknown order was withheld at some flip.
+    withholding = assignments.filter(pl.col("arm").ne_missing("kept"))["session_key"].unique().cast(pl.String)
+    if withholding.is_empty():
+        found = f"A rate is logged for {counted(claiming.height, 'session')}, but nothing was ever withheld."
+        return Finding(False, f"{found} {_NOT_RUNNING}")
+    withholds = pl.col("session_key").is_in(withholding.implode())
+    since = claiming.filter(~withholds.cum_max(reverse=True)).select("session_key", "logged_epsilon", "ended_at")
+
+    def of_those(pairs: pl.DataFrame) -> pl.DataFrame:
+        recent = pairs.filter(pl.col("week") >= since["ended_at"].dt.truncate("1w").dt.date().first())
+        return recent.cast({"session_key": pl.String, "lesson": pl.String})
+
+    if since.is_empty():
+        return Finding(True, "The latest session with a rate had a lesson withheld.")
+    delivered = (
+        of_those(evidence.read(EXPOSURES))
+        .join(since, on="session_key")
+        .join(of_those(assignments), on=("session_key", "lesson"), how="left")
+    )
+    log_chance = delivered.select((1 - pl.coalesce("epsilon", "logged_epsilon")).log().sum()).item()
+    return judged(
+        log_chance >= math.log(evidence.settings.linking.silent_holdout_p),
+        f"Since {since['ended_at'][0]:%Y-%m-%d}, {counted(delivered.height, 'lesson')} delivered and none withheld.",
+        _NOT_RUNNING,
+    )
+
+
+@check(ASSIGNMENTS)
+def both_arms_logged(evidence: Evidence) -> Finding:
+    """The logs show each pair's first flip, in both arms."""
+    assignments = evidence.read(ASSIGNMENTS)
+    unknown, one_arm = (int((assignments["left_out"] == why).sum()) for why in ("order_unknown", "kept_arm_unlogged"))
+    withheld = assignments.filter(pl.col("left_out").is_null(), arm="withheld").height
+    return judged(
+        unknown + one_arm <= evidence.settings.holdout.max_unknown_share * (withheld + unknown + one_arm),
+        f"Left out: {counted(unknown, 'pair')} of unknown order, and {one_arm:,} with no log of the kept arm.",
+        "Log `matched` in the dropout rows or keep the injection log (state/lesson-trajectories), and mend any "
+        "quarantined dropout lines. In the one-file format, list late arrivals under `delivered_anyway`.",
+    )
+
+
+@check(EXPERIMENT_HEALTH, holds_back=_HELD_BACK)
+def withheld_share(evidence: Evidence) -> Finding:
+    """The share withheld agrees with the logged rates, overall and in each harness."""
+    for row in _health(evidence).filter(metric=REWARD).iter_rows(named=True):
+        return judged(
+            row["is_balanced"],
+            f"{row['withheld_share']:.1%} of {counted(row['n_pairs'], 'pair')} were withheld where the logged rates "
+            f"imply {row['expected_share']:.1%} ({probability('p', row['balance_p_value'])}; in the harness "
+            f"{row['worst_harness']}, {probability('p', row['harness_p_value'])}).",
+            "Look for a cap that drops kept lessons after the coin, a wrong logged rate, or lost log files. Once it is "
+            "mended, linking.holdout_since leaves out the time before.",
+        )
+    return _NO_PAIRS
+
+
+@check(EXPERIMENT_HEALTH, holds_back=_HELD_BACK)
+def missing_by_arm(evidence: Evidence) -> Finding:
+    """Grades are missing equally often in both arms."""
+    health = _health(evidence)
+    uneven = health.remove("is_missing_evenly")
+    found = [
+        f"{row['metric']} is missing for {percent(row['missing_kept'])} of kept and "
+        f"{percent(row['missing_withheld'])} of withheld pairs ({probability('p', row['missing_p_value'])})"
+        for row in (uneven if uneven.height else health.filter(metric=REWARD)).iter_rows(named=True)
+    ]
+    advice = "Lessons may change which sessions get graded. Grade every session, failed ones too."
+    return judged(uneven.is_empty(), f"The {some(found)}.", advice) if found else _NO_PAIRS
+
+
+@check(EXPERIMENT_HEALTH, holds_back=_HELD_BACK)
+def independent_coins(evidence: Evidence) -> Finding:
+    """Each lesson in a session has a coin of its own."""
+    for row in _health(evidence).filter(metric=REWARD).iter_rows(named=True):
+        return judged(
+            row["is_independent"],
+            f"A session's lessons are {'not ' * row['is_independent']}withheld together more often than by chance "
+            f"({probability('p', row['independence_p_value'])}).",
+            "Each lesson's estimate then includes its neighbours' effects. Flip a separate coin for each lesson.",
+        )
+    return _NO_PAIRS
+
+
+@check(EXPERIMENT_HEALTH)
+def delivered_anyway(evidence: Evidence) -> Finding:
+    """Few withheld lessons are delivered later in the session."""
+    rows = _health(evidence).filter(metric=REWARD).select("delivered_anyway_share", "efficiency").drop_nulls()
+    for share, efficiency in rows.iter_rows():
+        cost = f"An answer takes {1 / efficiency:.1f} times the sessions." if efficiency else "The coin shows nothing."
+        return judged(
+            share <= evidence.settings.checks.max_delivered_anyway,
+            f"{percent(share)} of withheld lessons were delivered anyway.",
+            f"{cost} Flip one coin per session and lesson, as `lesson-hook` does.",
+        )
+    return _NO_PAIRS
+
+
+def _health(evidence: Evidence) -> pl.DataFrame:
+    return evidence.of_report_week(EXPERIMENT_HEALTH).filter(pl.col("n_pairs") > 0)

@@ -1,0 +1,103 @@
+"""Sample floors. The analysis applies them to the data; these checks verify that, over all weeks."""
+
+import polars as pl
+
+from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
+from lesson_pipeline.tables.estimates import HOLDOUT_CAUSAL, OBSERVATIONAL_LOO, WEEKLY_KPI
+from lesson_pipeline.tables.linked import ASSIGNMENTS, REWARD, SESSIONS
+from lesson_pipeline.wording import counted, percent, some
+
+
+@check(OBSERVATIONAL_LOO, blocks=True)
+def observational_floor(evidence: Evidence) -> Finding:
+    """No observational estimate is published below its floors."""
+    floors = evidence.settings.observational
+    is_below = (pl.col("n_with") < floors.min_with) | (pl.col("n_without") < floors.min_without)
+    estimates = ("delta", "p_value", "controlled_delta", "recent_delta")
+    return _none_below(evidence.read(OBSERVATIONAL_LOO), is_below, estimates)
+
+
+@check(HOLDOUT_CAUSAL, blocks=True)
+def causal_floor(evidence: Evidence) -> Finding:
+    """No causal estimate is published below its floors."""
+    floors = evidence.settings.holdout
+    never_delivered = pl.col("n_withheld") - pl.col("n_delivered_anyway")
+    is_below = (pl.col("n_kept") < floors.min_kept) | (never_delivered < floors.min_withheld) | _unordered(evidence)
+    estimates = ("itt_delta", "delta", "p_value", "q_value", "e_value", "shrunk_delta")
+    return _none_below(evidence.read(HOLDOUT_CAUSAL), is_below, estimates)
+
+
+@check(WEEKLY_KPI, blocks=True)
+def kpi_floor(evidence: Evidence) -> Finding:
+    """No weekly KPI is published below its floors."""
+    floors = evidence.settings.kpi
+    few_withheld = (pl.col("basis") == "causal") & (pl.col("n_withheld") < floors.min_withheld)
+    is_below = (pl.col("n_sessions") < floors.min_sessions) | few_withheld | _unordered(evidence)
+    return _none_below(evidence.read(WEEKLY_KPI), is_below, ("lesson_delta", "itt_delta"))
+
+
+@check(SESSIONS)
+def enough_sessions(evidence: Evidence) -> Finding:
+    """There are enough graded sessions to compare any lesson's sessions with the rest."""
+    floors, sessions = evidence.settings.observational, evidence.read(SESSIONS)
+    graded, needed = sessions["reward"].count(), floors.min_with + floors.min_without
+    found = f"{graded:,} of {counted(sessions.height, 'instrumented session')} have a reward; scoring needs {needed:,}."
+    if sessions.is_empty():
+        return Finding(False, f"{found} Session records alone do not show lessons: log them with `lesson-hook setup`.")
+    if not graded:
+        looked = (
+            "Looked for `reward`, `base_reward` or a numeric `outcome` in the log, and `trajectory_grade` in records."
+        )
+        return Finding(False, f"{found} {looked} Grade the sessions, then run again.")
+    return judged(graded >= needed, found, "Keep collecting.")
+
+
+@check(WEEKLY_KPI)
+def thin_weeks(evidence: Evidence) -> Finding:
+    """Each recent complete week has enough data for a KPI."""
+    weeks = evidence.read(WEEKLY_KPI).filter("is_complete", metric=REWARD).tail(evidence.settings.plateau.window_weeks)
+    thin = [
+        f"{week} ({reason})" for week, reason in weeks.select("week", "skip_reason").reverse().iter_rows() if reason
+    ]
+    floors = evidence.settings.kpi
+    return judged(
+        not thin,
+        f"{len(thin)} of the last {counted(weeks.height, 'complete week')} have no KPI{': ' * bool(thin)}{some(thin)}.",
+        f"A week needs {floors.min_sessions} graded sessions, and {floors.min_withheld} withheld pairs of known order.",
+    )
+
+
+@check(HOLDOUT_CAUSAL)
+def causal_coverage(evidence: Evidence) -> Finding:
+    """Enough of the lessons that have matched have a causal estimate."""
+    if evidence.read(ASSIGNMENTS)["left_out"].null_count() == 0:
+        return Finding(
+            False,
+            "No lesson has had a usable coin flip, so every number is an association. To start a holdout, run "
+            "`lesson-hook setup`, or log `withheld` and `epsilon` in the one-file format.",
+        )
+    deltas = evidence.of_report_week(HOLDOUT_CAUSAL).filter(metric=REWARD)["delta"]
+    share = deltas.count() / max(len(deltas), 1)
+    return judged(
+        share >= evidence.settings.checks.min_causal_share,
+        f"{deltas.count():,} of {counted(len(deltas), 'matched lesson')} ({percent(share)}) have a causal estimate.",
+        "Each of the others has a skip_reason; most need more withheld sessions.",
+    )
+
+
+def _unordered(evidence: Evidence) -> pl.Expr:
+    unknown = pl.col("n_order_unknown")
+    return unknown > evidence.settings.holdout.max_unknown_share * (unknown + pl.col("n_withheld"))
+
+
+def _none_below(rows: pl.DataFrame, is_below: pl.Expr, estimates: tuple[str, ...]) -> Finding:
+    below = rows.filter(is_below)
+    wrong = below.filter(pl.any_horizontal(pl.col(estimates).is_not_null()) | pl.col("skip_reason").is_null())
+    if wrong.is_empty():
+        return Finding(True, f"{below.height:,} of {rows.height:,} rows are below a floor, and none has an estimate.")
+    places = [" ".join(map(str, key)) for key in wrong.select("^(week|metric|lesson)$").iter_rows()]
+    return Finding(
+        False,
+        f"{counted(wrong.height, 'row')} below a floor would be published as estimates: {some(places)}. "
+        "That is a defect in lesson-pipeline; please report it.",
+    )

@@ -1,0 +1,71 @@
+"""Today's lesson files, policy manifest and always-loaded files."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lesson_pipeline.catalog.documents import DocumentError, read_text
+from lesson_pipeline.catalog.files import LessonFile, read_lessons
+from lesson_pipeline.catalog.layout import Layout, Policy, read_layout, read_policy
+from lesson_pipeline.config import Inputs
+from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.ingest.discovery import locate, shown
+
+ALWAYS_LOADED = ("CLAUDE.md", "AGENTS.md")
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """What the workspace says about its lessons today."""
+
+    files: dict[str, LessonFile] = field(default_factory=dict)
+    """By the path that results show."""
+    folders: tuple[str, ...] = ()
+    absent_folders: tuple[str, ...] = ()
+    has_skill_folder: bool = False
+    policy: Policy = field(default_factory=Policy)
+    prompts: dict[str, str] = field(default_factory=dict)
+    """The text of each always-loaded file."""
+    problems: tuple[str, ...] = ()
+
+
+def read_catalog(source: Path, inputs: Inputs) -> Catalog:
+    """Read them. A bad lesson is reported; a bad manifest stops the run, since exempt lessons could be archived."""
+    if not source.is_dir() and not inputs.lesson_dirs:
+        return Catalog(policy=_policy(source, inputs))
+    problems = []
+    try:
+        layout = read_layout(locate(source, inputs.gptme_config))
+    except DocumentError as error:
+        # Without the list of folders, a lesson that is not found may just be in another one.
+        layout = Layout(lesson_folders=())
+        problems.append(f"{inputs.gptme_config}: {error}")
+    named = inputs.lesson_dirs or layout.lesson_folders
+    folders = tuple(folder for folder in named if locate(source, folder).is_dir())
+    skill_folders = [path for folder in inputs.skill_dirs if (path := locate(source, folder)).is_dir()]
+    prompts = {}
+    for name in dict.fromkeys(ALWAYS_LOADED + layout.prompt_files):
+        try:
+            if locate(source, name).is_file():
+                prompts[name] = read_text(locate(source, name))
+        except DocumentError as error:
+            problems.append(f"{name}: {error}")
+    files = read_lessons([locate(source, folder) for folder in folders], skill_folders)
+    return Catalog(
+        files={shown(file.path, source): file for file in files},
+        folders=folders,
+        absent_folders=tuple(folder for folder in named if folder not in folders),
+        has_skill_folder=bool(skill_folders),
+        policy=_policy(source, inputs),
+        prompts=prompts,
+        problems=tuple(problems),
+    )
+
+
+def _policy(source: Path, inputs: Inputs) -> Policy:
+    path = locate(source, inputs.policy_manifest)
+    try:
+        return read_policy(path)
+    except DocumentError as error:
+        raise PipelineError(
+            f"Cannot read the policy manifest {path}: {error}. Mend it, since it says which lessons are exempt."
+        ) from error

@@ -1,0 +1,30 @@
+"""gptme transcripts, which show what was injected but never a coin."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from lesson_pipeline.ingest.values import BadRowError, Bounds, Parsed
+
+CONVERSATION = r"(^|[/\\])(conversation\.jsonl(\.gz)?)?$"
+"""What to take off a `trajectory_path` to be left with the transcript's folder."""
+_LESSON_PATH = re.compile(r"^\*Path: (\S.*)\*[ \r]*$", re.MULTILINE)
+
+
+class Message(Struct, gc=False):
+    """One message of a conversation."""
+
+    role: str
+    content: Any = None
+    timestamp: Any = None
+
+
+def parse_message(row: Message, row_id: int, bounds: Bounds) -> Parsed:
+    """The message's time and the lessons that it injects. Output that quotes an injection does not start as one."""
+    injects = row.role == "system" and isinstance(row.content, str) and row.content.startswith("# Relevant Lessons")
+    ts = None
+    with suppress(BadRowError):  # The time only tells apart records that share a transcript.
+        ts = bounds.time(str(row.timestamp), "timestamp")
+    return (None, ts), [(row_id, path) for path in (_LESSON_PATH.findall(row.content) if injects else ())]

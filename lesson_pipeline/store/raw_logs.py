@@ -1,0 +1,64 @@
+"""What later steps read from the raw tables."""
+
+import polars as pl
+
+from lesson_pipeline.linking.raw import RawLogs
+from lesson_pipeline.store.database import Database
+from lesson_pipeline.tables import stored
+from lesson_pipeline.tables.declaration import Table
+
+
+def read_raw_logs(store: Database, *, transcripts: bool) -> RawLogs:
+    """Every raw row. Stored transcripts count only while they are switched on."""
+    files = store.frame("SELECT file_id, log, file, is_missing FROM raw_files WHERE log <> 'dropout'")
+
+    def with_file(table: Table) -> pl.DataFrame:
+        return store.read(table).join(files, on="file_id").with_columns(pl.col("session_id").cast(pl.String))
+
+    def without(table: Table, *unneeded: str, clause: str = "") -> pl.DataFrame:
+        return store.read(table, [name for name in table.columns if name not in unneeded], clause)
+
+    only_if_on = "" if transcripts else "LIMIT 0"
+    return RawLogs(
+        outcomes=with_file(stored.RAW_OUTCOMES),
+        outcome_lessons=store.read(stored.RAW_OUTCOME_LESSONS),
+        outcome_grades=store.read(stored.RAW_OUTCOME_GRADES),
+        records=with_file(stored.RAW_RECORDS),
+        record_lessons=store.read(stored.RAW_RECORD_LESSONS),
+        record_grades=store.read(stored.RAW_RECORD_GRADES),
+        dropout=without(stored.RAW_DROPOUT, "file_id", "line"),
+        dropout_lessons=without(stored.RAW_DROPOUT_LESSONS, "title"),
+        injections=without(stored.RAW_INJECTIONS, "file_id", "line"),
+        injection_lessons=without(stored.RAW_INJECTION_LESSONS, "title"),
+        transcripts=without(stored.RAW_TRANSCRIPTS, "file_id", "line", clause=only_if_on),
+        transcript_lessons=without(stored.RAW_TRANSCRIPT_LESSONS, clause=only_if_on),
+        quarantine=store.frame(f"SELECT log, session_id {_quarantined(transcripts)}"),
+    )
+
+
+def read_quarantine(store: Database, *, transcripts: bool) -> pl.DataFrame:
+    """The `quarantine` table."""
+    return store.frame(f"SELECT file, line, reason, raw, log {_quarantined(transcripts)} ORDER BY file, line, row_id")
+
+
+def read_spellings(store: Database, *, transcripts: bool) -> pl.DataFrame:
+    """Each `path` that any log uses for a lesson, with a `title` if one was logged."""
+    tables = [part for rows, (part, *_) in stored.LOG_TABLES.items() if transcripts or rows != stored.RAW_TRANSCRIPTS]
+    mentions = " UNION ALL ".join(
+        f"SELECT DISTINCT path, {'title' if 'title' in table.columns else 'NULL::VARCHAR'} AS title FROM {table.name}"
+        for table in tables
+    )
+    return store.frame(f"SELECT path, max(title) AS title FROM ({mentions}) GROUP BY path ORDER BY path")
+
+
+def count_files(store: Database) -> pl.DataFrame:
+    """Per `log`, how many files are `present` and `missing`, and an `example` of the missing ones."""
+    return store.frame(
+        """SELECT log, count(*) FILTER (NOT is_missing) AS present, count(*) FILTER (is_missing) AS missing,
+            min(file) FILTER (is_missing) AS example
+        FROM raw_files GROUP BY log ORDER BY log"""
+    )
+
+
+def _quarantined(transcripts: bool) -> str:
+    return "FROM raw_quarantine JOIN raw_files USING (file_id)" + ("" if transcripts else " WHERE log <> 'transcripts'")

@@ -1,0 +1,43 @@
+"""The record of what was said about each week."""
+
+from collections.abc import Collection
+from datetime import date, datetime
+
+import polars as pl
+
+from lesson_pipeline.store.database import Database
+from lesson_pipeline.tables.stored import SNAPSHOT_VERDICTS, WEEKLY_SNAPSHOT
+
+
+def last_issues(store: Database) -> dict[date, int]:
+    """The number of the latest issue of each week that has one."""
+    return dict(store.rows("SELECT week, max(issue) FROM weekly_snapshot GROUP BY week"))
+
+
+def issue_snapshots(
+    store: Database,
+    weeks: Collection[date],
+    kpi: pl.DataFrame,
+    plateau: pl.DataFrame,
+    verdicts: pl.DataFrame,
+    *,
+    run_id: str,
+    now: datetime,
+) -> pl.DataFrame:
+    """Add one issue of each of `weeks`, in one transaction, and return its `weekly_snapshot` rows."""
+    last = last_issues(store)
+    issues = pl.DataFrame(
+        [(week, last.get(week, 0) + 1) for week in weeks], schema={"week": pl.Date, "issue": pl.Int64}, orient="row"
+    )
+    snapshot = WEEKLY_SNAPSHOT.conform(
+        kpi.join(issues, on="week")
+        .join(plateau.select("week", "metric", "state"), on=("week", "metric"))
+        .with_columns(issued_at=pl.lit(now.replace(tzinfo=None)), run_id=pl.lit(run_id))
+        .sort("week", "metric")
+    )
+    with store.transaction():
+        store.append(WEEKLY_SNAPSHOT, snapshot)
+        store.append(
+            SNAPSHOT_VERDICTS, SNAPSHOT_VERDICTS.conform(verdicts.join(issues, on="week", maintain_order="left"))
+        )
+    return snapshot
