@@ -5,14 +5,15 @@ import tomllib
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text
 from lesson_pipeline.catalog.layout import MANIFEST
 from lesson_pipeline.errors import UsageError
+from lesson_pipeline.metrics import REWARD, Metric, metric_in
 
 CONFIG_NAME = "lesson-pipeline.toml"
 
@@ -66,6 +67,19 @@ class Inputs(Section):
         if scale[0] >= scale[1]:
             raise ValueError("give the lowest value first, then the highest")
         return scale
+
+
+class Declaration(Section):
+    """One table for each metric that is not a higher-is-better score on `inputs.grade_scale`."""
+
+    kind: Literal["score", "amount"] | None = None
+    """A `score` lies on a scale, like a rating. An `amount` is 0 or more with no upper end, like a cost."""
+    better: Literal["higher", "lower"] | None = None
+    """Which way is better. If unset: `higher` for a score, and `lower` for an amount."""
+    scale: tuple[float, float] | None = None
+    """A score's lowest and highest value."""
+    unit: str | None = None
+    """What results call its unit, such as `$` or `stars`."""
 
 
 class Linking(Section):
@@ -285,6 +299,7 @@ class Settings(Section):
     """The whole settings file."""
 
     inputs: Inputs = Inputs()
+    metrics: dict[str, Declaration] = {}
     linking: Linking = Linking()
     observational: Observational = Observational()
     holdout: Holdout = Holdout()
@@ -297,6 +312,24 @@ class Settings(Section):
     checks: Checks = Checks()
     export: Export = Export()
     schedule: Schedule = Schedule()
+
+    def metric(self, name: str) -> Metric:
+        """What a metric is: as declared, else a usual amount, else a higher-is-better score."""
+        return metric_in(self.model_dump(include={"inputs", "metrics"}), name)
+
+    @field_validator("metrics")
+    @classmethod
+    def _in_lower_case(cls, metrics: dict[str, Declaration]) -> dict[str, Declaration]:
+        named = {name.strip().lower(): declaration for name, declaration in metrics.items()}
+        if len(named) < len(metrics):
+            raise ValueError("two names differ only in letter case, so they are one metric; keep one")
+        return named
+
+    @model_validator(mode="after")
+    def _declares_sound_metrics(self) -> Self:
+        for name in (REWARD, *self.metrics):
+            self.metric(name)
+        return self
 
 
 def load_settings(source: Path, config: Path | None) -> Settings:
@@ -317,8 +350,12 @@ def load_settings(source: Path, config: Path | None) -> Settings:
 
 def _explain(problem: Mapping[str, Any]) -> str:
     name = ".".join(map(str, problem["loc"]))
+    if not name:
+        return f"{problem['msg'].removeprefix('Value error, ')}."
     if problem["type"] != "extra_forbidden":
         return f"{name} = {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}."
+    if name.startswith("metrics."):
+        return f"{name} is not a setting. Choose from: {', '.join(Declaration.model_fields)}."
     sections = Settings().model_dump()
     names = [*sections, *(f"{section}.{key}" for section, keys in sections.items() for key in keys)]
     misplaced = [known for known in names if known.endswith(f".{problem['loc'][-1]}")]

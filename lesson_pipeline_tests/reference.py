@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from lesson_pipeline.config import Settings
+from lesson_pipeline.config import Declaration, Settings
 from lesson_pipeline.tables.published import PUBLISHED_TABLES
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -49,6 +49,8 @@ def pages():
         tables.append(f"## `{table.name}`\n\n{table.description}\n\n| Column | Type | Meaning |\n|---|---|---|\n{rows}")
     sections = [_SETTINGS]
     for name, section in Settings():
+        if name == "metrics":
+            name, section = "metrics.NAME", Declaration()
         fields = type(section).model_fields
         rows = "".join(f"| `{key}` | `{json.dumps(value)}` | {fields[key].description} |\n" for key, value in section)
         sections.append(f"## `[{name}]`\n\n{section.__doc__}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}")

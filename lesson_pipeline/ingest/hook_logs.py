@@ -1,8 +1,10 @@
 """The hook's two logs: coin flips, and what was injected."""
 
+from typing import Any
+
 from msgspec import Struct
 
-from lesson_pipeline.ingest.values import Bounds, Number, Parsed, name, optional_name, share
+from lesson_pipeline.ingest.values import Bounds, Number, Parsed, count, label, name, optional_name, share
 
 
 class Flip(Struct, gc=False):
@@ -11,6 +13,8 @@ class Flip(Struct, gc=False):
     path: str
     title: str | None = None
     effective_epsilon: Number = None
+    version: Any = None
+    tokens: Any = None
 
 
 class Dropout(Struct, gc=False):
@@ -24,6 +28,8 @@ class Dropout(Struct, gc=False):
     category: str | None = None
     model: str | None = None
     harness: str | None = None
+    agent: Any = None
+    transcript_path: Any = None
 
 
 class Injected(Struct, gc=False):
@@ -32,6 +38,8 @@ class Injected(Struct, gc=False):
     path: str
     title: str | None = None
     matched_by: list[str] | str | None = None
+    version: Any = None
+    tokens: Any = None
 
 
 class Injection(Struct, gc=False):
@@ -45,9 +53,17 @@ class Injection(Struct, gc=False):
 def parse_dropout(row: Dropout, row_id: int, bounds: Bounds) -> Parsed:
     """The row and its flips."""
     flips = [
-        (row_id, is_kept, name(flip, "path"), None, None)
+        (row_id, is_kept, name(flip, "path"), None, None, None, None)
         if isinstance(flip, str)
-        else (row_id, is_kept, name(flip.path, "path"), flip.title, share(flip.effective_epsilon, "effective_epsilon"))
+        else (
+            row_id,
+            is_kept,
+            name(flip.path, "path"),
+            flip.title,
+            share(flip.effective_epsilon, "effective_epsilon"),
+            label(flip.version),
+            count(flip.tokens),
+        )
         for is_kept, arm in ((False, row.withheld), (True, row.matched))
         for flip in arm or ()
     ]
@@ -59,6 +75,8 @@ def parse_dropout(row: Dropout, row_id: int, bounds: Bounds) -> Parsed:
         optional_name(row.category),
         optional_name(row.model),
         optional_name(row.harness),
+        label(row.agent),
+        label(row.transcript_path),
     )
     return own, flips
 
@@ -66,9 +84,16 @@ def parse_dropout(row: Dropout, row_id: int, bounds: Bounds) -> Parsed:
 def parse_injection(row: Injection, row_id: int, bounds: Bounds) -> Parsed:
     """The row and its lessons."""
     lessons = [
-        (row_id, name(entry, "path"), None, None)
+        (row_id, name(entry, "path"), None, None, None, None)
         if isinstance(entry, str)
-        else (row_id, name(entry.path, "path"), entry.title, _causes(entry.matched_by))
+        else (
+            row_id,
+            name(entry.path, "path"),
+            entry.title,
+            _causes(entry.matched_by),
+            label(entry.version),
+            count(entry.tokens),
+        )
         for entry in row.lessons
     ]
     return (name(row.session_id, "session_id"), bounds.time(row.ts, "ts")), lessons

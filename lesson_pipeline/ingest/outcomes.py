@@ -5,7 +5,18 @@ from typing import Any
 
 from msgspec import Struct
 
-from lesson_pipeline.ingest.values import BadRowError, Bounds, Number, Parsed, name, number, optional_name, share
+from lesson_pipeline.ingest.values import (
+    BadRowError,
+    Bounds,
+    Number,
+    Parsed,
+    count,
+    label,
+    name,
+    number,
+    optional_name,
+    share,
+)
 
 LISTS = ("lessons", "withheld", "delivered_anyway", "matched_at_start")
 
@@ -18,6 +29,8 @@ class Entry(Struct, gc=False):
     trigger_accuracy: Number = None
     trigger_acc: Number = None
     salience: Number = None
+    version: Any = None
+    tokens: Any = None
 
 
 class Outcome(Struct, gc=False):
@@ -31,6 +44,8 @@ class Outcome(Struct, gc=False):
     category: str | None = None
     model: str | None = None
     harness: str | None = None
+    agent: Any = None
+    transcript_path: Any = None
     grades: dict[str, Number] | None = None
     epsilon: Number = None
     lessons: list[str | Entry] | None = None
@@ -44,19 +59,22 @@ def parse_outcome(row: Outcome, row_id: int, bounds: Bounds) -> Parsed:
     lists = {key: entries for key in LISTS if (entries := getattr(row, key)) is not None}
     lessons = [(row_id, key, *_entry(entry, key)) for key, entries in lists.items() for entry in entries]
     grades = [
-        (row_id, metric, score)
+        (row_id, metric, *score)
         for metric, value in (row.grades or {}).items()
-        if (score := bounds.grade(value, f"grades.{metric}")) is not None
+        if (score := bounds.grade(value, metric, f"grades.{metric}")) is not None
     ]
     own = (
         name(row.session_id, "session_id"),
         bounds.time(row.timestamp, "timestamp"),
         _reward(row, bounds),
+        *bounds.reward_scale,
         optional_name(row.category),
         optional_name(row.model),
         optional_name(row.harness),
+        label(row.agent),
         share(row.epsilon, "epsilon"),
         " ".join(lists),
+        label(row.transcript_path),
     )
     return own, lessons, grades
 
@@ -72,12 +90,18 @@ def _reward(row: Outcome, bounds: Bounds) -> float | None:
     return None
 
 
-def _entry(entry: str | Entry, key: str) -> tuple[str, float | None, float | None]:
+def _entry(entry: str | Entry, key: str) -> tuple[Any, ...]:
     if isinstance(entry, str):
-        return name(entry, f"{key}[]"), None, None
+        return name(entry, f"{key}[]"), None, None, None, None
     accuracy = share(entry.trigger_accuracy, "trigger_accuracy")
     if accuracy is None:
         accuracy = share(entry.trigger_acc, "trigger_acc")
     if accuracy is None and (salience := number(entry.salience, "salience")) is not None and 0 <= salience <= 1:
         accuracy = salience  # It has no stated scale, so another value is no score rather than an error.
-    return name(entry.path, f"{key}[].path"), share(entry.epsilon, f"{key}[].epsilon"), accuracy
+    return (
+        name(entry.path, f"{key}[].path"),
+        share(entry.epsilon, f"{key}[].epsilon"),
+        accuracy,
+        label(entry.version),
+        count(entry.tokens),
+    )

@@ -1,10 +1,11 @@
 """Times and scores as logs spell them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from lesson_pipeline.metrics import USUAL_AMOUNTS, Metric
 from lesson_pipeline.weeks import DAY
 
 Number = float | str | None
@@ -30,6 +31,7 @@ class Bounds:
     now: float
     reward_scale: tuple[float, float] = (0.0, 1.0)
     grade_scale: tuple[float, float] = (0.0, 1.0)
+    declared: dict[str, Metric] = field(default_factory=dict)
 
     def time(self, value: Number, key: str) -> float:
         """Epoch seconds, from ISO 8601 text or epoch seconds or milliseconds."""
@@ -48,9 +50,31 @@ class Bounds:
         """A reward on the configured scale, or None if it is missing."""
         return _within(value, key, self.reward_scale, "; if that is your scale, set inputs.reward_scale")
 
-    def grade(self, value: Number, key: str) -> float | None:
-        """A grade on the configured scale, or None if it is missing."""
-        return _within(value, key, self.grade_scale, "; if that is your scale, set inputs.grade_scale")
+    def grade(self, value: Number, metric: str, key: str) -> tuple[float, float | None, float | None] | None:
+        """A grade with the ends of its scale, or None if it is missing."""
+        known = self.declared.get(metric.strip().lower()) or USUAL_AMOUNTS.get(metric.strip().lower())
+        if known and known.kind == "amount":
+            amount = _within(value, key, (0, 1e100), "")
+            return None if amount is None else (amount, None, None)
+        scale = known.scale if known else self.grade_scale
+        score = _within(value, key, scale, "; if that is your scale, set inputs.grade_scale")
+        return None if score is None else (score, *scale)
+
+
+def label(value: object) -> str | None:
+    """Text or a whole number as text. Anything else is some other program's key of the same name."""
+    return str(value).strip() or None if type(value) in (str, int) else None
+
+
+def count(value: object) -> int | None:
+    """A number of things, or None for anything else."""
+    if value is None:
+        return None
+    try:
+        size = float(str(value))
+    except ValueError:
+        return None
+    return round(size) if 0 <= size < 1e15 else None
 
 
 def share(value: Number, key: str) -> float | None:

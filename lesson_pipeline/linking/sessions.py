@@ -67,7 +67,7 @@ def collect_grades(
         .select(
             "session",
             metric=pl.col("metric").str.strip_chars().str.to_lowercase().replace(REWARD, f"grades.{REWARD}"),
-            value=_rescaled(pl.col("value"), settings.inputs.grade_scale),
+            value="value",
         )
         .unique(("session", "metric"), keep="first")
     )
@@ -117,15 +117,10 @@ def _time(seconds: pl.Expr) -> pl.Expr:
     return (seconds * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
 
 
-def _rescaled(score: pl.Expr, scale: tuple[float, float]) -> pl.Expr:
-    return (score - scale[0]) / (scale[1] - scale[0])
-
-
 def _reward_columns(settings: Settings) -> list[pl.Expr]:
-    scale = settings.inputs.reward_scale
     rewards = {
-        "record": _rescaled(pl.when(pl.col("match_method") == "id").then("reward"), scale),
-        "pair_log": _rescaled(pl.col("outcome_reward"), scale),
+        "record": pl.when(pl.col("match_method") == "id").then("reward"),
+        "pair_log": pl.col("outcome_reward"),
     }
     preferred = settings.linking.prefer_reward
     first = rewards.pop(preferred)

@@ -17,6 +17,7 @@ from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.ingest.reading import FileRead, Progress, Task
 from lesson_pipeline.ingest.values import Bounds
 from lesson_pipeline.ingest.workers import Reader
+from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.store import retention
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.identity import require_same_workspace
@@ -65,8 +66,9 @@ class Ingestion:
 
     def __init__(self, store: Database, source: Path, settings: Settings, now: float, options: IngestOptions) -> None:
         self._store, self._source, self._settings, self._options = store, source, settings, options
-        self._bounds = Bounds(now, settings.inputs.reward_scale, settings.inputs.grade_scale)
-        self._scales = repr((self._bounds.reward_scale, self._bounds.grade_scale))
+        declared = {name: settings.metric(name) for name in settings.metrics if name != REWARD}
+        self._bounds = Bounds(now, settings.metric(REWARD).scale, settings.inputs.grade_scale, declared)
+        self._scales = repr((self._bounds.reward_scale, self._bounds.grade_scale, declared))
         self._begin(find_logs(source, settings.inputs), places(settings.inputs))
 
     def finish(self, on_progress: Callable[[int, int], None] | None = None) -> Ingested:

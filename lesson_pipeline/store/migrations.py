@@ -1,5 +1,6 @@
 """The durable store's format version, and the way from each older one to the next."""
 
+import ast
 import os
 from collections.abc import Callable
 from contextlib import closing
@@ -9,9 +10,24 @@ from lesson_pipeline.errors import PipelineError
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.tables.stored import STORED_TABLES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-MIGRATIONS: dict[int, Callable[[Database], None]] = {}
+
+def _from_format_1(store: Database) -> None:
+    """Format 2 only adds tables and columns. Files that are still there are read again, which fills them."""
+    for table in STORED_TABLES:
+        if not store.has(table):
+            store.create(table)
+        for name, (kind, _) in table.columns.items():
+            store.execute(f'ALTER TABLE {table.name} ADD COLUMN IF NOT EXISTS "{name}" {kind.sql}')
+    reward_scale, grade_scale = ast.literal_eval(get_meta(store, "scales") or "(0, 1), (0, 1)")
+    for log in ("outcome", "record"):
+        store.execute(f"UPDATE raw_{log}s SET reward_low = ?, reward_high = ?", *reward_scale)
+        store.execute(f"UPDATE raw_{log}_grades SET low = ?, high = ?", *grade_scale)
+    store.execute("DELETE FROM meta WHERE key = 'scales'")
+
+
+MIGRATIONS: dict[int, Callable[[Database], None]] = {1: _from_format_1}
 """For each older version, what turns it into the next. All that are needed run in one transaction."""
 
 

@@ -1,11 +1,34 @@
 """What later steps read from the raw tables."""
 
+from dataclasses import dataclass
+
 import polars as pl
 
-from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.tables import stored
 from lesson_pipeline.tables.declaration import Table
+
+
+@dataclass(frozen=True)
+class RawLogs:
+    """One frame for each raw table. Outcomes and records also have their file's `log`, `file` and `is_missing`.
+
+    Rewards and scores are on 0 to 1, each from the scale that it was read under. Amounts are as logged.
+    """
+
+    outcomes: pl.DataFrame
+    outcome_lessons: pl.DataFrame
+    outcome_grades: pl.DataFrame
+    records: pl.DataFrame
+    record_lessons: pl.DataFrame
+    record_grades: pl.DataFrame
+    dropout: pl.DataFrame
+    dropout_lessons: pl.DataFrame
+    injections: pl.DataFrame
+    injection_lessons: pl.DataFrame
+    transcripts: pl.DataFrame
+    transcript_lessons: pl.DataFrame
+    quarantine: pl.DataFrame
 
 
 def read_raw_logs(store: Database, *, transcripts: bool) -> RawLogs:
@@ -13,7 +36,13 @@ def read_raw_logs(store: Database, *, transcripts: bool) -> RawLogs:
     files = store.frame("SELECT file_id, log, file, is_missing FROM raw_files WHERE log <> 'dropout'")
 
     def with_file(table: Table) -> pl.DataFrame:
-        return store.read(table).join(files, on="file_id").with_columns(pl.col("session_id").cast(pl.String))
+        rows = store.read(table).join(files, on="file_id").with_columns(pl.col("session_id").cast(pl.String))
+        return rows.with_columns(_on_0_to_1("reward", "reward_low", "reward_high")).drop("reward_low", "reward_high")
+
+    def grades(table: Table) -> pl.DataFrame:
+        return store.read(table).select(
+            "row_id", "metric", _on_0_to_1("value", "low", "high").fill_null(pl.col("value"))
+        )
 
     def without(table: Table, *unneeded: str, clause: str = "") -> pl.DataFrame:
         return store.read(table, [name for name in table.columns if name not in unneeded], clause)
@@ -22,10 +51,10 @@ def read_raw_logs(store: Database, *, transcripts: bool) -> RawLogs:
     return RawLogs(
         outcomes=with_file(stored.RAW_OUTCOMES),
         outcome_lessons=store.read(stored.RAW_OUTCOME_LESSONS),
-        outcome_grades=store.read(stored.RAW_OUTCOME_GRADES),
+        outcome_grades=grades(stored.RAW_OUTCOME_GRADES),
         records=with_file(stored.RAW_RECORDS),
         record_lessons=store.read(stored.RAW_RECORD_LESSONS),
-        record_grades=store.read(stored.RAW_RECORD_GRADES),
+        record_grades=grades(stored.RAW_RECORD_GRADES),
         dropout=without(stored.RAW_DROPOUT, "file_id", "line"),
         dropout_lessons=without(stored.RAW_DROPOUT_LESSONS, "title"),
         injections=without(stored.RAW_INJECTIONS, "file_id", "line"),
@@ -58,6 +87,10 @@ def count_files(store: Database) -> pl.DataFrame:
             min(file) FILTER (is_missing) AS example
         FROM raw_files GROUP BY log ORDER BY log"""
     )
+
+
+def _on_0_to_1(value: str, low: str, high: str) -> pl.Expr:
+    return (pl.col(value) - pl.col(low)) / (pl.col(high) - pl.col(low))
 
 
 def _quarantined(transcripts: bool) -> str:

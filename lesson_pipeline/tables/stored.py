@@ -14,8 +14,28 @@ _PARENT = (INTEGER, "The raw row that lists it.")
 _PATH = (LABEL, "The lesson as the log spells it.")
 _TITLE = (LABEL, "The lesson's title as logged.")
 _RATE = (NUMBER, "The chance of being withheld.")
-_SETUP = {"model": (TEXT, "The agent's model."), "harness": (TEXT, "The program that ran the agent.")}
-_GRADE = {"row_id": _PARENT, "metric": (TEXT, "The grade's name."), "value": (NUMBER, "The grade as logged.")}
+_SETUP = {
+    "model": (TEXT, "The agent's model."),
+    "harness": (TEXT, "The program that ran the agent."),
+    "agent": (TEXT, "Which of a team's agents it was."),
+}
+_TEXT_SEEN = {
+    "version": (LABEL, "The version of the lesson's text, as logged."),
+    "tokens": (INTEGER, "Its size, as logged."),
+}
+_REWARD = {
+    "reward": (NUMBER, "The reward as logged."),
+    "reward_low": (NUMBER, "The lower end of the scale that it was read under."),
+    "reward_high": (NUMBER, "The upper end."),
+}
+_GRADE = {
+    "row_id": _PARENT,
+    "metric": (TEXT, "The grade's name."),
+    "value": (NUMBER, "The grade as logged."),
+    "low": (NUMBER, "The lower end of the scale that it was read under; null for an amount."),
+    "high": (NUMBER, "The upper end."),
+}
+_TRANSCRIPT = "Where the session's transcript is."
 
 RAW_FILES = table(
     "raw_files",
@@ -34,11 +54,12 @@ RAW_OUTCOMES = table(
     "raw_outcomes",
     "Rows of the one-file format and of the pair log.",
     **_ORIGIN,
-    reward=(NUMBER, "The reward as logged."),
+    **_REWARD,
     category=(TEXT, "The planned category."),
     **_SETUP,
     epsilon=_RATE,
     lists=(LABEL, "Which lists of lessons the row has, even empty, separated by spaces."),
+    transcript_path=(TEXT, _TRANSCRIPT),
 )
 RAW_OUTCOME_LESSONS = table(
     "raw_outcome_lessons",
@@ -48,6 +69,7 @@ RAW_OUTCOME_LESSONS = table(
     path=_PATH,
     epsilon=_RATE,
     trigger_acc=(NUMBER, "The recorded trigger accuracy, else salience."),
+    **_TEXT_SEEN,
 )
 RAW_OUTCOME_GRADES = table("raw_outcome_grades", "The grades in those rows.", **_GRADE)
 RAW_RECORDS = table(
@@ -58,7 +80,7 @@ RAW_RECORDS = table(
     cc_session_uuid=(TEXT, "Another id of the session."),
     session_label=(TEXT, "Another id of the session."),
     trajectory_path=(TEXT, "Where its transcript is."),
-    reward=(NUMBER, "`trajectory_grade`."),
+    **_REWARD,
     category=(TEXT, "The category inferred afterwards."),
     recommended_category=(TEXT, "The planned category."),
     **_SETUP,
@@ -66,8 +88,12 @@ RAW_RECORDS = table(
     judge=(TEXT, "The judge's model, backend and version."),
     duplicate_of=(TEXT, "The id of the record that this one repeats."),
     workers=(TEXTS, "A controller's `child_session_ids`."),
+    failure_reason=(TEXT, "Why the session failed, as logged."),
+    token_count=(NUMBER, "The tokens that it used."),
 )
-RAW_RECORD_LESSONS = table("raw_record_lessons", "The `lesson_events` of records.", row_id=_PARENT, path=_PATH)
+RAW_RECORD_LESSONS = table(
+    "raw_record_lessons", "The `lesson_events` of records.", row_id=_PARENT, path=_PATH, **_TEXT_SEEN
+)
 RAW_RECORD_GRADES = table("raw_record_grades", "The grades of records.", **_GRADE)
 RAW_DROPOUT = table(
     "raw_dropout",
@@ -76,8 +102,8 @@ RAW_DROPOUT = table(
     epsilon=_RATE,
     lists_kept=(FLAG, "The row has a `matched` list, even an empty one."),
     category=(LABEL, "The planned category."),
-    model=(LABEL, _SETUP["model"][1]),
-    harness=(LABEL, _SETUP["harness"][1]),
+    **{name: (LABEL, description) for name, (_, description) in _SETUP.items()},
+    transcript_path=(LABEL, _TRANSCRIPT),
 )
 RAW_DROPOUT_LESSONS = table(
     "raw_dropout_lessons",
@@ -87,6 +113,7 @@ RAW_DROPOUT_LESSONS = table(
     path=_PATH,
     title=_TITLE,
     epsilon=(NUMBER, "`effective_epsilon`."),
+    **_TEXT_SEEN,
 )
 RAW_INJECTIONS = table("raw_injections", "Injection log rows.", **_ORIGIN)
 RAW_INJECTION_LESSONS = table(
@@ -96,6 +123,7 @@ RAW_INJECTION_LESSONS = table(
     path=_PATH,
     title=_TITLE,
     matched_by=(LABEL, "What matched, one item a line."),
+    **_TEXT_SEEN,
 )
 RAW_TRANSCRIPTS = table(
     "raw_transcripts",

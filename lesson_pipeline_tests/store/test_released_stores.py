@@ -23,7 +23,7 @@ def write_history(agent):
     agent.append(OUTCOMES, "torn\n")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_a_store_opens_whole_after_its_logs_are_gone(agent, version):
     (agent.out / "internal").mkdir(parents=True)
     stored = gzip.decompress((STORES / f"format-{version}.duckdb.gz").read_bytes())
