@@ -9,6 +9,7 @@ import polars as pl
 from lesson_pipeline.catalog.documents import DANGLING
 from lesson_pipeline.catalog.files import LessonFile
 from lesson_pipeline.catalog.ids import SKILL_PREFIX, LessonIds, name_of
+from lesson_pipeline.catalog.versions import estimate_tokens, version_of
 from lesson_pipeline.ingest.lesson_catalog import Catalog
 from lesson_pipeline.tables.linked import LESSONS, REWARD
 
@@ -31,7 +32,13 @@ def identify_lessons(spellings: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
     rows = []
     for lesson in sorted(files.keys() | spelt.keys()):
         row: dict[str, Any] = {"lesson": lesson, "spellings": spelt[lesson], "policy": policy.get(lesson)}
-        row |= {"title": titles.get(lesson), "keywords": [], "target_grade": REWARD, "is_ghost": False}
+        row |= {
+            "title": titles.get(lesson),
+            "keywords": [],
+            "session_categories": [],
+            "target_grade": REWARD,
+            "is_ghost": False,
+        }
         namesakes = ids.namesakes(lesson) or logged.namesakes(lesson)
         if lesson in files:
             row |= _from_file(*files[lesson], logged_title=row["title"])
@@ -54,6 +61,10 @@ def _from_file(path: str, file: LessonFile, logged_title: str | None) -> dict[st
         "target_grade": REWARD if target == "trajectory_grade" else target,
         "confound_note": file.confound_note,
         "problem": file.problem,
+        "version": version_of(file.body),
+        "tokens": estimate_tokens(file.body),
+        "body": file.body,
+        "session_categories": list(file.session_categories),
     }
 
 

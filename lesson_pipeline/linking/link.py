@@ -12,7 +12,17 @@ from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.linking.records import merge_records
 from lesson_pipeline.linking.sessions import collect_grades, describe_sessions
 from lesson_pipeline.tables.declaration import Table
-from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, FUNNEL, GRADES, SESSIONS, START_MATCHES
+from lesson_pipeline.tables.linked import (
+    ASSIGNMENTS,
+    EXPOSURES,
+    FUNNEL,
+    GRADES,
+    LESSON_EDITS,
+    LESSON_VERSIONS,
+    SESSIONS,
+    START_MATCHES,
+    UNKNOWN,
+)
 
 
 def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table, pl.DataFrame]:
@@ -34,6 +44,14 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
     assignments = assign_arms(flips, exposures, coins, settings.linking)
     del flips
 
+    today = lessons.select(
+        "tokens",
+        pl.col("lesson").cast(assignments.schema["lesson"]),
+        pl.col("version").fill_null(UNKNOWN).cast(pl.Categorical),
+    )
+    exposures, assignments = (rows.join(today, on="lesson") for rows in (exposures, assignments))
+    versions = today.with_columns(since=sessions["ended_at"].min(), source=None)
+
     keys = sessions.select("week", pl.col("session_key").cast(pl.Enum(sessions["session_key"])))
     positions = _positions(sessions["session"], everyone["session"])
 
@@ -43,7 +61,9 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
         return table.conform(placed.hstack(keys[placed["at"]]))
 
     return {
-        SESSIONS: SESSIONS.conform(sessions),
+        SESSIONS: SESSIONS.conform(sessions.with_columns(agent=None, transcript=None)),
+        LESSON_VERSIONS: LESSON_VERSIONS.conform(versions),
+        LESSON_EDITS: LESSON_EDITS.empty(),
         GRADES: keyed(GRADES, grades, "metric"),
         EXPOSURES: keyed(EXPOSURES, exposures),
         ASSIGNMENTS: keyed(ASSIGNMENTS, assignments),

@@ -6,7 +6,18 @@ import polars as pl
 from lesson_pipeline.simulation.model import CATEGORIES, MODELS, Simulation
 from lesson_pipeline.simulation.workspace import HARNESS, JUDGES
 from lesson_pipeline.tables.declaration import Table
-from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, GRADES, LESSONS, REWARD, SESSIONS, START_MATCHES
+from lesson_pipeline.tables.linked import (
+    ASSIGNMENTS,
+    EXPOSURES,
+    GRADES,
+    LESSON_EDITS,
+    LESSON_VERSIONS,
+    LESSONS,
+    REWARD,
+    SESSIONS,
+    START_MATCHES,
+    UNKNOWN,
+)
 
 
 def linked_tables(simulation: Simulation) -> dict[Table, pl.DataFrame]:
@@ -41,7 +52,11 @@ def linked_tables(simulation: Simulation) -> dict[Table, pl.DataFrame]:
         LESSONS: names.sort().to_frame("lesson").with_columns(keywords=[], is_ghost=False, target_grade=pl.lit(REWARD)),
         GRADES: sessions.select("session_key", metric=pl.lit(REWARD), value=REWARD).drop_nulls(),
         EXPOSURES: pairs.filter("delivered"),
-        ASSIGNMENTS: pairs,
+        ASSIGNMENTS: pairs.with_columns(version=pl.lit(UNKNOWN)),
+        LESSON_VERSIONS: names.sort()
+        .to_frame("lesson")
+        .with_columns(version=pl.lit(UNKNOWN), since=sessions["ended_at"].min()),
+        LESSON_EDITS: LESSON_EDITS.empty(),
         START_MATCHES: pairs.filter(matches.first_event == 0),
     }
     return {

@@ -5,7 +5,7 @@ from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBE
 REWARD = "reward"
 """The metric that every source has."""
 UNKNOWN = "unknown"
-"""The category of a session that has none."""
+"""The category of a session that has none, and the version of a text that nothing shows."""
 
 _PAIR = {
     "session_key": (LABEL, "The session."),
@@ -42,6 +42,32 @@ LESSONS = table(
     confound_note=(TEXT, "Its author's reason to distrust its observational delta."),
     spellings=(TEXTS, "How the logs spell it."),
     problem=(TEXT, "What is wrong with its file, or why its name is ambiguous."),
+    version=(TEXT, "The version of the text in its file, else the last one logged."),
+    tokens=(INTEGER, "An estimate of that text's size."),
+    body=(TEXT, "The text in its file, without the front matter."),
+    session_categories=(TEXTS, "If there are any, it only matches in sessions of these categories."),
+    first_seen=(TIME, "When its file or its first log row appeared, in UTC."),
+)
+LESSON_VERSIONS = table(
+    "lesson_versions",
+    "The texts that each lesson has had: a row for each stretch of one text, in time order. The last is today's.",
+    lesson=(TEXT, "The lesson's id."),
+    version=(TEXT, "A hash of the text, or the name that the logs give it, or `unknown`. A restored text repeats it."),
+    since=(TIME, "From when the text is known to have been in use, in UTC. The first also stands for earlier times."),
+    tokens=(INTEGER, "An estimate of its size."),
+    source=(TEXT, "What first showed it: `log`, `git`, or `run` for a run's look at the file. Null if nothing did."),
+)
+LESSON_EDITS = table(
+    "lesson_edits",
+    "What was done to each lesson since the first session.",
+    lesson=(TEXT, "The lesson's id today."),
+    at=(TIME, "From when the edit is known to have been in effect, in UTC."),
+    kind=(TEXT, "`rewrite`, `keywords`, `rename`, `archival` or `promotion`."),
+    before=(TEXT, "The earlier version, keywords (one a line), id, status or policy."),
+    after=(
+        TEXT,
+        "The later one. A deleted file's status is `deleted`; a promotion is to `validated_core` or `graduated`.",
+    ),
 )
 SESSIONS = table(
     "sessions",
@@ -61,6 +87,8 @@ SESSIONS = table(
     reward_source=(TEXT, "`record` or `pair_log`, which includes the one-file format."),
     other_reward=(NUMBER, "The reward that was not preferred, where it has two."),
     logged_epsilon=(NUMBER, "The highest withholding rate that its logs claim."),
+    agent=(TEXT, "Which of a team's agents it was."),
+    transcript=(TEXT, "Where its transcript is, as logged."),
 )
 GRADES = table(
     "grades",
@@ -75,6 +103,7 @@ EXPOSURES = table(
     **_PAIR,
     trigger_acc=(NUMBER, "The recorded trigger accuracy, else salience."),
     matched_by=(LABEL, "What matched when it was first injected, one item a line."),
+    tokens=(INTEGER, "An estimate of the size of the text delivered."),
 )
 ASSIGNMENTS = table(
     "assignments",
@@ -88,6 +117,7 @@ ASSIGNMENTS = table(
         "Why it is in neither arm of the estimates: `not_randomized`, `already_delivered`, `holdout_off`, "
         "`before_holdout_since`, `kept_arm_unlogged` or `order_unknown`. Null if it counts.",
     ),
+    version=(LABEL, "The lesson's version at that flip; `unknown` if nothing shows which it was."),
 )
 START_MATCHES = table(
     "start_matches", "Lessons that matched at a session's first event, before any coin, kept or not.", **_PAIR

@@ -4,6 +4,8 @@ from lesson_pipeline.tables import estimates, linked, stored
 
 DERIVED_TABLES = (
     linked.LESSONS,
+    linked.LESSON_VERSIONS,
+    linked.LESSON_EDITS,
     linked.SESSIONS,
     linked.GRADES,
     linked.EXPOSURES,
