@@ -1,7 +1,6 @@
 """Internal. Every setting, its default and its meaning."""
 
 import difflib
-import tomllib
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
@@ -10,12 +9,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from lesson_pipeline.catalog.documents import DocumentError, read_text
-from lesson_pipeline.catalog.layout import MANIFEST
+from lesson_pipeline.catalog.documents import DocumentError
+from lesson_pipeline.catalog.policy import MANIFEST
+from lesson_pipeline.catalog.settings_file import CONFIG_NAME, read_settings_file
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.metrics import REWARD, Metric, metric_in
-
-CONFIG_NAME = "lesson-pipeline.toml"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Level = Annotated[float, Field(gt=0, lt=1)]
@@ -41,17 +39,17 @@ class Inputs(Section):
     records_dir: str = "state/sessions"
     """Folder of `session-records.jsonl` and its archives."""
     dropout_dir: str = "state/lesson-dropout"
-    """Folder of dropout logs."""
+    """Folder of dropout logs. If not set: `$LESSON_DROPOUT_LOG_DIR`, else the default."""
     injections_dir: str = "state/lesson-trajectories"
     """Folder of injection logs."""
     gptme_config: str = "gptme.toml"
     """The file that names the lesson folders and the always-loaded files."""
     lesson_dirs: tuple[str, ...] = ()
-    """Lesson folders. If empty: those in `gptme_config`, else `lessons`; none for a one-file source."""
+    """Lesson folders. If empty: `lessons`, `.gptme/lessons` and those that gptme is told of; none for one file."""
     skill_dirs: tuple[str, ...] = ("skills",)
-    """Further folders in which to look for `SKILL.md`."""
+    """Further folders in which to look for `SKILL.md`, beside `.gptme/skills`."""
     policy_manifest: str = MANIFEST
-    """The lists of `exempt` and `validated_core` lessons."""
+    """The lists of `exempt` and `validated_core` lessons. If not set: `$LESSON_POLICY_MANIFEST_PATH`, else this."""
     transcripts: bool = False
     """Read the gptme transcripts that records point to, as `--transcripts` does."""
     simulated: bool = False
@@ -102,7 +100,7 @@ class Linking(Section):
     kept_coin_seconds: Size = 60
     """How soon after a dropout row an injection must follow to count as its kept coin."""
     validated_core_epsilon: Share = 0.05
-    """The withholding rate of `validated_core` lessons, where the logs do not give it."""
+    """The withholding rate of `validated_core` lessons, for the hook and where logs do not give it."""
     silent_holdout_p: Level = 1e-4
     """A harness's holdout counts as off in a week when withholding nothing had a smaller chance than this."""
 
@@ -295,6 +293,15 @@ class Schedule(Section):
         return name
 
 
+class Hook(Section):
+    """What `lesson-hook` does when a session ends."""
+
+    grader: str = ""
+    """A shell command that reads a session's transcript on standard input, and prints a reward or grades."""
+    grader_seconds: Positive = 600
+    """How long the grader may take."""
+
+
 class Settings(Section):
     """The whole settings file."""
 
@@ -312,6 +319,7 @@ class Settings(Section):
     checks: Checks = Checks()
     export: Export = Export()
     schedule: Schedule = Schedule()
+    hook: Hook = Hook()
 
     def metric(self, name: str) -> Metric:
         """What a metric is: as declared, else a usual amount, else a higher-is-better score."""
@@ -335,11 +343,9 @@ class Settings(Section):
 def load_settings(source: Path, config: Path | None) -> Settings:
     """Read `config`, else the settings file in the source's folder if there is one."""
     path = config or (source if source.is_dir() else source.parent) / CONFIG_NAME
-    if config is None and not path.exists():
-        return Settings()
     try:
-        return Settings.model_validate(tomllib.loads(read_text(path)))
-    except (DocumentError, tomllib.TOMLDecodeError, RecursionError) as error:
+        return Settings.model_validate(read_settings_file(path, must_exist=config is not None))
+    except DocumentError as error:
         raise UsageError(
             f"Cannot read the settings file {path}: {error}. Mend it, or pass another --config."
         ) from error

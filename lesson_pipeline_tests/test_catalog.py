@@ -8,7 +8,9 @@ import pytest
 from lesson_pipeline.catalog.documents import MAX_BYTES, DocumentError
 from lesson_pipeline.catalog.files import LessonFile, read_lessons
 from lesson_pipeline.catalog.ids import LessonIds
-from lesson_pipeline.catalog.layout import Layout, Policy, read_layout, read_policy
+from lesson_pipeline.catalog.inventory import take_inventory
+from lesson_pipeline.catalog.policy import Policy, read_policy
+from lesson_pipeline.config import load_settings
 
 PLAIN = "---\nmatch:\n  keywords: [café]\n---\n# Title\n\nBody.\n"
 
@@ -70,6 +72,7 @@ Body.
         ("match:\n  keywords: one phrase\n", ("one phrase",)),
         ("match:\n  keywords:\n", ()),
         ("match:\n", ()),
+        ("keywords: [~, 'null', !!python/name:os.getcwd a]\n", ("null", "a")),
         ("", ()),
         ("keywords: [no, 404, 1.10, 0272, 2026-01-01]\n", ("no", "404", "1.10", "0272", "2026-01-01")),
         ("shared: &shared {keywords: [a]}\nmatch: {<<: *shared}\n", ("a",)),
@@ -132,7 +135,6 @@ def test_a_skill_is_named_for_its_folder_and_its_other_files_are_not_lessons(tmp
         ("---\nstatus: active\n", "no front matter"),
         ("---\nstatus: active\nmatch: a: b\n---\n", "bad YAML on line 3"),
         ("---\n- a list\n---\n", "expected `key: value`"),
-        ("---\nx: !!python/object/apply:os.getcwd []\n---\n", "bad YAML on line 2"),
         ("---\nx: \0\n---\n", "bad YAML"),
         (b"---\n\xff\n---\n", "not valid UTF-8 at byte 4"),
     ],
@@ -170,7 +172,7 @@ COSTLY_FRONT_MATTER = {
         "expands to more than",
     ),
     "many values": ("keywords: [" + "a," * 500_000 + "]", "expands to more than"),
-    "base-60 number": ("a: !!float " + "1:" * 500_000 + "1", "bad YAML"),
+    "base-60 number": ("a: !!float " + "1:" * 500_000 + "1", "None"),
     "over 1 MiB": ("a: " + "x" * MAX_BYTES, "larger than the limit of 1 MiB"),
     "exactly 1 MiB": ("a: " + "x" * (MAX_BYTES - len("---\na: \n---\n")), "None"),
 }
@@ -189,13 +191,46 @@ def test_a_costly_file_is_settled_within_bounded_time_and_memory(tmp_path, front
     assert problem in subprocess.run(command, capture_output=True, text=True, timeout=15, check=True).stdout
 
 
-def test_the_layout_comes_from_gptme_toml_or_the_defaults(tmp_path):
-    path = tmp_path / "gptme.toml"
-    assert read_layout(path) == Layout(("lessons",), ())
-    write(path, 'files = "B.md"\n[lessons]\ndirs = ["own", "shared"]\n[prompt]\nfiles = ["A.md"]')
-    assert read_layout(path) == Layout(("own", "shared"), ("A.md", "B.md"))
-    with pytest.raises(DocumentError, match=r"bad TOML.*line 1"):
-        read_layout(write(path, "[lessons\n"))
+def test_an_earlier_folder_shadows_a_name_and_a_template_is_never_active(tmp_path):
+    for name in ("own/archive/merge", "own/a/x", "own/b/x", "own/TEMPLATE", "own/pr-template", "shared/tools/merge"):
+        write(tmp_path / f"{name}.md")
+    assert statuses(tmp_path / "own", tmp_path / "shared") == {
+        "a/x": "active",
+        "b/x": "active",
+        "archive/merge": "archived",
+        "pr-template": "template",
+        "tools/merge": "shadowed",
+    }
+
+
+def test_the_folders_are_gptmes_own_and_the_named_ones_unless_the_settings_list_them(tmp_path, monkeypatch):
+    def inventory(*lesson_dirs):
+        return take_inventory(tmp_path, "gptme.toml", lesson_dirs, ["skills"])
+
+    assert inventory() == (("lessons", ".gptme/lessons"), ("skills", ".gptme/skills"), ("lessons",), (), None)
+    write(tmp_path / "gptme.toml", 'files = "B.md"\n[lessons]\ndirs = ["shared"]\n[prompt]\nfiles = ["A.md"]')
+    monkeypatch.setenv("GPTME_LESSONS_EXTRA_DIRS", "/a:/b")
+    assert inventory().lesson_folders == ("lessons", ".gptme/lessons", "/a", "/b", "shared")
+    assert inventory().prompt_files == ("A.md", "B.md")
+    assert inventory("rules").lesson_folders == ("rules",)
+    write(tmp_path / "gptme.toml", "[lessons\n")
+    assert inventory().problem.startswith("gptme.toml: bad TOML")
+
+
+def test_gptmes_variables_fill_in_what_the_settings_leave_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("LESSON_DROPOUT_LOG_DIR", "flips")
+    monkeypatch.setenv("LESSON_POLICY_MANIFEST_PATH", "theirs.yaml")
+    monkeypatch.setenv("LESSON_DROPOUT_EPSILON_VALIDATED_CORE", "0.1")
+    write(tmp_path / "lesson-pipeline.toml", '[inputs]\npolicy_manifest = "ours.yaml"')
+    settings = load_settings(tmp_path, None)
+    assert (settings.inputs.dropout_dir, settings.inputs.policy_manifest) == ("flips", "ours.yaml")
+    assert settings.linking.validated_core_epsilon == 0.1
+
+
+def test_a_bare_name_in_the_manifest_covers_every_lesson_of_that_name():
+    lessons = ["a/x", "b/x", "a/y", "b/y"]
+    policy = Policy(exempt=["x"], validated_core=["a/x", "lessons/a/y.md"]).resolved(LessonIds(lessons).resolve)
+    assert [policy.class_of(lesson) for lesson in lessons] == ["exempt", "exempt", "validated_core", None]
 
 
 def test_the_policy_comes_from_the_manifest_or_is_empty(tmp_path):

@@ -1,4 +1,4 @@
-"""Internal. Lesson files, their ids and the policy manifest.
+"""Internal. What a workspace's lessons are: their files, ids, versions and policy.
 
 The pipeline and the hook must agree on these, so both read them here. Imports: the standard library and PyYAML.
 """

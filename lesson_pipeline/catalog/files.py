@@ -3,16 +3,16 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lesson_pipeline.catalog.documents import DocumentError, as_texts, load_mapping, read_text
-from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, SKILL_PREFIX
-from lesson_pipeline.catalog.layout import section
+from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text, section, split_front_matter
+from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, SKILL_PREFIX, name_of
+from lesson_pipeline.catalog.yaml_text import load_mapping
 
 SKIPPED_FOLDERS = frozenset({"node_modules", ".git", ".venv"})
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*(\n.*?)??\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+SKIPPED_FILES = frozenset({"readme.md", "todo.md", "template.md"})
 _HEADING = re.compile(r"^# +(\S.*)", re.MULTILINE)
 
 
@@ -23,6 +23,7 @@ class LessonFile:
     lesson: str
     path: Path
     status: str = "active"
+    """As the file says; or `archived`, `template` or `shadowed` if its place or name keeps it from being delivered."""
     title: str | None = None
     description: str | None = None
     body: str = ""
@@ -32,19 +33,39 @@ class LessonFile:
     target_grades: tuple[str, ...] = ()
     confound_note: str | None = None
     problem: str | None = None
+    always: bool = False
+    """Whether it is delivered at the start of every context."""
+    skill_name: str | None = None
+    """A skill also matches a text that holds its name."""
+    harnesses: tuple[str, ...] = ()
+    """The only harnesses that it is for, if it names any."""
 
 
 def read_lessons(folders: Iterable[Path], skill_folders: Iterable[Path] = ()) -> list[LessonFile]:
-    """Every lesson below `folders`, and every skill below those or `skill_folders`. The first file with an id wins."""
+    """Every lesson below `folders`, and every skill below those or `skill_folders`.
+
+    The first file with an id wins. A lesson is shadowed by any file of its name in an earlier folder, even an archived
+    one: that is how a workspace overrides or retires a lesson of a shared collection.
+    """
     lessons: dict[str, LessonFile] = {}
+    visited: set[str] = set()
     places = [(folder, False) for folder in folders] + [(folder, True) for folder in skill_folders]
     for folder, skills_only in places:
-        for path in _markdown_files(folder):
+        earlier_names = {name_of(lesson) for lesson, file in lessons.items() if not file.skill_name}
+        for path in _markdown_files(folder, visited):
             below = path.relative_to(folder)
             is_skill = path.name == "SKILL.md"
             lesson = printable(SKILL_PREFIX + path.parent.name if is_skill else below.with_suffix("").as_posix())
-            if lesson not in lessons and (is_skill or not skills_only):
-                lessons[lesson] = _read_lesson(lesson, path, archived=not ARCHIVE_FOLDERS.isdisjoint(below.parts))
+            if lesson in lessons or (skills_only and not is_skill):
+                continue
+            file = _read_lesson(lesson, path)
+            if not ARCHIVE_FOLDERS.isdisjoint(below.parts):
+                file = replace(file, status="archived")
+            elif file.status == "active" and "template" in path.name.lower():
+                file = replace(file, status="template")
+            elif file.status == "active" and not is_skill and name_of(lesson) in earlier_names:
+                file = replace(file, status="shadowed")
+            lessons[lesson] = file
     return list(lessons.values())
 
 
@@ -53,12 +74,11 @@ def printable(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def walk_lessons(folder: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder that is searched, once even if links lead back to it, with the names of the files that count.
+def walk_lessons(folder: Path, visited: set[str]) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder that is searched, with the names of the files that count. `visited` keeps one from coming twice.
 
     Below a folder named `skills`, the other files of a skill are its material, not lessons.
     """
-    visited = set()
     for parent, children, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             children.clear()
@@ -69,25 +89,21 @@ def walk_lessons(folder: Path) -> Iterator[tuple[Path, list[str]]]:
         yield Path(parent), ["SKILL.md"] if is_skill else sorted(names)
 
 
-def _markdown_files(folder: Path) -> Iterator[Path]:
-    for parent, names in walk_lessons(folder):
-        yield from (parent / name for name in names if name.lower().endswith(".md") and name.lower() != "readme.md")
-
-
-def _read_lesson(lesson: str, path: Path, *, archived: bool) -> LessonFile:
-    front: dict[Any, Any] = {}
-    body, problem = "", None
+def parse_lesson(lesson: str, path: Path, text: str) -> LessonFile:
+    """The lesson that a file with this text describes."""
+    front_matter, body = split_front_matter(text)
+    front: dict[str, Any] = {}
+    problem = "no front matter between two `---` lines" if front_matter is None else None
     try:
-        body = read_text(path)
-        if not (found := _FRONT_MATTER.match(body)):
-            raise DocumentError("no front matter between two `---` lines")
-        body = body[found.end() :]
-        front = load_mapping(found[1] or "")
+        front = load_mapping(front_matter or "")
     except DocumentError as error:
         problem = str(error)
 
     def texts(parent: str, key: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(as_texts(front.get(key)) + as_texts(section(front, parent).get(key))))
+
+    def lowered(parent: str, key: str) -> tuple[str, ...]:
+        return tuple(text.lower() for text in texts(parent, key))
 
     def first(key: str) -> str | None:
         return next(iter(texts("metadata", key)), None)
@@ -96,14 +112,31 @@ def _read_lesson(lesson: str, path: Path, *, archived: bool) -> LessonFile:
     return LessonFile(
         lesson=lesson,
         path=path,
-        status="archived" if archived else (first("status") or "active").lower(),
+        status=(first("status") or "active").lower(),
         title=heading[1].strip() if heading else first("name"),
         description=first("description"),
-        body=body.strip(),
+        body=body,
         keywords=texts("match", "keywords"),
         patterns=texts("match", "patterns"),
-        session_categories=tuple(category.lower() for category in texts("match", "session_categories")),
-        target_grades=tuple(grade.lower() for grade in texts("metadata", "target_grade")),
+        session_categories=lowered("match", "session_categories"),
+        target_grades=lowered("metadata", "target_grade"),
         confound_note=first("confound_note"),
         problem=problem,
+        always=not {"true", "yes", "on"}.isdisjoint(lowered("match", "always")),
+        skill_name=(first("name") or name_of(lesson)) if path.name == "SKILL.md" else None,
+        harnesses=lowered("metadata", "harness"),
     )
+
+
+def _markdown_files(folder: Path, visited: set[str]) -> Iterator[Path]:
+    for parent, names in walk_lessons(folder, visited):
+        yield from (
+            parent / name for name in names if name.lower().endswith(".md") and name.lower() not in SKIPPED_FILES
+        )
+
+
+def _read_lesson(lesson: str, path: Path) -> LessonFile:
+    try:
+        return parse_lesson(lesson, path, read_text(path))
+    except DocumentError as error:
+        return LessonFile(lesson, path, problem=str(error))

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline import __version__
+from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.harness.literals import Requirements
-from lesson_pipeline.harness.storage import Row, replace_file
+from lesson_pipeline.harness.storage import Row
 from lesson_pipeline.harness.workspace import INDEX_CACHE
 
 CACHE_FORMAT = 1

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 from lesson_pipeline.catalog.documents import DocumentError
 from lesson_pipeline.catalog.files import LessonFile, printable, read_lessons, walk_lessons
 from lesson_pipeline.catalog.ids import LessonIds
-from lesson_pipeline.catalog.layout import MANIFEST, Layout, read_layout, read_policy
+from lesson_pipeline.catalog.inventory import take_inventory
+from lesson_pipeline.catalog.policy import MANIFEST, read_policy
 from lesson_pipeline.harness.bm25 import split_words
 from lesson_pipeline.harness.context import MAX_CHARACTERS
 from lesson_pipeline.harness.index import Lesson, stamp
@@ -22,12 +22,8 @@ def read_workspace(workspace: Path) -> Row:
     """Each file is stamped before it is read, so that an edit in between makes the cache stale and not wrong."""
     config, manifest, skills = workspace / "gptme.toml", workspace / MANIFEST, workspace / "skills"
     stamps = _stamps([config, manifest])
-    problems = []
-    try:
-        layout = read_layout(config)
-    except DocumentError as error:
-        layout = Layout()
-        problems.append(f"{config}: {error}; using the default lessons folder")
+    layout = take_inventory(workspace, config.name, (), ())
+    problems = [layout.problem] if layout.problem else []
     folders = [workspace / folder for folder in layout.lesson_folders]
     stamps |= _stamps(_searched_paths([*folders, skills]))
 
@@ -59,7 +55,7 @@ def _stamps(paths: Iterable[Path]) -> dict[str, list[int] | None]:
 def _searched_paths(folders: list[Path]) -> Iterator[Path]:
     for folder in folders:
         yield folder
-        for parent, names in walk_lessons(folder):
+        for parent, names in walk_lessons(folder, set()):
             yield parent
             yield from (parent / name for name in names)
 
@@ -85,7 +81,7 @@ def _prepare(file: LessonFile, problems: list[str]) -> Lesson:
 
 def _policy(manifest: Path, ids: LessonIds) -> Row:
     try:
-        classes = asdict(read_policy(manifest))
+        classes = read_policy(manifest)._asdict()
     except (DocumentError, OSError) as error:
         return {"policy": {}, "policy_problem": f"{manifest}: {error}"}
     policy = {name: [ids.resolve(spelling) for spelling in members] for name, members in classes.items()}

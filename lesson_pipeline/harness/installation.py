@@ -4,8 +4,9 @@ import json
 import re
 from pathlib import Path
 
+from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.harness.claude_code import MAX_LESSONS_BY_EVENT
-from lesson_pipeline.harness.storage import Row, replace_file
+from lesson_pipeline.harness.storage import Row
 
 # The command holds this machine's path to the program, so it belongs in the file that is not shared.
 DEFAULT_SETTINGS = ".claude/settings.local.json"

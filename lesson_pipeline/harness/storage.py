@@ -64,21 +64,6 @@ def read_rows(path: Path) -> list[Row]:
     return [row for row in rows if isinstance(row, dict)]
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    """Write a file so that readers see all of it or none. A link stays a link, and permissions stay as they were."""
-    target = Path(os.path.realpath(path))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
-    try:
-        draft.touch()
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.write_bytes(content)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def _lock(path: Path, descriptor: int) -> None:
     """Polls, because a blocking `flock` cannot time out and a stopped process would then hang every agent."""
     deadline = time.monotonic() + LOCK_WAIT_SECONDS

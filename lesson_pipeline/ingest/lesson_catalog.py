@@ -5,10 +5,11 @@ from pathlib import Path
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text
 from lesson_pipeline.catalog.files import LessonFile, read_lessons
-from lesson_pipeline.catalog.layout import Layout, Policy, read_layout, read_policy
+from lesson_pipeline.catalog.inventory import take_inventory
+from lesson_pipeline.catalog.policy import Policy, read_policy
 from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.ingest.discovery import locate, shown
+from lesson_pipeline.ingest.discovery import folder_of, locate, shown
 
 ALWAYS_LOADED = ("CLAUDE.md", "AGENTS.md")
 
@@ -32,18 +33,12 @@ def read_catalog(source: Path, inputs: Inputs) -> Catalog:
     """Read them. A bad lesson is reported; a bad manifest stops the run, since exempt lessons could be archived."""
     if not source.is_dir() and not inputs.lesson_dirs:
         return Catalog(policy=_policy(source, inputs))
-    problems = []
-    try:
-        layout = read_layout(locate(source, inputs.gptme_config))
-    except DocumentError as error:
-        # Without the list of folders, a lesson that is not found may just be in another one.
-        layout = Layout(lesson_folders=())
-        problems.append(f"{inputs.gptme_config}: {error}")
-    named = inputs.lesson_dirs or layout.lesson_folders
-    folders = tuple(folder for folder in named if locate(source, folder).is_dir())
-    skill_folders = [path for folder in inputs.skill_dirs if (path := locate(source, folder)).is_dir()]
+    inventory = take_inventory(folder_of(source), inputs.gptme_config, inputs.lesson_dirs, inputs.skill_dirs)
+    problems = [inventory.problem] if inventory.problem else []
+    folders = tuple(folder for folder in inventory.lesson_folders if locate(source, folder).is_dir())
+    skill_folders = [path for folder in inventory.skill_folders if (path := locate(source, folder)).is_dir()]
     prompts = {}
-    for name in dict.fromkeys(ALWAYS_LOADED + layout.prompt_files):
+    for name in dict.fromkeys(ALWAYS_LOADED + inventory.prompt_files):
         try:
             if locate(source, name).is_file():
                 prompts[name] = read_text(locate(source, name))
@@ -52,8 +47,9 @@ def read_catalog(source: Path, inputs: Inputs) -> Catalog:
     files = read_lessons([locate(source, folder) for folder in folders], skill_folders)
     return Catalog(
         files={shown(file.path, source): file for file in files},
-        folders=folders,
-        absent_folders=tuple(folder for folder in named if folder not in folders),
+        # Without the whole list of folders, a lesson that is not found may just be in another one.
+        folders=() if inventory.problem and not inputs.lesson_dirs else folders,
+        absent_folders=tuple(folder for folder in inventory.expected_folders if folder not in folders),
         has_skill_folder=bool(skill_folders),
         policy=_policy(source, inputs),
         prompts=prompts,

@@ -18,10 +18,8 @@ def identify_lessons(spellings: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
     """One row per lesson, sorted by id, from the logs' `path` and `title` values and the catalog."""
     files = {file.lesson: (path, file) for path, file in catalog.files.items()}
     ids = LessonIds(files, catalog.folders + catalog.absent_folders)
-    policies = dict.fromkeys(catalog.policy.validated_core, "validated_core")
-    policies |= dict.fromkeys(catalog.policy.exempt, "exempt")
-    resolved = ids.resolve_all([*spellings["path"], *policies])
-    policy = {resolved[spelling]: name for spelling, name in policies.items()}
+    resolved = ids.resolve_all([*spellings["path"], *catalog.policy.exempt, *catalog.policy.validated_core])
+    policy = catalog.policy.resolved(resolved.__getitem__)
     spelt, titles = defaultdict(list), {}
     for path, title in spellings.select("path", "title").iter_rows():
         spelt[resolved[path]].append(path)
@@ -31,7 +29,7 @@ def identify_lessons(spellings: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
 
     rows = []
     for lesson in sorted(files.keys() | spelt.keys()):
-        row: dict[str, Any] = {"lesson": lesson, "spellings": spelt[lesson], "policy": policy.get(lesson)}
+        row: dict[str, Any] = {"lesson": lesson, "spellings": spelt[lesson], "policy": policy.class_of(lesson)}
         row |= {
             "title": titles.get(lesson),
             "keywords": [],

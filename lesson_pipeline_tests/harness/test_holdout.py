@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from lesson_pipeline import harness
-from lesson_pipeline.catalog.layout import MANIFEST
+from lesson_pipeline.catalog.policy import MANIFEST
 from lesson_pipeline.harness import select_lessons, storage
 from lesson_pipeline.harness.coin import Coin
 from lesson_pipeline.harness.workspace import SALT, dropout_log

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from lesson_pipeline.catalog.layout import MANIFEST
+from lesson_pipeline.catalog.policy import MANIFEST
 from lesson_pipeline.harness import index, indexing
 from lesson_pipeline.harness.index import load_index
 from lesson_pipeline.harness.workspace import INDEX_CACHE
