@@ -103,6 +103,25 @@ class Linking(Section):
     """The withholding rate of `validated_core` lessons, for the hook and where logs do not give it."""
     silent_holdout_p: Level = 1e-4
     """A harness's holdout counts as off in a week when withholding nothing had a smaller chance than this."""
+    infrastructure_failures: tuple[str, ...] = ("auth", "rate_limit", "pre_response_api_failure")
+    """A session whose record has one of these as `failure_reason`, and a `token_count` of 0, is left out."""
+    stray_days: Positive = 180
+    """A few sessions that are dated over this many days before all the others are left out, as wrongly dated."""
+    max_stray_sessions: Annotated[int, Field(ge=0)] = 10
+    """How many are a few. More than this before a pause are real history, and stay."""
+
+
+class Lessons(Section):
+    """What the files and the logs cannot tell about a lesson. The keys are lesson ids."""
+
+    same_versions: dict[str, tuple[str, ...] | tuple[tuple[str, ...], ...]] = {}
+    """A list of versions that share their evidence, as after mending a typo; or several such lists in a list."""
+    renamed: dict[str, str] = {}
+    """Old ids and their new ones, for a rename that was not found: `{ "tools/git" = "git/basics" }`."""
+    graduated: dict[str, str] = {}
+    """Lessons whose advice now stands in an always-loaded file, and that file: `{ "tools/git" = "CLAUDE.md" }`."""
+    session_minutes: Size = 60
+    """How long a session is taken to last where only its end is logged. One that may span an edit has no version."""
 
 
 class Observational(Section):
@@ -262,6 +281,14 @@ class Checks(Section):
     """Two rewards of one session disagree when they differ by more than this."""
     max_disagreeing_rewards: Share = 0.10
     """Most sessions whose two rewards disagree, as a share of those with two."""
+    max_lost_hook_logs: Share = 0.05
+    """Most sessions with a grade but no hook log, as a share of those since the first hook log."""
+    max_infrastructure_failures: Share = 0.05
+    """Most sessions that failed before the model answered, as a share."""
+    max_ends_per_session: Count = 30
+    """With more outcome rows or versions of its record than this, a session's id looks shared with others."""
+    max_days_per_session: Count = 20
+    """So it does with coin flips on more days than this."""
 
 
 class Export(Section):
@@ -308,6 +335,7 @@ class Settings(Section):
     inputs: Inputs = Inputs()
     metrics: dict[str, Declaration] = {}
     linking: Linking = Linking()
+    lessons: Lessons = Lessons()
     observational: Observational = Observational()
     holdout: Holdout = Holdout()
     baseline: Baseline = Baseline()

@@ -72,6 +72,10 @@ FAULTS = {
     "lesson_files": (lambda agent: agent.write("lessons/x.md", "No front matter."), "lessons/x.md (no front matter"),
 }
 SHOWN_ELSEWHERE = {
+    "shared_ids",
+    "hook_logs_found",
+    "infrastructure_failures",
+    "stray_times",
     "quarantine_rate",
     "observational_floor",
     "causal_floor",

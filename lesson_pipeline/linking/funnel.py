@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from lesson_pipeline.linking import pairs, screening
 from lesson_pipeline.linking.joins import Joined
-from lesson_pipeline.linking.pairs import LEFT_OUT
-from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.linking.records import Records
+from lesson_pipeline.store.raw_logs import RawLogs
 from lesson_pipeline.tables.linked import FUNNEL
 
 Steps = list[tuple[str, str | None, int, str]]
@@ -32,18 +32,28 @@ def count_lines(raw: RawLogs, records: Records, joined: Joined) -> Steps:
 def count_funnel(lines: Steps, sessions: pl.DataFrame, assignments: pl.DataFrame) -> pl.DataFrame:
     """The whole table."""
     instrumented = sessions.filter("is_instrumented")
-    graded = instrumented.drop_nulls("reward")
+    bare = sessions.remove("is_instrumented")
+    analysed = instrumented.filter(pl.col("left_out").is_null())
+    graded = analysed.drop_nulls("reward")
     counted = assignments.filter(pl.col("left_out").is_null())
     is_graded = pl.col("session").is_in(graded["session"].implode())
     steps = [
         *lines,
         ("sessions", None, len(sessions), "after joining the logs to each other"),
-        ("not_instrumented", "sessions", len(sessions.remove("is_instrumented")), "have a record but no lesson log"),
+        ("not_instrumented", "sessions", len(bare), "have no lesson log"),
+        ("record_only", "not_instrumented", len(bare.remove("lacks_hook_log")), "have a record and nothing else"),
+        (
+            "no_hook_log",
+            "not_instrumented",
+            len(bare.filter("lacks_hook_log")),
+            "have a grade but no hook log",
+        ),
         ("instrumented", "sessions", len(instrumented), "have a lesson log"),
+        *_count_left_out(instrumented, "instrumented", screening.LEFT_OUT),
         (
             "no_reward",
             "instrumented",
-            instrumented["reward"].null_count(),
+            analysed["reward"].null_count(),
             "ungraded, so left out of the estimates on the reward",
         ),
         ("graded", "instrumented", len(graded), "have a reward, and are analysed"),
@@ -56,8 +66,12 @@ def count_funnel(lines: Steps, sessions: pl.DataFrame, assignments: pl.DataFrame
         ),
         ("not_joined", "graded", len(graded.filter(match_method="none")), "no session record was found"),
         ("pairs", None, len(assignments), "(session, lesson) pairs that met the coin"),
-        *((reason, "pairs", int((assignments["left_out"] == reason).sum()), why) for reason, why in LEFT_OUT.items()),
+        *_count_left_out(assignments, "pairs", pairs.LEFT_OUT),
         ("ungraded_pairs", "pairs", counted.select((~is_graded).sum()).item(), "their session has no reward"),
         ("randomized", "pairs", counted.select(is_graded.sum()).item(), "enter the causal estimates"),
     ]
     return FUNNEL.from_tuples(steps)
+
+
+def _count_left_out(rows: pl.DataFrame, parent: str, reasons: dict[str, str]) -> Steps:
+    return [(reason, parent, int((rows["left_out"] == reason).sum()), why) for reason, why in reasons.items()]

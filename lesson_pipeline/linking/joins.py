@@ -11,8 +11,8 @@ import polars as pl
 
 from lesson_pipeline.config import Linking
 from lesson_pipeline.linking.matching import is_short, match_by_id, match_by_time
-from lesson_pipeline.linking.raw import POOLED_ID, RawLogs
-from lesson_pipeline.linking.records import TRANSCRIPT, Records
+from lesson_pipeline.linking.records import POOLED_ID, TRANSCRIPT, Records
+from lesson_pipeline.store.raw_logs import RawLogs
 from lesson_pipeline.weeks import HOUR
 
 HAS_LESSONS = pl.col("lists").cast(pl.String).str.starts_with("lessons")

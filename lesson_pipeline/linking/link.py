@@ -8,9 +8,10 @@ from lesson_pipeline.linking.funnel import count_funnel, count_lines
 from lesson_pipeline.linking.joins import join_logs
 from lesson_pipeline.linking.mentions import collect_mentions
 from lesson_pipeline.linking.pairs import assign_arms, find_exposures, find_start_matches, mark_damage
-from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.linking.records import merge_records
+from lesson_pipeline.linking.screening import screen_sessions
 from lesson_pipeline.linking.sessions import collect_grades, describe_sessions
+from lesson_pipeline.store.raw_logs import RawLogs
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.linked import (
     ASSIGNMENTS,
@@ -19,6 +20,7 @@ from lesson_pipeline.tables.linked import (
     GRADES,
     LESSON_EDITS,
     LESSON_VERSIONS,
+    SESSION_PROBLEMS,
     SESSIONS,
     START_MATCHES,
     UNKNOWN,
@@ -26,11 +28,11 @@ from lesson_pipeline.tables.linked import (
 
 
 def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table, pl.DataFrame]:
-    """`sessions`, `grades`, `exposures`, `assignments`, `start_matches` and `funnel`, in time order."""
+    """The tables of sessions and of pairs, in time order, and the `funnel`."""
     records = merge_records(raw.records, settings.linking, with_transcripts=not raw.transcripts.is_empty())
     joined = join_logs(raw, records, settings.linking)
-    everyone = describe_sessions(raw, records, joined, settings)
-    sessions = everyone.filter("is_instrumented")
+    everyone, problems = screen_sessions(describe_sessions(raw, records, joined, settings), settings)
+    sessions = everyone.filter("is_instrumented", pl.col("left_out").is_null())
     grades = collect_grades(raw, records, joined, sessions, settings)
     lines, quarantine = count_lines(raw, records, joined), raw.quarantine
     mentions = collect_mentions(raw, records, joined, lessons)
@@ -61,13 +63,14 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
         return table.conform(placed.hstack(keys[placed["at"]]))
 
     return {
-        SESSIONS: SESSIONS.conform(sessions.with_columns(agent=None, transcript=None)),
+        SESSIONS: SESSIONS.conform(sessions),
         LESSON_VERSIONS: LESSON_VERSIONS.conform(versions),
         LESSON_EDITS: LESSON_EDITS.empty(),
         GRADES: keyed(GRADES, grades, "metric"),
         EXPOSURES: keyed(EXPOSURES, exposures),
         ASSIGNMENTS: keyed(ASSIGNMENTS, assignments),
         START_MATCHES: keyed(START_MATCHES, start_matches),
+        SESSION_PROBLEMS: problems,
         FUNNEL: count_funnel(lines, everyone, assignments),
     }
 

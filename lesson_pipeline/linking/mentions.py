@@ -6,8 +6,8 @@ import polars as pl
 
 from lesson_pipeline.ingest.outcomes import LISTS
 from lesson_pipeline.linking.joins import Joined
-from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.linking.records import Records
+from lesson_pipeline.store.raw_logs import RawLogs
 
 PAIR = ("session", "lesson")
 

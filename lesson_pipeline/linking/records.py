@@ -10,13 +10,17 @@ from scipy.sparse.csgraph import connected_components
 from lesson_pipeline.config import Linking
 from lesson_pipeline.ingest.transcripts import CONVERSATION
 from lesson_pipeline.linking.matching import is_short, match_by_id
-from lesson_pipeline.linking.raw import POOLED_ID
 from lesson_pipeline.weeks import HOUR
 
+POOLED_ID = "unknown"
+"""What loggers write when they have no id. It names no one session."""
 TRANSCRIPT = "transcript:"
 """Put before the folder of a transcript to make it an id."""
 
-_VALUES = ("session_id", "reward", "category", "recommended_category", "model", "harness", "trigger", "judge")
+_VALUES = (
+    *("session_id", "reward", "category", "recommended_category"),
+    *("model", "harness", "agent", "trigger", "judge", "trajectory_path"),
+)
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Records:
     """Records, numbered from 0 by `record`."""
 
     merged: pl.DataFrame
-    """Each record's time and values."""
+    """Each record's time, values and `file`, and `n_ends`: at how many different times it was said to end."""
     rows: pl.DataFrame
     """The `row_id` values that count for each record, the one whose values win first."""
     aliases: pl.DataFrame
@@ -42,7 +46,8 @@ def merge_records(raw: pl.DataFrame, settings: Linking, *, with_transcripts: boo
         )
     ).sort("record", "yields", maintain_order=True)
     merged = rows.group_by("record", maintain_order=True).agg(
-        pl.col("ts", "is_placeholder").first(), pl.col(_VALUES).first(ignore_nulls=True)
+        pl.col("ts", "is_placeholder", "failure_reason", "token_count", "file", "n_ends").first(),
+        pl.col(_VALUES).first(ignore_nulls=True),
     )
     timed = rows.drop("ts", "is_placeholder").join(merged.select("record", "ts", "is_placeholder"), on="record")
     return Records(merged, rows.select("row_id", "record"), _aliases(timed, with_transcripts=with_transcripts))
@@ -76,6 +81,7 @@ def _latest_versions(raw: pl.DataFrame, settings: Linking) -> pl.DataFrame:
         .sort("identity", "ts", "trajectory_path", "digest")
         .with_columns(version_of=is_another.cum_sum())
         .sort("version_of", *precedence)
+        .with_columns(n_ends=pl.col("ts").n_unique().over("version_of"))
         .filter(pl.col("version_of").is_last_distinct())
     )
 

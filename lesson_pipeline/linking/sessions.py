@@ -4,21 +4,27 @@ import polars as pl
 
 from lesson_pipeline.config import Settings
 from lesson_pipeline.linking.joins import HAS_LESSONS, Joined
-from lesson_pipeline.linking.raw import RawLogs
 from lesson_pipeline.linking.records import Records
+from lesson_pipeline.store.raw_logs import RawLogs
 from lesson_pipeline.tables.linked import REWARD, UNKNOWN
+from lesson_pipeline.weeks import DAY
 
 _RENAMED_CATEGORIES = {"pm-react": "monitoring"}
-_SETUP = ("category", "model", "harness")
+_SETUP = ("category", "model", "harness", "agent")
 
 
 def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: Settings) -> pl.DataFrame:
-    """Every session in time order, by `session`: the columns of `sessions`, and `is_instrumented`."""
+    """Every session in time order, by `session`: the columns of `sessions`, and what screening needs."""
     has_record, has_outcome = pl.col("ts").is_not_null(), pl.col("outcome_ts").is_not_null()
     # A record's grade is about these lessons only if they reached it by id, or are its own.
     by_id = has_record & pl.any_horizontal(
         pl.col("has_own_lessons"), ~pl.col("by_time"), pl.col("hook_ts").is_not_null() & ~pl.col("hook_via_outcome")
     ).fill_null(False)
+    has_lesson_log = pl.any_horizontal(
+        "has_own_lessons", "outcome_has_lessons", pl.col("hook_ts").is_not_null(), _is_declared(settings)
+    ).fill_null(False)
+    # With no hook, a row without `lessons` says that there were none. With one, it only carries a grade.
+    lacks_hook_log = has_outcome & ~has_lesson_log & pl.lit(not joined.hook_visits.is_empty())
     planned = pl.coalesce(map(_category, ("recommended_category", "outcome_category", "dropout_category")))
     ended = pl.coalesce(pl.when(~pl.col("is_placeholder")).then("ts"), "outcome_ts", "hook_ts", "ts")
     return (
@@ -26,9 +32,14 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
         .with_columns(
             pl.coalesce("model", "outcome_model", "dropout_model"),
             pl.coalesce("harness", "outcome_harness", "dropout_harness"),
+            pl.coalesce("agent", "outcome_agent", "dropout_agent"),
+            pl.coalesce("file", "outcome_file"),
+            pl.max_horizontal("n_ends", "outcome_n_ends"),
             pl.coalesce("session_id", "outcome_id", "hook_id"),
             named_at=_time(pl.coalesce("ts", "outcome_first_ts", "hook_first_ts")),
             ended_at=_time(ended),
+            first_ts=pl.min_horizontal("outcome_first_ts", "hook_first_ts"),
+            transcript=pl.coalesce("dropout_transcript_path", "outcome_transcript_path", "trajectory_path"),
             planned_category=planned,
             category=pl.coalesce(_category("category"), planned, pl.lit(UNKNOWN)),
             logged_epsilon=pl.max_horizontal("outcome_epsilon", "dropout_epsilon"),
@@ -42,7 +53,8 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
             *_reward_columns(settings),
             week=pl.col("ended_at").dt.truncate("1w").dt.date(),
             session_key=pl.format("{}@{}", pl.col("session_id").fill_null(""), pl.col("named_at").dt.strftime("%FT%T")),
-            is_instrumented=by_id | has_outcome | pl.col("hook_ts").is_not_null() | _is_declared(settings),
+            is_instrumented=has_lesson_log | (has_outcome & ~lacks_hook_log),
+            lacks_hook_log=lacks_hook_log,
         )
         .sort("ended_at", "session_key", "session")
         .collect()
@@ -77,11 +89,13 @@ def collect_grades(
 def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFrame:
     """What each kind of log says, under its own prefix; the record's columns have none."""
     outcomes = joined.outcomes.group_by("session").agg(
-        pl.col("reward", "epsilon", *_SETUP).last(ignore_nulls=True).name.prefix("outcome_"),
+        pl.col("reward", "epsilon", "file", "transcript_path", *_SETUP).last(ignore_nulls=True).name.prefix("outcome_"),
         # A row that only adds a grade tells when it was graded, not when the session ended.
         outcome_ts=pl.coalesce(pl.when(HAS_LESSONS).then("ts").max(), pl.col("ts").max()),
         outcome_first_ts=pl.col("ts").first(),
         outcome_id=pl.col("session_id").first(),
+        outcome_has_lessons=((pl.col("lists") != "") | pl.col("epsilon").is_not_null()).any(),
+        outcome_n_ends=pl.len(),
         by_time=pl.col("by_time").all(),
     )
     hooks = joined.hook_visits.group_by("session").agg(
@@ -95,8 +109,9 @@ def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFram
         joined.dropout.lazy()
         .group_by("session")
         .agg(
-            pl.col(_SETUP).min_by(pl.struct("ts", "row_id")).name.prefix("dropout_"),
+            pl.col(*_SETUP, "transcript_path").min_by(pl.struct("ts", "row_id")).name.prefix("dropout_"),
             dropout_epsilon=pl.col("epsilon").max(),
+            n_days=(pl.col("ts") // DAY).n_unique(),
         )
         .cast({pl.Categorical: pl.String})
     )

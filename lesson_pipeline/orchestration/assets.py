@@ -46,6 +46,7 @@ from lesson_pipeline.tables.linked import (
     GRADES,
     LESSONS,
     QUARANTINE,
+    SESSION_PROBLEMS,
     SESSIONS,
     START_MATCHES,
 )
@@ -84,6 +85,7 @@ def lessons(run: Run) -> pl.DataFrame:
     "linking",
     {
         SESSIONS: _RAW,
+        SESSION_PROBLEMS: _RAW,
         GRADES: [SESSIONS],
         EXPOSURES: [SESSIONS, LESSONS, *_RAW],
         ASSIGNMENTS: [EXPOSURES, QUARANTINE, *_COIN_LOGS],

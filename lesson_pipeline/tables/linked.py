@@ -90,6 +90,16 @@ SESSIONS = table(
     agent=(TEXT, "Which of a team's agents it was."),
     transcript=(TEXT, "Where its transcript is, as logged."),
 )
+SESSION_PROBLEMS = table(
+    "session_problems",
+    "Sessions that would mislead the analysis. Those that are left out are in no other table.",
+    problem=(TEXT, "`stray_time`, `never_answered`, `no_hook_log` or `shared_id`."),
+    session_id=(TEXT, "The record's id, else the log's."),
+    ended_at=(TIME, "When it ended, in UTC."),
+    file=(TEXT, "The file that holds its record or its outcome."),
+    detail=(TEXT, "The stray date, the `failure_reason`, or what shares the id."),
+    is_left_out=(FLAG, "It is not in `sessions`."),
+)
 GRADES = table(
     "grades",
     "Each session's value of each metric. A missing value has no row.",

@@ -7,6 +7,7 @@ DERIVED_TABLES = (
     linked.LESSON_VERSIONS,
     linked.LESSON_EDITS,
     linked.SESSIONS,
+    linked.SESSION_PROBLEMS,
     linked.GRADES,
     linked.EXPOSURES,
     linked.ASSIGNMENTS,

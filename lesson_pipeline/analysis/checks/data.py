@@ -34,7 +34,7 @@ def join_rate(evidence: Evidence) -> Finding:
     """Most sessions' logs join a session record, if there are records."""
     sessions = evidence.read(SESSIONS)
     joined = sessions.filter(pl.col("match_method") != "none").height
-    if not joined and not evidence.read(FUNNEL).filter(step="not_instrumented")["count"].sum():
+    if not joined and not evidence.read(FUNNEL).filter(step="record_only")["count"].sum():
         return Finding(True, "There are no session records to join.")
     share = joined / max(sessions.height, 1)
     return judged(
