@@ -156,6 +156,23 @@ class Holdout(Section):
     """The power behind `detectable_delta`."""
     target_delta: Positive = 0.05
     """The effect that `weeks_to_answer` waits to be able to detect."""
+    worst_case_level: Level = 0.8
+    """The level of the interval with missing scores set to the worst."""
+    segment_p: Level = 0.001
+    """Below this p-value, a lesson's effect differs between segments."""
+    twin_share: Annotated[float, Field(gt=0.5, le=1)] = 0.7
+    """Two lessons are twins when each has this share of its matches together with the other."""
+
+
+class Amounts(Section):
+    """Costs, tokens, times and other metrics with no upper end."""
+
+    cap_quantile: Annotated[float, Field(ge=0.5, le=1)] = 0.99
+    """Values are capped at this quantile of the values above 0 so far."""
+    max_worsening: Positive = 0.10
+    """A lesson that decisively makes an amount worse by more than this share gets `review`."""
+    target_share: Positive = 0.20
+    """The change, as a share of the mean, that `weeks_to_answer` waits to be able to detect."""
 
 
 class Baseline(Section):
@@ -169,6 +186,8 @@ class Baseline(Section):
     """The ridge penalty, in sessions."""
     max_features: Count = 1000
     """The most predictors in a week's fit; the most frequent ones are used."""
+    other_coins_errors: Size = 3
+    """Another lesson's coin is adjusted for once earlier weeks put its effect this many standard errors from 0."""
 
 
 class Bias(Section):
@@ -196,6 +215,8 @@ class Plateau(Section):
     """Complete weeks in the window."""
     min_weeks: Annotated[int, Field(ge=3)] = 6
     """Weeks with an estimate that it needs."""
+    bound_errors: Positive = 3.17
+    """Standard errors that a trend, a level or a group's effect must be from 0, since it is looked at every week."""
     flat_change: Positive = 0.02
     """A plateau's change over the window is bounded within plus or minus this."""
     starved_share: Share = 0.05
@@ -233,6 +254,14 @@ class Diagnostics(Section):
     """Categories that are operator work."""
 
 
+class Dismissal(Section):
+    """A to-do that the user has decided against."""
+
+    lesson: str
+    verdict: Literal["archive", "review", "narrow_trigger", "investigate", "promote", "negligible"] | None = None
+    reason: Annotated[str, Field(min_length=1)]
+
+
 class Verdicts(Section):
     """The verdict rules."""
 
@@ -242,8 +271,10 @@ class Verdicts(Section):
     """First gate: its p-value is below this."""
     promote_delta: Size = 0.05
     """The least `shrunk_delta` for `promote`."""
+    promote_worst_delta: Size = 0.025
+    """The least effect for `promote` with missing scores set to the worst."""
     negligible_delta: Size = 0.02
-    """`negligible` needs the causal interval within plus or minus this."""
+    """`negligible` needs the confidence sequence within plus or minus this."""
     negligible_withheld: Count = 30
     """It also needs this many pairs never delivered, since a few cannot show a rare failure."""
     low_trigger_acc: Share = 0.2
@@ -252,6 +283,36 @@ class Verdicts(Section):
     """Above this, `investigate` suspects the content and not the trigger."""
     leads: Annotated[int, Field(ge=0)] = 5
     """The most observational leads to list."""
+    dismissed: tuple[Dismissal, ...] = ()
+    """To-dos to leave off the list: `[{ lesson = "tools/x", verdict = "review", reason = "why" }]`."""
+
+
+class Pruning(Section):
+    """Groups of lessons, and the list of those that could go."""
+
+    group_weeks: Count = 26
+    """The weeks over which a group's effect is estimated."""
+    no_benefit_days: Count = 90
+    """A text that has shown no benefit for this long is a candidate."""
+    too_rare_weeks: Count = 260
+    """A lesson whose answer would take longer than this is too rare to measure."""
+
+
+class Plan(Section):
+    """`holdout-plan.json`."""
+
+    budget: Level = 0.2
+    """The largest share of all matches to withhold."""
+    lowest_rate: Level = 0.05
+    """The rate of a lesson that is proven, or whose effect is known to be small."""
+    highest_rate: Annotated[float, Field(gt=0, le=0.5)] = 0.5
+    """The highest rate of an undecided lesson."""
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.lowest_rate > min(self.budget, self.highest_rate):
+            raise ValueError("lowest_rate cannot be above budget or highest_rate")
+        return self
 
 
 class Checks(Section):
@@ -338,12 +399,15 @@ class Settings(Section):
     lessons: Lessons = Lessons()
     observational: Observational = Observational()
     holdout: Holdout = Holdout()
+    amounts: Amounts = Amounts()
     baseline: Baseline = Baseline()
     bias: Bias = Bias()
     kpi: Kpi = Kpi()
     plateau: Plateau = Plateau()
     diagnostics: Diagnostics = Diagnostics()
     verdicts: Verdicts = Verdicts()
+    pruning: Pruning = Pruning()
+    plan: Plan = Plan()
     checks: Checks = Checks()
     export: Export = Export()
     schedule: Schedule = Schedule()
