@@ -1,2 +1,2 @@
 load_from:
-  - python_module: lesson_pipeline.definitions
+  - python_module: lesson_pipeline.orchestration.standalone

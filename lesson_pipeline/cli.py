@@ -2,24 +2,38 @@
 
 import atexit
 import gc
+import logging
 import os
 import signal
 import sys
-from contextlib import closing
 from datetime import date, datetime
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from lesson_pipeline import __version__
-from lesson_pipeline.errors import PipelineError, UsageError
-from lesson_pipeline.wording import inert
-
-if TYPE_CHECKING:
-    from lesson_pipeline.running.attempt import Request
+from lesson_pipeline.errors import InterruptedRunError, PipelineError, UsageError
+from lesson_pipeline.wording import counted, inert, some
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+class FailOn(StrEnum):
+    """What `--fail-on` can watch for."""
+
+    UNHEALTHY = "unhealthy"
+    WARNING = "warning"
+    ACTION = "action"
+
+
+class Format(StrEnum):
+    """The forms of a report."""
+
+    MARKDOWN = "markdown"
+    HTML = "html"
+    JSON = "json"
 
 
 def _day(text: str) -> date:
@@ -58,7 +72,7 @@ def _overview(
 ) -> None:
     """Which lessons help an AI agent? Weekly causal estimates from a randomized holdout.
 
-    Exit status: 0 done, 1 failed or blocked by a check, 2 wrong usage or settings.
+    Exit status: 0 done, 1 failed or blocked by a check, 2 wrong usage or settings, 3 see --fail-on.
     """
 
 
@@ -69,7 +83,7 @@ def run(
     config: Config = None,
     as_json: Json = False,
     week: Annotated[
-        date | None, _date_option("--week", "Report on this date's week, not the last finished one.")
+        date | None, _date_option("--week", "Restate this date's week from today's data. It replaces the live files.")
     ] = None,
     transcripts: Transcripts = False,
     rebuild: Annotated[
@@ -81,10 +95,36 @@ def run(
     moved: Annotated[
         bool, typer.Option("--moved", help="This is the output folder's workspace, however changed.")
     ] = False,
+    fail_on: Annotated[
+        list[FailOn] | None,
+        typer.Option(
+            "--fail-on",
+            help="After publishing, exit with 3 on an unhealthy experiment, a failed check, or a to-do.",
+        ),
+    ] = None,
 ) -> None:
     """Read the new logs and publish this week's results."""
     flags = {"transcripts": transcripts, "rebuild": rebuild, "forget_missing": forget_missing, "moved": moved}
-    _summarise(_execute(_request(source, out, config, week=week, **flags)), out, as_json)
+    results = _run_job(source, out, config, week=week and str(week), **flags)
+    if week:
+        _say(
+            f"The live files in {out} now show the week of {results['week']}, restated from today's data, until the "
+            "next run without --week. `lesson-pipeline report --week` prints a report as it was issued."
+        )
+    _summarise(results, out, as_json)
+    _fail_if(results, fail_on or [])
+
+
+@app.command()
+def report(
+    week: Annotated[date | None, _date_option("--week", "Print this date's week as it was first issued.")] = None,
+    form: Annotated[Format, typer.Option("--format", help="The form to print.")] = Format.MARKDOWN,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Print the latest report, or an earlier week's."""
+    from lesson_pipeline.report.published import issued_report
+
+    sys.stdout.write(issued_report(out, week, form, _say))
 
 
 @app.command()
@@ -102,8 +142,8 @@ def backfill(
     """Issue the snapshots of a range of weeks anew, in one run."""
     from lesson_pipeline.weeks import backfill_weeks
 
-    results = _execute(_request(source, out, config, backfill=backfill_weeks(first, last), transcripts=transcripts))
-    _summarise(results, out, as_json)
+    weeks = [str(week) for week in backfill_weeks(first, last)]
+    _summarise(_run_job(source, out, config, backfill=weeks, transcripts=transcripts), out, as_json)
 
 
 @app.command()
@@ -114,19 +154,19 @@ def ui(
     config: Config = None,
 ) -> None:
     """Serve Dagster's UI and run the weekly schedule, until Ctrl-C."""
+    from lesson_pipeline.orchestration.project import Project
     from lesson_pipeline.orchestration.server import serve
 
-    serve(_request(source, out, config), port, _say)
+    serve(Project.at(source, out, config), port, _say)
 
 
 @app.command()
 def demo(out: Out = DEFAULT_OUT) -> None:
     """Run on a simulated workspace, and set the estimates beside the planted truth."""
-    from lesson_pipeline.report.demo import print_truth
-    from lesson_pipeline.running.demo import prepare_demo
+    from lesson_pipeline.demo import prepare_demo, print_truth
 
-    workspace, truth = prepare_demo(out.resolve(), _say)
-    results = _execute(_request(workspace, out, None))
+    workspace, truth = prepare_demo(Path(os.path.realpath(out)), _say)
+    results = _run_job(workspace, out)
     _summarise(results, out, as_json=False)
     print_truth(results, truth)
 
@@ -139,7 +179,7 @@ def explain(
 ) -> None:
     """Show one lesson's verdict and the evidence for it."""
     from lesson_pipeline.report.explanation import print_explanation
-    from lesson_pipeline.running.published import explanation, find_lesson, open_published
+    from lesson_pipeline.report.published import explanation, find_lesson, open_published
 
     with open_published(out, _say) as (connection, results):
         explained = explanation(connection, results, find_lesson(connection, lesson))
@@ -154,9 +194,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare the sessions before and after a change."""
-    from lesson_pipeline.report.comparison import print_comparison
-    from lesson_pipeline.running.comparing import comparison
-    from lesson_pipeline.running.published import find_lesson, open_published
+    from lesson_pipeline.report.comparison import comparison, print_comparison
+    from lesson_pipeline.report.published import find_lesson, open_published
 
     with open_published(out, _say) as (connection, results):
         compared = comparison(connection, results, at, None if lesson is None else find_lesson(connection, lesson))
@@ -171,12 +210,17 @@ def main() -> None:
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Unless under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
-        reconfigure(errors="backslashreplace")
+        reconfigure(errors="backslashreplace", line_buffering=True)
+    logging.getLogger("lesson_pipeline").addFilter(lambda notice: bool(_say(notice.getMessage())))
     try:
         app()
     except PipelineError as error:
         _say(f"{'Error' if isinstance(error, UsageError) else error.outcome.capitalize()}: {error}")
         sys.exit(error.exit_status)
+    except OSError as error:
+        _say(f"Failed: Cannot use {error.filename or 'standard output'}: {error.strerror}.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try the same write again on leaving.
+        sys.exit(1)
 
 
 def _tune_process() -> None:
@@ -186,26 +230,30 @@ def _tune_process() -> None:
     atexit.register(gc.freeze)
 
 
-def _request(source: Path, out: Path, config: Path | None, **options: Any) -> "Request":
-    from lesson_pipeline.running.attempt import Request
+def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) -> dict[str, Any]:
+    try:
+        from lesson_pipeline.orchestration.launch import launch
+        from lesson_pipeline.orchestration.project import Project
+        from lesson_pipeline.orchestration.steps import PROGRESS
+        from lesson_pipeline.report.progress import showing_progress
 
-    return Request(source.resolve(), out.resolve(), config and config.resolve(), **options)
+        with showing_progress(PROGRESS):
+            return launch(Project.at(source, out, config, **flags))
+    except KeyboardInterrupt:
+        raise InterruptedRunError from None
 
 
-def _execute(request: "Request") -> dict[str, Any]:
-    from lesson_pipeline.report.progress import ProgressBars
-    from lesson_pipeline.running.attempt import attempt
-
-    with attempt(request, say=_say) as current, ProgressBars() as bars:
-        from lesson_pipeline.running.run import Run
-
-        with closing(Run(current, bars)) as opened:
-            opened.renderer.start()
-            with current.timing("listing"):
-                opened.begin_reading()  # Dagster takes seconds to start, on one core.
-            from lesson_pipeline.orchestration.launch import launch
-
-            return launch(opened)
+def _fail_if(results: dict[str, Any], conditions: list[FailOn]) -> None:
+    failed = [check["name"] for check in results["checks"] if not check["passed"]]
+    found = {
+        FailOn.UNHEALTHY: not results["is_healthy"] and "the experiment is unhealthy",
+        FailOn.WARNING: failed and f"{counted(len(failed), 'check')} failed: {some(failed)}",
+        FailOn.ACTION: results["actions"] and f"there is something to do about {some(results['actions'])}",
+    }
+    for condition in conditions:
+        if found[condition]:
+            _say(f"The results are published. Exit status 3, for --fail-on {condition}: {found[condition]}.")
+            raise typer.Exit(3)
 
 
 def _summarise(results: dict[str, Any], out: Path, as_json: bool) -> None:

@@ -365,7 +365,7 @@ class Schedule(Section):
     enabled: bool = True
     """Whether the schedule starts switched on."""
     cron: str = "0 6 * * 1"
-    """When it fires, as a cron expression."""
+    """When it fires, as a cron expression. If left out, it moves later in zones where the week ends after 05:59."""
     timezone: str = "UTC"
     """The time zone of `cron`. Weeks themselves are always UTC."""
     lock_wait_seconds: Size = 900

@@ -15,7 +15,7 @@ class UsageError(PipelineError):
 
 
 class BlockedError(PipelineError):
-    """A blocking check stopped the run."""
+    """A blocking check stopped the run, or its tables do not belong together."""
 
     outcome = "blocked"
 
@@ -24,3 +24,6 @@ class InterruptedRunError(PipelineError):
     """Ctrl-C, or a request to terminate."""
 
     outcome = "interrupted"
+
+    def __str__(self) -> str:
+        return "The run was interrupted. The published results are whole; run again when ready."

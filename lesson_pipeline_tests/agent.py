@@ -3,17 +3,25 @@
 import json
 import subprocess
 import sysconfig
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
-import polars as pl
+import dagster as dg
+import msgspec
 
-from lesson_pipeline.orchestration.assets import STEPS
-from lesson_pipeline.running.attempt import Request, attempt
-from lesson_pipeline.running.issuing import issue
-from lesson_pipeline.running.publishing import publish
-from lesson_pipeline.running.run import Run
+from lesson_pipeline import weeks
+from lesson_pipeline.analysis.checks.registry import CHECKS
+from lesson_pipeline.orchestration import publishing_assets
+from lesson_pipeline.orchestration.job import STEPS, job_definitions
+from lesson_pipeline.orchestration.launch import QUIET
+from lesson_pipeline.orchestration.names import JOB, Names
+from lesson_pipeline.orchestration.project import Project
+from lesson_pipeline.store.derived import TableFiles
+from lesson_pipeline.store.ingestion import Ingested
+from lesson_pipeline.tables.declaration import with_plain_text
+from lesson_pipeline.tables.linked import CHECK_RESULTS
 from lesson_pipeline.tables.published import DERIVED_TABLES
 
 PROGRAM = Path(sysconfig.get_path("scripts"), "lesson-pipeline")
@@ -67,6 +75,27 @@ class Tables(dict):
         return dict(self["funnel"].select("step", "count").rows())
 
 
+@cache
+def _job(until, published):
+    """The job, or its part that the step `until` needs; and the steps of that which compute tables."""
+    job = job_definitions(Project.at("source", "out"), Names(), START.date()).resolve_job_def(JOB)
+    if not published:
+        last = [step for step in STEPS if until in (None, step.name)]
+        wanted = dg.AssetSelection.assets(*(table.name for step in last for table in step.tables)).upstream()
+        needed = {key.path[-1] for key in wanted.resolve(job.asset_layer.asset_graph)}
+        steps = [step for step in STEPS if needed & {table.name for table in step.tables}]
+        job = job.get_subset(asset_selection={dg.AssetKey(table.name) for step in steps for table in step.tables})
+    return job, STEPS if published else steps
+
+
+@cache
+def _instance():
+    """It keeps no events, since storing them would take most of a small run's time."""
+    instance = dg.DagsterInstance.ephemeral()
+    instance.event_log_storage.store_event = lambda _: None
+    return instance
+
+
 class Agent:
     def __init__(self, folder):
         self.path, self.out = folder / "my agent", folder / "out"
@@ -103,20 +132,26 @@ class Agent:
         self.append("state/lesson-trajectories/log.jsonl", [row])
 
     def run(self, *, until=None, now=None, source=None, out=None, published=False, **flags):
-        """The job's steps without Dagster around them, which takes a tenth of the time."""
-        with attempt(Request(source or self.path, out or self.out, **flags)) as current:
-            current.now = now or current.now
-            with closing(Run(current)) as run:
-                for step in STEPS:
-                    step.perform(run)
-                    if step.name == until:
-                        break
-                plain = {pl.Categorical: pl.String, pl.selectors.enum(): pl.String}
-                tables = Tables({t.name: run.read(t).cast(plain) for t in DERIVED_TABLES if run.derived.has(t)})
-                tables.ingested = run.ingested
-                if published:
-                    issue(run, run.request.backfill)
-                    tables.results = current.results = publish(run)
+        """The real job: whole if `published`, else up to the step `until` or to the last table."""
+        flags = {key: msgspec.to_builtins(value) for key, value in flags.items()}
+        project = Project.at(source or self.path, out or self.out, **flags)
+        job, steps = _job(until, published)
+        with (
+            mock.patch.object(weeks, "clock", (lambda: now) if now else weeks.clock),
+            mock.patch.object(publishing_assets, "published_texts", wraps=publishing_assets.published_texts) as texts,
+        ):
+            try:
+                job.execute_in_process(QUIET, _instance(), resources={Names().project: project})
+            except dg.Failure as failure:
+                raise failure.__cause__ from failure.__cause__.__cause__
+        files = TableFiles(project.folder().tables)
+        computed = [table for step in steps for table in step.tables if table in DERIVED_TABLES]
+        tables = Tables({table.name: with_plain_text(files.read(table)) for table in computed})
+        checks = files.check_results(computed)
+        tables["check_results"] = CHECK_RESULTS.from_dicts(checks[c.name] for c in CHECKS if c.name in checks)
+        tables.ingested = msgspec.convert(files.last_ingestion().ingested, Ingested)
+        if published:
+            tables.results = texts.call_args.args[0]
         return tables
 
     def link(self, **options):

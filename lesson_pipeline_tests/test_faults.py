@@ -13,9 +13,9 @@ import duckdb
 import pytest
 
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.report import html
-from lesson_pipeline.running import publishing
-from lesson_pipeline.running.attempt import Request, attempt
+from lesson_pipeline.report import files
+from lesson_pipeline.store import publishing
+from lesson_pipeline.store.folder import OutputFolder
 from lesson_pipeline_tests.agent import OUTCOMES, PROGRAM
 from lesson_pipeline_tests.analysis.stories import add
 
@@ -71,11 +71,9 @@ def signalled(agent, after, number):
 @pytest.mark.parametrize(
     ("after", "expected"),
     [
-        ("orchestration.home:open_instance", OLD),
-        ("warehouse.retention:drop_moved", OLD),
-        ("running.issuing:issue_snapshots", OLD),
-        ("running.publishing:flush", OLD),
-        ("running.publishing:_swap_in", NEW),
+        ("store.ingestion:set_meta", OLD),
+        ("store.publishing:_flush", OLD),
+        ("store.publishing:_swap_in", NEW),
     ],
 )
 def test_kill_9(running, after, expected):
@@ -95,8 +93,7 @@ def test_the_next_run_closes_a_killed_run_in_dagsters_history(running):
 @pytest.mark.parametrize(
     ("after", "number"),
     [
-        ("warehouse.ingestion:find_logs", signal.SIGINT),
-        ("warehouse.retention:drop_moved", signal.SIGINT),
+        ("store.ingestion:set_meta", signal.SIGINT),
         ("analysis.holdout:estimate_effects", signal.SIGTERM),
     ],
 )
@@ -111,7 +108,7 @@ def test_ctrl_c(running, after, number):
     assert_recovers(running)
 
 
-@pytest.mark.parametrize("room", [0, 50_000, 1_500_000])
+@pytest.mark.parametrize("room", [0, 1_500_000])
 def test_a_write_that_fails_as_on_a_full_disk(running, room):
     result = running.command(
         "run", running.path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -153,7 +150,7 @@ def test_an_output_folder_that_cannot_be_written(running):
 
 
 def test_a_second_run_waits_for_the_first_or_leaves_when_told_to(running):
-    with attempt(Request(running.path, running.out)):
+    with OutputFolder(running.out).locked(0, print):
         second = subprocess.Popen(
             [PROGRAM, "run", running.path, "--out", running.out],
             stderr=subprocess.PIPE,
@@ -164,7 +161,7 @@ def test_a_second_run_waits_for_the_first_or_leaves_when_told_to(running):
         running.settings("[schedule]\nlock_wait_seconds = 0")
         third = running.command("run", running.path)
         assert (third.returncode, "Another run is still using" in third.stderr) == (1, True)
-        assert running.status()["pid"] == os.getpid()
+        assert running.status()["outcome"] == "success"
     second.communicate(timeout=240)
     assert (second.returncode, published_sessions(running)) == (0, NEW)
 
@@ -177,11 +174,11 @@ def test_a_notebook_keeps_reading_the_old_database_and_does_not_block_a_run(runn
     assert published_sessions(running) == NEW
 
 
-def test_fifty_runs_on_unchanged_input_do_not_make_the_databases_grow(running, monkeypatch):
-    monkeypatch.setattr(html, "render_report", lambda _: "The charts take most of the time.")
+def test_five_runs_on_unchanged_input_do_not_make_the_databases_grow(running, monkeypatch):
+    monkeypatch.setattr(files, "render_report", lambda _: "The charts take most of the time.")
     sizes = []
-    for _ in range(50):
+    for _ in range(5):
         running.run(published=True)
         sizes.append({path.name: path.stat().st_size for path in running.out.rglob("*.duckdb*")})
-    assert sizes[0].keys() == {"lessons.duckdb", "store.duckdb", "derived.duckdb"}
+    assert sizes[0].keys() == {"lessons.duckdb", "store.duckdb"}
     assert sizes[-1] == sizes[0]

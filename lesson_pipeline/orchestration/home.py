@@ -2,37 +2,60 @@
 
 import os
 import shutil
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
 
-from lesson_pipeline.orchestration.event_log import ConnectedEventLog
-from lesson_pipeline.running.folder import OutputFolder
+from lesson_pipeline.atomic import replace_file
+from lesson_pipeline.store.folder import OutputFolder
+
+_SHARED_DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
 
 
-def prepare_home(folder: OutputFolder) -> Path:
-    """Create it on first use: under another name, so that a crash leaves no half-made databases. Needs the lock."""
+def open_instance(folder: OutputFolder, say: Callable[[str], None]) -> dg.DagsterInstance:
+    """The instance in the folder, made on first use and made anew if it is damaged. Needs the lock."""
     home = folder.dagster_home
+    if damaged := next((name for name in _SHARED_DATABASES if _is_damaged(home / name)), None):
+        aside = home.with_name("dagster-damaged")
+        shutil.rmtree(aside, ignore_errors=True)
+        os.replace(home, aside)
+        say(
+            f"Dagster's {damaged} is damaged, so its run history was set aside as {aside} and starts anew. "
+            "No logs, snapshots or results were lost."
+        )
     if not (home / "dagster.yaml").exists():
-        unfinished = home.with_suffix(".new")
-        for remains in (home, unfinished):
-            shutil.rmtree(remains, ignore_errors=True)
-        unfinished.mkdir()
-        (unfinished / "dagster.yaml").write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
-        with open_instance(unfinished) as instance:
-            instance.all_asset_keys()  # Each storage makes its tables when it is first used.
-            instance.get_runs_count()
-            instance.all_instigator_state()
-        os.replace(unfinished, home)
-    return home
+        _create(home)
+    settings = (home / "dagster.yaml").read_bytes()
+    if b"nux:" not in settings:
+        replace_file(home / "dagster.yaml", settings + b"\nnux:\n  enabled: false\n")
+    return dg.DagsterInstance.from_config(str(home))
 
 
-def open_instance(home: Path) -> dg.DagsterInstance:
-    """The instance in `home`, for a run in this process."""
-    event_log = {
-        "module": ConnectedEventLog.__module__,
-        "class": ConnectedEventLog.__name__,
-        "config": {"base_dir": str(home / "history" / "runs")},
-    }
-    return dg.DagsterInstance.local_temp(str(home), overrides={"event_log_storage": event_log})
+def _create(home: Path) -> None:
+    """Under another name, so that a crash leaves no half-made databases."""
+    unfinished = home.with_suffix(".new")
+    for remains in (home, unfinished):
+        shutil.rmtree(remains, ignore_errors=True)
+    unfinished.mkdir()
+    (unfinished / "dagster.yaml").write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
+    with dg.DagsterInstance.from_config(str(unfinished)) as instance:
+        instance.get_asset_keys()  # Each storage makes its tables when it is first used.
+        instance.get_runs_count()
+        instance.all_instigator_state()
+    os.replace(unfinished, home)
+
+
+def _is_damaged(path: Path) -> bool:
+    if not path.exists():
+        return False
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            return database.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]
+    except sqlite3.DatabaseError as error:
+        if isinstance(error, sqlite3.OperationalError):  # A full disk or a lock, which is no damage.
+            raise
+        return True

@@ -1,93 +1,66 @@
 """The job, its schedule, and the definitions that hold them."""
 
 import os
-from collections.abc import Iterator
-from contextlib import closing
-from datetime import UTC, date, datetime
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 import dagster as dg
 
-from lesson_pipeline.config import Schedule
-from lesson_pipeline.errors import UsageError
+from lesson_pipeline import weeks
+from lesson_pipeline.errors import PipelineError
 from lesson_pipeline.ingest.first_week import guess_first_day
-from lesson_pipeline.orchestration.assets import LESSON_FILES, SOURCE_LOGS, STEPS
-from lesson_pipeline.orchestration.issue_assets import report, weekly_snapshot
-from lesson_pipeline.orchestration.steps import RUN
-from lesson_pipeline.running.attempt import Attempt, Request, attempt
-from lesson_pipeline.running.folder import OutputFolder
-from lesson_pipeline.running.run import Run
-from lesson_pipeline.weeks import last_finished_week, monday_of
+from lesson_pipeline.ingest.logs import LOGS
+from lesson_pipeline.orchestration import assets
+from lesson_pipeline.orchestration.io_manager import table_manager
+from lesson_pipeline.orchestration.names import JOB, Names
+from lesson_pipeline.orchestration.project import Project
+from lesson_pipeline.orchestration.publishing_assets import report_asset, snapshot_asset
+from lesson_pipeline.orchestration.schedule import weekly_schedule
+from lesson_pipeline.orchestration.steps import LESSON_FILES, Step
 
-JOB = "lesson_pipeline"
 SOURCE_VARIABLE, OUT_VARIABLE, CONFIG_VARIABLE = (f"LESSON_PIPELINE_{name}" for name in ("SOURCE", "OUT", "CONFIG"))
+STEPS = [value for value in vars(assets).values() if isinstance(value, Step)]
 
 
-def build_definitions(run: dg.ResourceDefinition, first_week: date, schedule: Schedule | None = None) -> dg.Definitions:
-    """The whole graph around one `run` resource. Steps share a process, since they share its lock and databases."""
-    job = dg.define_asset_job(JOB, description="From the logs to the published results.")
+def definitions_for(project: Project, names: Names) -> dg.Definitions:
+    """The job and its schedule. They load whatever the state of the source; a run then says what is wrong."""
+    settings, now = project.settings_or_defaults(), weeks.clock()
+    first_day = project.folder().first_week()
+    with suppress(OSError, PipelineError):
+        first_day = first_day or guess_first_day(Path(project.source), settings.inputs, now)
+    first_week = min(weeks.monday_of(first_day or now.date()), weeks.last_finished_week(now))
+    schedule = dg.Definitions(schedules=[weekly_schedule(settings.schedule, names)])
+    return dg.Definitions.merge(job_definitions(project, names, first_week), schedule)
+
+
+def job_definitions(project: Project, names: Names, first_week: date) -> dg.Definitions:
+    """The assets, their resources and a job of them alone, which sets nothing for the definitions around it."""
+    computed = [*(step.definition(names) for step in STEPS), snapshot_asset(first_week, names), report_asset(names)]
+    job = dg.define_asset_job(
+        names.of(JOB),
+        selection=dg.AssetSelection.assets(*computed),
+        description="From the logs to the published results.",
+        executor_def=dg.in_process_executor,  # A process for each step costs seconds a step, and gains nothing.
+    )
     return dg.Definitions(
-        assets=[
-            *SOURCE_LOGS.values(),
-            LESSON_FILES,
-            *(step.assets() for step in STEPS),
-            weekly_snapshot(first_week),
-            report,
-        ],
+        assets=[*_sources(names), *computed],
         jobs=[job],
-        schedules=[weekly_schedule(schedule)] if schedule else [],
-        resources={RUN: run},
-        executor=dg.in_process_executor,
+        resources={names.project: project, names.tables: table_manager(names)},
     )
 
 
-def weekly_schedule(settings: Schedule) -> dg.ScheduleDefinition:
-    """A tick names no partition, so its run issues every week still owed: after downtime only one tick fires."""
-    try:
-        return dg.ScheduleDefinition(
-            name="weekly",
-            job_name=JOB,
-            cron_schedule=settings.cron,
-            execution_timezone=settings.timezone,
-            default_status=dg.DefaultScheduleStatus.RUNNING if settings.enabled else dg.DefaultScheduleStatus.STOPPED,
-            description="Reads the new logs, issues every finished week that lacks a snapshot, and publishes.",
-        )
-    except dg.DagsterInvalidDefinitionError as error:
-        raise UsageError(f"schedule.cron = {settings.cron!r} is not a cron expression such as '0 6 * * 1'.") from error
-
-
-def definitions_for(request: Request) -> dg.Definitions:
-    """For the UI and the daemon, where each run takes the lock when Dagster starts it."""
-
-    @dg.resource(description="The lock, settings, clock and databases of one run.")
-    def run(context: dg.InitResourceContext) -> Iterator[Run]:
-        def say(message: str) -> None:
-            if context.log:
-                context.log.info(message)
-
-        run_id = context.run.run_id if context.run else None
-        with attempt(request, run_id, say) as current, closing(Run(current)) as opened:
-            if context.instance:
-                close_abandoned_run(context.instance, current)
-            yield opened
-
-    settings, now = request.settings(), datetime.now(UTC)
-    first_day = OutputFolder(request.out).first_week() or guess_first_day(request.source, settings.inputs, now)
-    return build_definitions(run, min(monday_of(first_day), last_finished_week(now)), settings.schedule)
-
-
-def request_from_environment() -> Request:
+def project_from_environment() -> Project:
     """The source, output folder and settings of a bare `dagster dev`, which default to the sample."""
     source, out, config = (os.environ.get(name) for name in (SOURCE_VARIABLE, OUT_VARIABLE, CONFIG_VARIABLE))
-    return Request(
-        source=Path(source or "data/sample").resolve(),
-        out=Path(out or ("lesson-output" if source else "data/sample-output")).resolve(),
-        config=Path(config).resolve() if config else None,
-    )
+    default_out = "lesson-output" if source else "data/sample-output"
+    return Project.at(source or "data/sample", out or default_out, config or None)
 
 
-def close_abandoned_run(instance: dg.DagsterInstance, current: Attempt) -> None:
-    """A killed run would show as started for ever, and would keep its place in the queue."""
-    abandoned = instance.get_run_by_id(current.abandoned_run) if current.abandoned_run else None
-    if abandoned and not abandoned.is_finished:
-        instance.report_run_failed(abandoned, "The process ended before the run did.")
+def _sources(names: Names) -> list[dg.AssetSpec]:
+    sources = {name: (f"The agent's {log.title}.", "json") for name, log in LOGS.items()}
+    sources[LESSON_FILES] = ("Today's lesson files, the policy manifest and the always-loaded files.", "markdown")
+    return [
+        dg.AssetSpec(names.key("source", name), description=description, group_name=names.of("source"), kinds={kind})
+        for name, (description, kind) in sources.items()
+    ]

@@ -1,24 +1,38 @@
-"""Running the job from the command line, in this process and with its history where the UI finds it."""
+"""Running the job in this process, with its history where the UI finds it."""
 
-import dagster as dg
+import json
+import uuid
 
-from lesson_pipeline.errors import InterruptedRunError
-from lesson_pipeline.orchestration.home import open_instance, prepare_home
-from lesson_pipeline.orchestration.job import JOB, build_definitions, close_abandoned_run
+from lesson_pipeline import weeks
+from lesson_pipeline.orchestration.home import open_instance
+from lesson_pipeline.orchestration.job import job_definitions
+from lesson_pipeline.orchestration.names import JOB, Names
+from lesson_pipeline.orchestration.project import NOTICES, Project
+from lesson_pipeline.orchestration.run_status import Status, explained
 from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.running.run import Run
+from lesson_pipeline.store.folder import RESULTS
 
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_TAGS = {
+    "lesson-pipeline/from": "command line",
+    # Dagster re-executes only what it launched itself, and has no public way to give a run an origin.
+    "lesson-pipeline/to-repeat": "Re-execute cannot repeat this run. Use Jobs > lesson_pipeline > Materialize all.",
+}
 
 
-def launch(run: Run) -> Document:
-    """Run the job and return its results, or raise its failure."""
-    current = run.attempt
-    with open_instance(prepare_home(current.folder)) as instance:
-        close_abandoned_run(instance, current)
-        first_week = current.folder.first_week() or run.last_finished
-        job = build_definitions(dg.ResourceDefinition.hardcoded_resource(run), first_week).resolve_job_def(JOB)
-        job.execute_in_process(_QUIET, instance, run_id=current.run_id, tags={"lesson-pipeline/from": "command line"})
-    if current.failure or not current.results:
-        raise current.failure or InterruptedRunError("The run was stopped before it published anything.")
-    return current.results
+def launch(project: Project) -> Document:
+    """Run the job and return its results. Raises only `PipelineError`."""
+    folder, run_id, now = project.folder(), str(uuid.uuid4()), weeks.clock()
+    # The steps take the lock too. Here it also covers Dagster's own files, and the results until they are read.
+    with folder.locked(project.settings_or_defaults().schedule.lock_wait_seconds, NOTICES.warning):
+        try:
+            first_week = folder.first_week() or weeks.last_finished_week(now)
+            job = job_definitions(project, Names(), first_week).resolve_job_def(JOB)
+            with open_instance(folder, NOTICES.warning) as instance:
+                job.execute_in_process(QUIET, instance, run_id=run_id, tags=_TAGS)
+            results: Document = json.loads((folder.path / RESULTS).read_bytes())
+        except BaseException as error:
+            failure = explained(error, folder)
+            Status(folder, run_id, now).fail(failure)
+            raise failure from failure.__cause__
+    return results

@@ -13,26 +13,28 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from lesson_pipeline.errors import PipelineError, UsageError
-from lesson_pipeline.orchestration.home import prepare_home
-from lesson_pipeline.orchestration.job import CONFIG_VARIABLE, OUT_VARIABLE, SOURCE_VARIABLE, weekly_schedule
-from lesson_pipeline.running.attempt import Request
-from lesson_pipeline.running.folder import OutputFolder
+from lesson_pipeline.orchestration.home import open_instance
+from lesson_pipeline.orchestration.job import CONFIG_VARIABLE, OUT_VARIABLE, SOURCE_VARIABLE
+from lesson_pipeline.orchestration.names import Names
+from lesson_pipeline.orchestration.project import Project
+from lesson_pipeline.orchestration.schedule import weekly_schedule
+from lesson_pipeline.store.folder import OutputFolder
 
 HOST = "127.0.0.1"
+_MODULE = "lesson_pipeline.orchestration.standalone"
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 15
 
 
-def serve(request: Request, port: int, say: Callable[[str], None]) -> None:
+def serve(project: Project, port: int, say: Callable[[str], None]) -> None:
     """Serve until interrupted, then end every process that was started."""
-    settings, folder = request.settings(), OutputFolder(request.out)
-    weekly_schedule(settings.schedule)
+    settings, folder = project.settings(), project.folder()
+    weekly_schedule(settings.schedule, Names())
     _require_free(port)
-    if not folder.dagster_home.exists():
-        with folder.locked(settings.schedule.lock_wait_seconds, say):
-            prepare_home(folder)
+    with folder.locked(settings.schedule.lock_wait_seconds, say):
+        open_instance(folder, say).dispose()
     log = folder.internal / "ui.log"
-    server = _start(request, folder, port, log)
+    server = _start(project, folder, port, log)
     try:
         say("Starting Dagster.")
         first_week, is_up = folder.first_week(), False
@@ -60,15 +62,15 @@ def _require_free(port: int) -> None:
             raise UsageError(f"Cannot serve on port {port}: {error.strerror}. Choose another with --port.") from error
 
 
-def _start(request: Request, folder: OutputFolder, port: int, log: Path) -> subprocess.Popen[bytes]:
+def _start(project: Project, folder: OutputFolder, port: int, log: Path) -> subprocess.Popen[bytes]:
     """In a process group of its own, which can be ended as a whole."""
     environment = os.environ | {
         "DAGSTER_HOME": str(folder.dagster_home),
-        SOURCE_VARIABLE: str(request.source),
-        OUT_VARIABLE: str(request.out),
-        CONFIG_VARIABLE: str(request.config or ""),
+        SOURCE_VARIABLE: project.source,
+        OUT_VARIABLE: project.out,
+        CONFIG_VARIABLE: project.config or "",
     }
-    command = [sys.executable, "-m", "dagster", "dev", "-m", "lesson_pipeline.definitions", "-h", HOST, "-p", str(port)]
+    command = [sys.executable, "-m", "dagster", "dev", "-m", _MODULE, "-h", HOST, "-p", str(port)]
     with log.open("wb") as output:
         return subprocess.Popen(
             [*command, "--log-level", "warning"],

@@ -1,148 +1,226 @@
-"""How a plain function becomes assets: storing its tables, describing them, checking them and explaining failures."""
+"""How a plain function becomes Dagster assets, with their lineage, stamps and checks."""
 
+import inspect
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from datetime import date
+from hashlib import sha256
 from typing import Any
 
 import dagster as dg
 import polars as pl
+from msgspec.structs import replace
 
-from lesson_pipeline.analysis.checks.check import Finding
-from lesson_pipeline.analysis.checks.data import quarantine_rate
+from lesson_pipeline.analysis.checks.check import Check, Evidence, Finding, blocking_failure
 from lesson_pipeline.analysis.checks.registry import CHECKS
+from lesson_pipeline.analysis.history import History
 from lesson_pipeline.errors import BlockedError
-from lesson_pipeline.running.run import Run
+from lesson_pipeline.ingest.logs import LOGS
+from lesson_pipeline.orchestration.io_manager import PREVIEW_ROWS, STEP_TAG, TABLES, described, table_output
+from lesson_pipeline.orchestration.names import REPORT_STEP, Names
+from lesson_pipeline.orchestration.project import Run
+from lesson_pipeline.store.derived import MIXED, Label, Stamp, require_stamp
 from lesson_pipeline.tables.declaration import Table
-from lesson_pipeline.tables.stored import RAW_TABLES
-from lesson_pipeline.wording import inert
+from lesson_pipeline.tables.linked import LESSONS, SESSIONS
+from lesson_pipeline.tables.stored import LOG_TABLES
+from lesson_pipeline.weeks import last_finished_week, report_week
 
-RUN = "run"
-"""The key of the one resource."""
-REPORT_STEP = "report"
-PREVIEW_ROWS = 5
-_PREVIEW_CHARACTERS = 200
+PROGRESS = logging.getLogger("lesson_pipeline.progress")
+"""Debug records whose arguments are what is being done, how much of it is done, and how much there is."""
+ONE_RUN = dg.BackfillPolicy.single_run()
+"""A range of weeks is one run only if every asset has this policy."""
+LESSON_FILES = "lesson_files"
 
-Upstream = Sequence[Table | dg.AssetSpec]
-Compute = Callable[[Run], dict[Table, pl.DataFrame]]
-
-
-def spec(table: Table, deps: Upstream, group: str) -> dg.AssetSpec:
-    """A table's asset, with its columns."""
-    columns = [dg.TableColumn(name, kind.sql, description) for name, (kind, description) in table.columns.items()]
-    return dg.AssetSpec(
-        table.name,
-        deps=[dep.name if isinstance(dep, Table) else dep.key for dep in deps],
-        description=table.description,
-        group_name=group,
-        kinds={"duckdb", "polars"},
-        metadata={"dagster/column_schema": dg.TableSchema(columns), "dagster/table_name": table.name},
-    )
+Frames = Mapping[Table, pl.DataFrame]
+Compute = Callable[..., pl.DataFrame | Frames]
+_HISTORY = [TABLES[field.name] for field in fields(History)]
 
 
-def described(rows: pl.DataFrame, count: int | None = None) -> dict[str, Any]:
-    """A row count and a preview. Dagster shows a table's cells as text, which it would not do with Markdown."""
-    records = [
-        dg.TableRecord({name: _cell(value) for name, value in row.items()})
-        for row in rows.tail(PREVIEW_ROWS).to_dicts()
-    ]
-    schema = dg.TableSchema([dg.TableColumn(name) for name in rows.columns])
-    return {
-        "dagster/row_count": rows.height if count is None else count,
-        "preview": dg.MetadataValue.table(records, schema),
-    }
+def asset(*tables: Table, group: str, reads: Sequence[Table] = ()) -> Callable[[Compute], "Step"]:
+    """Declare a function that returns one table's frame, or a frame for each of several tables.
 
+    It gets its arguments by name:
 
-@contextmanager
-def running(context: dg.AssetExecutionContext) -> Iterator[Run]:
-    """The run, for the length of one step. A failure reaches `status.json`, and the UI in plain words."""
-    run: Run = getattr(context.resources, RUN)
-    try:
-        if run.watcher:
-            run.watcher.step(context.op_def.name, len(context.job_def.nodes))
-        with run.attempt.timing(context.op_def.name):
-            yield run
-            if not context.job_def.has_node(REPORT_STEP):  # No later step would notice a write that failed.
-                run.derived.flush()
-    except GeneratorExit:
-        raise
-    except BaseException as error:
-        failure = run.attempt.fail(error)
-        if not isinstance(error, Exception):
-            raise
-        raise dg.Failure(str(failure), allow_retries=False) from error
+    - the name of any table: that table's frame
+    - `history`: a `History` of the linked tables
+    - `read`: a function that gives the frame of any table in `reads`
+    - `settings`, and `now`: the time at which the logs were read
+    - `store`: the database of the raw tables; `catalog`: today's lesson files; `run`: the paths and flags
+    """
+    return lambda compute: Step(compute, tables, group, tuple(reads))
 
 
 @dataclass(frozen=True)
 class Step:
-    """A function that computes some tables together, and the upstream assets of each."""
+    """A function that computes some tables together."""
 
-    name: str
-    group: str
-    deps: Mapping[Table, Upstream]
     compute: Compute
+    tables: tuple[Table, ...]
+    group: str
+    reads: tuple[Table, ...]
 
-    def perform(self, run: Run) -> list[dict[str, Any]]:
-        """Compute and store the tables, and return the results of their checks."""
-        run.store_all(self.compute(run))
-        return run.check(self.deps)
+    @property
+    def name(self) -> str:
+        """The function's."""
+        return self.compute.__name__
 
-    def assets(self) -> dg.AssetsDefinition:
-        """The same as Dagster assets with asset checks."""
+    @property
+    def parameters(self) -> list[str]:
+        """The function's."""
+        return list(inspect.signature(self.compute).parameters)
+
+    @property
+    def inputs(self) -> list[Table]:
+        """The derived tables that it takes."""
+        named = [TABLES[name] for name in self.parameters if name in TABLES]
+        return list(dict.fromkeys([*(_HISTORY if "history" in self.parameters else ()), *named, *self.reads]))
+
+    @property
+    def checks(self) -> list[Check]:
+        """Those of its tables."""
+        return [check for check in CHECKS if check.table in self.tables]
+
+    def definition(self, names: Names) -> dg.AssetsDefinition:
+        """Any of its assets can be materialized alone: all are computed, and the chosen ones are stored."""
+        upstream = {table.name: self._upstream(table, names) for table in self.tables}
+        arguments = {names.key(table.name) for table in self.inputs}
 
         @dg.multi_asset(
-            name=self.name,
-            specs=[spec(table, upstream, self.group) for table, upstream in self.deps.items()],
+            name=names.of(self.name),
+            description=inspect.getdoc(self.compute),
+            ins={table.name: dg.AssetIn(names.key(table.name)) for table in self.inputs},
+            deps=sorted(set().union(*upstream.values()) - arguments),
+            outs={table.name: table_output(table, self.group, names) for table in self.tables},
+            internal_asset_deps=upstream,
             check_specs=[
-                dg.AssetCheckSpec(
-                    check.name, asset=check.table.name, description=check.description, blocking=check.blocks
-                )
-                for check in CHECKS
-                if check.table in self.deps
+                dg.AssetCheckSpec(c.name, asset=names.key(c.table.name), description=c.description, blocking=c.blocks)
+                for c in self.checks
             ],
-            required_resource_keys={RUN},
-            backfill_policy=dg.BackfillPolicy.single_run(),
+            can_subset=True,
+            required_resource_keys={names.project},
+            backfill_policy=ONE_RUN,
+            op_tags={STEP_TAG: self.name},
         )
-        def assets(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
-            with running(context) as run:
-                try:
-                    results = self.perform(run)
-                except BlockedError as error:  # Ingestion was rolled back, so there is a check but no asset to report.
-                    yield _check_result(quarantine_rate.result(Finding(False, str(error))))
-                    raise
-                metadata = {table: _metadata(run, table) for table in self.deps}
-            for table, entries in metadata.items():
-                yield dg.MaterializeResult(asset_key=table.name, metadata=entries)
-            yield from map(_check_result, results)
+        def assets(context: dg.AssetExecutionContext, **inputs: pl.DataFrame) -> Iterator[Any]:
+            results: dict[Check, dict[str, Any]] = {}
+            try:
+                with working(context.op_execution_context, names) as run:
+                    outputs = self._outputs(run, inputs, results)
+            except dg.Failure:
+                yield from _check_events(context, names, results)
+                raise
+            yield from (output for output in outputs if names.key(output.output_name) in context.selected_asset_keys)
+            yield from _check_events(context, names, results)
+            with run.working_on(self.name):
+                if blocked := blocking_failure(list(results.values())):
+                    raise blocked
 
         return assets
 
+    def _upstream(self, table: Table, names: Names) -> set[dg.AssetKey]:
+        if self._is_ingestion:
+            return {
+                names.key("source", name) for name, log in LOGS.items() if log.table is table or table.name in TABLES
+            }
+        tables = [*self.inputs, *(LOG_TABLES if "store" in self.parameters else ())]
+        files = [names.key("source", LESSON_FILES)] if "catalog" in self.parameters else []
+        return {*(names.key(each.name) for each in tables), *files}
 
-def tables(group: str, deps: Mapping[Table, Upstream]) -> Callable[[Compute], Step]:
-    """Declare a step that computes several tables."""
-    return lambda compute: Step(compute.__name__, group, deps, compute)
+    @property
+    def _is_ingestion(self) -> bool:
+        return not LOG_TABLES.keys().isdisjoint(self.tables)
+
+    def _outputs(
+        self, run: Run, inputs: dict[str, pl.DataFrame], results: dict[Check, dict[str, Any]]
+    ) -> list[dg.Output[Any]]:
+        """Compute the tables, add the results of their checks to `results`, and leave their labels with the run."""
+        stamp = self._stamp(run)
+        try:
+            computed = self.compute(**{name: _argument(name, run, stamp, inputs) for name in self.parameters})
+        except BlockedError as error:  # Ingestion applies its check itself, so that it can store nothing.
+            results |= {c: c.result(Finding(False, str(error))) for c in self.checks if c.name in str(error)}
+            raise
+        by_table = {self.tables[0]: computed} if isinstance(computed, pl.DataFrame) else computed
+        frames = {table: table.conform(frame) for table, frame in by_table.items()}
+        if LESSONS in frames:
+            stamp = replace(stamp, lessons=sha256(frames[LESSONS].write_json().encode()).hexdigest()[:12])
+
+        def read(table: Table) -> pl.DataFrame:
+            return frames[table] if table in frames else run.tables.read(table)
+
+        is_linked = SESSIONS in frames or any("week" in table.columns for table in self.inputs)
+        evidence = Evidence(read, run.settings, stamp.now, week_to_report(run, read, stamp) if is_linked else None)
+        results |= {check: check.result(check.evaluate(evidence)) for check in self.checks}
+        for table in frames:
+            run.labels[table] = Label(stamp, [row for check, row in results.items() if check.table is table])
+        return [
+            dg.Output(frames[table], table.name) if table.name in TABLES else _raw_output(run, table)
+            for table in self.tables
+        ]
+
+    def _stamp(self, run: Run) -> Stamp:
+        """That of the inputs, which must come from one reading of the logs and lesson files."""
+        if self._is_ingestion:
+            return Stamp(run.run_id, run.started_at, run.fingerprint)
+        stamps = run.tables.stamps(self.inputs)
+        known = [stamp for stamp in stamps.values() if stamp]
+        if "store" in self.parameters:
+            known.append(run.tables.last_ingestion().stamp)
+        newest = max(reversed(known), key=lambda stamp: stamp.now)
+        lessons = next(
+            (stamp.lessons for stamp in known if stamp.lessons and stamp.ingestion == newest.ingestion), None
+        )
+        joint = replace(newest, settings=MIXED, lessons=lessons)
+        require_stamp(stamps, joint)
+        is_current = all(stamp.settings == run.fingerprint for stamp in known)
+        return replace(joint, settings=run.fingerprint) if is_current else joint
 
 
-def table_asset(table: Table, group: str, deps: Upstream) -> Callable[[Callable[[Run], pl.DataFrame]], Step]:
-    """Declare a step that computes one table."""
-    return lambda compute: Step(table.name, group, {table: deps}, lambda run: {table: compute(run)})
+@contextmanager
+def working(context: dg.OpExecutionContext, names: Names) -> Iterator[Run]:
+    """The run, for a step's own work."""
+    run: Run = getattr(context.resources, names.project)
+    step, steps = context.op_def.tags[STEP_TAG], context.job_def.nodes
+    planned = context.run.step_keys_to_execute or [node.name for node in steps]
+    run.will_publish = any(key.partition(".")[0] == names.of(REPORT_STEP) for key in planned)
+    with run.working_on(step):
+        PROGRESS.debug("%s: %d of %d", step, len(run.status.step_seconds.keys() - {step}), len(steps))
+        yield run
 
 
-def _metadata(run: Run, table: Table) -> dict[str, Any]:
-    if table in RAW_TABLES:
-        return described(run.store.read(table, clause=f"LIMIT {PREVIEW_ROWS}"), run.store.count(table))
-    return described(run.read(table))
+def week_to_report(run: Run, read: Callable[[Table], pl.DataFrame], stamp: Stamp) -> date | None:
+    """The report week, or None if there are no sessions."""
+    return report_week(read(SESSIONS)["week"].unique().to_list(), last_finished_week(stamp.now), run.asked_week)
 
 
-def _check_result(row: dict[str, Any]) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        check_name=row["name"],
-        asset_key=next(check.table.name for check in CHECKS if check.name == row["name"]),
-        passed=row["passed"],
-        severity=dg.AssetCheckSeverity(row["severity"].upper()),
-        metadata={"detail": dg.MetadataValue.text(row["detail"])},
-    )
+def _argument(name: str, run: Run, stamp: Stamp, inputs: dict[str, pl.DataFrame]) -> object:
+    match name:
+        case "history":
+            run.history = run.history or History(*(inputs[table.name] for table in _HISTORY))
+            return run.history
+        case "read":
+            return lambda table: inputs[table.name]
+        case "settings" | "store" | "catalog":
+            return getattr(run, name)
+    return {"run": run, "now": stamp.now, **inputs}[name]
 
 
-def _cell(value: object) -> str | int | float | None:
-    return value if value is None or isinstance(value, int | float) else inert(str(value)[:_PREVIEW_CHARACTERS])
+def _raw_output(run: Run, table: Table) -> dg.Output[None]:
+    first_rows = run.store.read(table, clause=f"LIMIT {PREVIEW_ROWS}")
+    return dg.Output(None, table.name, described(first_rows, run.store.count(table)))
+
+
+def _check_events(
+    context: dg.AssetExecutionContext, names: Names, results: Mapping[Check, dict[str, Any]]
+) -> Iterator[dg.AssetCheckResult]:
+    for check, row in results.items():
+        if dg.AssetCheckKey(names.key(check.table.name), check.name) in context.selected_asset_check_keys:
+            yield dg.AssetCheckResult(
+                check_name=check.name,
+                asset_key=names.key(check.table.name),
+                passed=row["passed"],
+                severity=dg.AssetCheckSeverity(row["severity"].upper()),
+                metadata={"detail": dg.MetadataValue.text(row["detail"])},
+            )

@@ -147,11 +147,6 @@ def forest_chart(results: Document) -> str | None:
     return _svg(layers, NARROW, 100 + 23 * len(ranked))
 
 
-def warm_up() -> None:
-    """Start the engine that draws the charts, which takes longer than drawing them."""
-    _svg([_zero("x")], NARROW, NARROW)
-
-
 def _shortened(label: str) -> str:
     """The folder goes first, then the middle."""
     label = label if len(label) <= _LABEL_CHARACTERS else label.rpartition("/")[2]

@@ -1,8 +1,19 @@
 """`compare`: before and after a date."""
 
+from datetime import date
+
+import duckdb
+
+from lesson_pipeline.analysis.comparison import compare_periods
+from lesson_pipeline.analysis.history import History
+from lesson_pipeline.config import Settings
+from lesson_pipeline.errors import UsageError
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.terminal import Screen
+from lesson_pipeline.store.database import read_table
+from lesson_pipeline.tables.estimates import ADJUSTED_GRADES, WEEKLY_CONTEXT
+from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, LESSONS, SESSIONS
 from lesson_pipeline.wording import interval, some
 
 _CONCLUSIONS = {
@@ -12,6 +23,29 @@ _CONCLUSIONS = {
     "not_enough_data": "not enough data to say",
     "different_bases": "cannot be compared: only one side had a holdout",
 }
+
+
+def comparison(connection: duckdb.DuckDBPyConnection, results: Document, at: date, lesson: str | None) -> Document:
+    """The results narrowed to `lesson`, or to none, with a `comparison`."""
+    history = History(*(read_table(connection, table) for table in (SESSIONS, LESSONS, EXPOSURES, ASSIGNMENTS)))
+    days = history.sessions["ended_at"].dt.date()
+    if days.is_empty() or not days[0] < at <= days[-1]:
+        span = f"they run from {days[0]} to {days[-1]}" if len(days) else "there are none"
+        raise UsageError(f"--at {at} needs sessions before it and after it, and {span}.")
+    settings = Settings.model_validate(results["settings"])
+    changes = ("judge_changed", "rates_changed", "exempt_changed")
+    weeks = read_table(connection, WEEKLY_CONTEXT).select("week", *changes).to_dicts()
+    return results | {
+        "lessons": [entry for entry in results["lessons"] if entry["lesson"] == lesson],
+        "comparison": {
+            "at": at,
+            "lesson": lesson,
+            "quantities": compare_periods(history, read_table(connection, ADJUSTED_GRADES), at, lesson, settings),
+            "other_changes": [
+                {"week": week["week"], "change": name} for week in weeks for name in changes if week[name]
+            ],
+        },
+    }
 
 
 def print_comparison(results: Document) -> None:

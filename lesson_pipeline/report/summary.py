@@ -6,7 +6,7 @@ from lesson_pipeline.report import reading
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.reading import effect_text, estimates_of
 from lesson_pipeline.report.terminal import Screen, title
-from lesson_pipeline.running.folder import DATABASE, LOO_RESULTS, REPORT, RESULTS
+from lesson_pipeline.store.folder import DATABASE, LOO_RESULTS, REPORT, RESULTS
 from lesson_pipeline.wording import counted, metric_name, signed
 
 _MOST_ACTIONS = 6

@@ -17,8 +17,8 @@ _BATCH_ROWS = 500_000
 class Database:
     """A connection. Queries name declared tables only; users' text goes in as parameters or frames."""
 
-    def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self._connection = connect(path, read_only=read_only)
+    def __init__(self, path: Path, *, read_only: bool = False, storage_version: str | None = None) -> None:
+        self._connection = connect(path, read_only=read_only, storage_version=storage_version)
 
     def close(self) -> None:
         """Release the file. Closing twice is harmless."""

@@ -1,105 +1,135 @@
-"""The derived tables: a working database that each ingestion starts anew, and that is copied when published."""
+"""The derived tables: a Parquet file each, stamped with what it was computed from."""
 
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
+import msgspec
 import polars as pl
 
-from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.store.database import Database
-from lesson_pipeline.store.migrations import remove_database
+from lesson_pipeline.atomic import replace_file, replacing
+from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.wording import some
 
-T = TypeVar("T")
+MIXED = "mixed"
+_LABEL = "lesson_pipeline"
 
 
-class Derived:
-    """Starting empty means that tables of different ingestions never meet, and that the file cannot grow.
+class Stamp(msgspec.Struct, frozen=True):
+    """What a table was computed from. Tables with one stamp belong together."""
 
-    One thread does all work on the file, in order, while the run goes on with the frames in memory. Once a write has
-    failed nothing more is written, so the file never holds a table without those that were stored before it.
-    """
+    ingestion: str
+    """The id of the run that read the logs."""
+    now: datetime
+    """That run's clock, which decides what weeks have ended."""
+    settings: str
+    """A fingerprint of the settings, or `MIXED` if they changed on the way from the logs to this table."""
+    lessons: str | None = None
+    """A fingerprint of the `lessons` table, for the tables that descend from it."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._opened: Database | None = None
+    def has_inputs_of(self, other: "Stamp") -> bool:
+        """Whether both come from the same logs and lesson files."""
+        same_lessons = None in (self.lessons, other.lessons) or self.lessons == other.lessons
+        return self.ingestion == other.ingestion and same_lessons
+
+
+class Label(msgspec.Struct, frozen=True):
+    """What is stored in a table's file beside its rows, so that the two change together."""
+
+    stamp: Stamp
+    checks: list[dict[str, Any]] = []
+    """The results of the table's checks, as rows of `check_results`."""
+
+
+class LastIngestion(msgspec.Struct, frozen=True):
+    """The stamp of the raw tables, and what their latest ingestion did."""
+
+    stamp: Stamp
+    ingested: dict[str, Any]
+
+
+class TableFiles:
+    """A folder of tables. One instance serves one run, and keeps the frames that it has seen."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._ingestion = folder / "ingestion.json"
         self._frames: dict[Table, pl.DataFrame] = {}
-        self._thread = ThreadPoolExecutor(1, "derived")
-        self._failure: Exception | None = None
 
-    def clear(self) -> None:
-        """Drop every table."""
-        self.flush()
-        self._release()
-        self._frames.clear()
-        remove_database(self._path)
+    def path(self, table: Table) -> Path:
+        """The table's file."""
+        return self._folder / f"{table.name}.parquet"
 
-    def has(self, table: Table) -> bool:
-        """Whether it was computed since the last ingestion."""
-        return table in self._frames or self._queue(lambda database: database.has(table)).result()
-
-    def require(self, table: Table) -> None:
-        """Refuse to go on without it."""
-        if not self.has(table):
-            raise PipelineError(
-                f"The table {table.name} has not been computed from the latest logs. "
-                "Materialize the upstream assets too, or the whole job."
-            )
+    def write(self, table: Table, frame: pl.DataFrame, label: Label) -> None:
+        """Replace a table with exactly its declared columns and types."""
+        frame = table.conform(frame)
+        with replacing(self.path(table)) as draft:
+            frame.write_parquet(draft, compression="lz4", metadata={_LABEL: msgspec.json.encode(label).decode()})
+        self._frames[table] = frame
 
     def read(self, table: Table) -> pl.DataFrame:
-        """Its rows, from memory if this run made them."""
+        """Its rows."""
         if table not in self._frames:
-            self.require(table)
-            self._frames[table] = self._queue(lambda database: database.read(table)).result()
+            if self.label(table) is None:
+                raise to_materialize({table.name: "has not been computed"})
+            with self.path(table).open("rb") as file:
+                self._frames[table] = pl.read_parquet(file).rechunk()
         return self._frames[table]
 
-    def replace(self, table: Table, frame: pl.DataFrame) -> None:
-        """Restate a table in one transaction, without waiting for it. If it fails, a later call raises the error."""
-        self._raise_failure()
-        self._frames[table] = frame = table.conform(frame)
-        own = frame.clone()  # Polars objects are not for sharing between threads; their data is.
+    def label(self, table: Table) -> Label | None:
+        """None if the table's file is absent or damaged."""
+        try:
+            with self.path(table).open("rb") as file:
+                return msgspec.json.decode(pl.read_parquet_metadata(file)[_LABEL], type=Label)
+        except (FileNotFoundError, KeyError, pl.exceptions.PolarsError, msgspec.DecodeError):
+            return None
 
-        def write(database: Database) -> None:
-            with database.transaction():
-                database.create(table)
-                database.append(table, own)
+    def last_ingestion(self) -> LastIngestion:
+        """Refuses to go on if the latest attempt to read the logs did not finish."""
+        try:
+            return msgspec.json.decode(self._ingestion.read_bytes(), type=LastIngestion)
+        except (FileNotFoundError, msgspec.DecodeError):
+            raise BlockedError(
+                "The logs have not been read yet, or the latest attempt was blocked or did not finish. "
+                "Materialize the whole job, or use `lesson-pipeline run`."
+            ) from None
 
-        self._queue(write)
+    def record_ingestion(self, ingestion: LastIngestion) -> None:
+        """Call this after the raw tables have changed."""
+        replace_file(self._ingestion, msgspec.json.encode(ingestion))
 
-    def flush(self) -> None:
-        """Wait until every table is in the file."""
-        self._thread.submit(self._raise_failure).result()
+    def outdate(self) -> None:
+        """Call this before the raw tables change. No table then counts as current, though each stays readable."""
+        self._ingestion.unlink(missing_ok=True)
 
-    def finish(self) -> Path:
-        """Write everything into the one file, close it, and return its path."""
-        self._queue(lambda database: database.execute("CHECKPOINT")).result()
-        self._release()
-        return self._path
+    def stamps(self, tables: Iterable[Table]) -> dict[str, Stamp | None]:
+        """The stamp of each table by its name; None for one that is missing."""
+        return {table.name: label.stamp if (label := self.label(table)) else None for table in tables}
 
-    def close(self) -> None:
-        """Let the writes end, and release the file."""
-        self._thread.shutdown()
-        self._release()
+    def check_results(self, tables: Iterable[Table]) -> dict[str, dict[str, Any]]:
+        """The stored results of the tables' checks, by name."""
+        return {row["name"]: row for label in map(self.label, tables) if label for row in label.checks}
 
-    def _queue(self, work: Callable[[Database], T]) -> Future[T]:
-        def in_turn() -> T:
-            self._raise_failure()
-            try:
-                self._opened = self._opened or Database(self._path)
-                return work(self._opened)
-            except Exception as error:
-                self._failure = error
-                raise
 
-        return self._thread.submit(in_turn)
+def require_stamp(stamps: Mapping[str, Stamp | None], wanted: Stamp) -> None:
+    """Refuse tables that are missing, or that come from other logs, lesson files or settings than `wanted`."""
+    faults = {}
+    for name, stamp in stamps.items():
+        if stamp is None:
+            faults[name] = "has not been computed"
+        elif not stamp.has_inputs_of(wanted):
+            faults[name] = "comes from an earlier reading of the logs or lesson files"
+        elif wanted.settings not in (MIXED, stamp.settings):
+            faults[name] = "was computed with other settings, or by another release"
+    if faults:
+        raise to_materialize(faults)
 
-    def _raise_failure(self) -> None:
-        if self._failure:
-            raise self._failure
 
-    def _release(self) -> None:
-        if self._opened:
-            self._opened.close()
-            self._opened = None
+def to_materialize(faults: Mapping[str, str]) -> BlockedError:
+    """The error for tables that cannot be used, given what is wrong with each."""
+    first, fault = next(iter(faults.items()))
+    return BlockedError(
+        f"The table {first} {fault}. Materialize {some(list(faults), 8)} first; materializing the whole job does that."
+    )

@@ -73,6 +73,11 @@ def table(name: str, description: str, /, **columns: Column) -> Table:
     return Table(name, description, columns)
 
 
+def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """With labels as ordinary strings, which join with any others."""
+    return frame.cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
+
+
 def _conformed(values: pl.Series, kind: Kind) -> pl.Series:
     if kind is LABEL and isinstance(values.dtype, pl.Enum):
         return values

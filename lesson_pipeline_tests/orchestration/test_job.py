@@ -1,141 +1,289 @@
-import subprocess
-import sys
-import time
-from datetime import date
-from pathlib import Path
+"""The job as the UI and the daemon run it: whole, in part, and again after a failure."""
+
+import logging
+import shutil
+from contextlib import closing
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import dagster as dg
 import duckdb
 import polars as pl
 import pytest
+from cronsim import CronSim
 
+from lesson_pipeline import api
 from lesson_pipeline.analysis import holdout
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.errors import UsageError
-from lesson_pipeline.orchestration.job import JOB, definitions_for
-from lesson_pipeline.running.attempt import Request
-from lesson_pipeline.store.database import Database
-from lesson_pipeline.tables.estimates import LESSON_VERDICTS
+from lesson_pipeline.orchestration.launch import QUIET
+from lesson_pipeline.report import files
+from lesson_pipeline.store.derived import TableFiles
+from lesson_pipeline.store.folder import OutputFolder
+from lesson_pipeline.tables.estimates import HOLDOUT_CAUSAL
+from lesson_pipeline_tests.agent import OUTCOMES, Agent
 from lesson_pipeline_tests.analysis.stories import add, experiment
 
-ROOT = Path(__file__).parents[2]
+JOB = "lesson_pipeline"
+WEEKS = ["2026-03-02", "2026-03-09", "2026-03-16"]
 
 
-def execute(agent, first=None, last=None, **options):
-    """As the UI and the daemon do."""
-    tags = {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last} if first else {}
-    job = definitions_for(Request(agent.path, agent.out)).resolve_job_def(JOB)
-    return job.execute_in_process(tags=tags, raise_on_error=False, **options)
+def job_of(source, out):
+    return api.build_definitions(source, out).resolve_job_def(JOB)
+
+
+def execute(agent, *selection, weeks=None, **options):
+    keys = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
+    return job_of(agent.path, agent.out).execute_in_process(
+        QUIET,
+        tags=dict(zip(keys, weeks, strict=True)) if weeks else {},
+        asset_selection=[dg.AssetKey(name) for name in selection] or None,
+        raise_on_error=False,
+        **options,
+    )
+
+
+def materialized(result, name=None):
+    found = [event.materialization for event in result.get_asset_materialization_events()]
+    return [each for each in found if name in (None, each.asset_key.path[-1])]
 
 
 def partitions(result):
-    issued = result.asset_materializations_for_node("weekly_snapshot")
+    issued = materialized(result, "weekly_snapshot")
     return {each.partition: each.metadata["lesson_delta"].value for each in issued if each.partition}
 
 
-@pytest.fixture
-def history(agent):
+def ended(agent, outcome, *phrases):
+    status = agent.status()
+    return status["outcome"] == outcome and all(phrase in status["cause"] for phrase in phrases)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _no_charts():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "render_report", lambda _: "The page takes most of a small run's time.")
+        yield
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    agent = Agent(tmp_path_factory.mktemp("first_run"))
     for week, kept in enumerate((0.5, 0.6, 0.7)):
-        experiment(agent, kept=kept, withheld=0.5, others=0.5, weeks=[week])
+        experiment(agent, kept=kept, withheld=0.5, others=0.5, weeks=[week], harm=0.9)
+    return agent, execute(agent)
+
+
+@pytest.fixture
+def history(first_run, agent):
+    """Three weeks, already published."""
+    shutil.copytree(first_run[0].path, agent.path, dirs_exist_ok=True)
+    shutil.copytree(first_run[0].out, agent.out)
     return agent
 
 
-def test_a_bare_checkout_loads_the_whole_graph_on_the_sample():
-    script = (
-        "from lesson_pipeline.definitions import defs\n"
-        "print(defs.resolve_job_def('lesson_pipeline').partitions_def.get_first_partition_key())"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "2026-03-02\n"
-
-
-def test_every_asset_is_described_counted_previewed_and_descends_from_the_logs(history):
-    definitions = definitions_for(Request(history.path, history.out))
+def test_every_asset_is_described_counted_previewed_and_descends_from_the_logs(first_run):
+    agent, result = first_run
+    definitions = api.build_definitions(agent.path, agent.out)
     specs = definitions.resolve_all_asset_specs()
     assert all(spec.description and spec.group_name != "default" for spec in specs)
-    assert dg.AssetSelection.assets("report").upstream().resolve(definitions.resolve_asset_graph()) == {
-        spec.key for spec in specs if spec.group_name != "source"
-    }
+    computed = {spec.key for spec in specs if spec.group_name != "source"}
+    assert dg.AssetSelection.assets("report").upstream().resolve(definitions.resolve_asset_graph()) == computed
     assert {spec.key.path[0] for spec in specs if not spec.deps} == {"source"}
 
-    result = execute(history)
-    whole = {event.asset_key: event.materialization for event in result.get_asset_materialization_events()}
-    assert len(whole) == len([spec for spec in specs if spec.deps])
-    assert all({"dagster/row_count", "preview"} <= each.metadata.keys() for each in whole.values())
-    assert whole[dg.AssetKey("sessions")].metadata["dagster/row_count"].value == 3000
+    latest = {each.asset_key: each.metadata for each in materialized(result)}
+    assert latest.keys() == computed
+    assert all({"dagster/row_count", "preview"} <= metadata.keys() for metadata in latest.values())
+    assert latest[dg.AssetKey("sessions")]["dagster/row_count"].value == 3000
     assert {each.check_name for each in result.get_asset_check_evaluations()} == {check.name for check in CHECKS}
 
 
-def test_a_run_issues_the_weeks_owed_and_a_range_issues_its_own_with_the_same_numbers(history):
-    owed = partitions(execute(history))
-    assert owed == pytest.approx({"2026-03-02": 0, "2026-03-09": 0.1, "2026-03-16": 0.2}, abs=0.002)
-    assert partitions(execute(history, "2026-03-09", "2026-03-16")) == {week: owed[week] for week in list(owed)[1:]}
-    assert partitions(execute(history)) == {}
-    with duckdb.connect(history.out / "lessons.duckdb", read_only=True) as database:
-        assert database.sql("SELECT max(issue) FROM weekly_snapshot GROUP BY week ORDER BY week").fetchall() == [
-            (1,),
-            (2,),
-            (2,),
-        ]
+def test_a_preview_has_the_report_weeks_reward_rows_rounded(first_run):
+    (causal,) = materialized(first_run[1], "holdout_causal")
+    (row,) = (record.data for record in causal.metadata["preview"].records)
+    assert (row["week"], row["metric"], causal.metadata["dagster/row_count"].value) == (WEEKS[-1], "reward", 6)
+    assert row["delta"] == pytest.approx(0.1, abs=0.01)
+    assert len(str(row["ci_low"])) <= len("0.01234")
+
+
+def test_a_run_issues_the_weeks_owed_and_a_range_issues_its_own_with_the_same_numbers(first_run, history):
+    owed = partitions(first_run[1])
+    assert owed == pytest.approx(dict(zip(WEEKS, (0, 0.1, 0.2), strict=True)), abs=0.002)
+    again = execute(history, "weekly_snapshot", "report", weeks=WEEKS[1:])
+    assert partitions(again) == {week: owed[week] for week in WEEKS[1:]}
+    assert api.load(history.out).table("weekly_snapshot").filter(metric="reward")["issue"].to_list() == [1, 1, 1, 2, 2]
+    (nothing_owed,) = materialized(execute(history, "weekly_snapshot"))
+    assert (nothing_owed.partition, nothing_owed.metadata["dagster/row_count"].value) == (None, 10)
+
+
+def test_backfilled_weeks_with_no_sessions_stay_missing_and_the_rest_is_published(history, caplog):
+    result = execute(history, weeks=(WEEKS[-1], "2026-04-06"))
+    assert [each.partition for each in materialized(result, "weekly_snapshot")] == [WEEKS[-1]]
+    assert "3 weeks with no sessions (2026-03-23, 2026-03-30, 2026-04-06)" in caplog.text
+    assert (history.status()["outcome"], history.status()["run_id"]) == ("success", result.run_id)
 
 
 def test_a_reversed_range_is_refused(history):
-    assert not execute(history, "2026-03-16", "2026-03-02").success
-    assert "reversed" in history.status()["cause"]
+    assert not execute(history, "weekly_snapshot", weeks=(WEEKS[-1], WEEKS[0])).success
+    assert ended(history, "failed", "reversed")
 
 
-def test_older_logs_extend_the_partitions_backwards(history):
-    history.link()
-    add(history, 1, 0.5, weeks=[-4])
-    history.link()
-    weeks = definitions_for(Request(history.path, history.out)).resolve_job_def(JOB).partitions_def
-    assert date.fromisoformat(weeks.get_first_partition_key()) == date(2026, 2, 2)
+def test_the_partitions_begin_with_the_history_also_once_a_stray_row_is_mended(agent):
+    add(agent, 2, 0.5)
+    clean = (agent.path / OUTCOMES).read_text()
+    add(agent, 1, 0.5, weeks=[-4])
+    stray = (agent.path / OUTCOMES).read_text().removeprefix(clean)
+    with dg.DagsterInstance.ephemeral() as instance:
+        execute(agent, instance=instance)
+        assert job_of(agent.path, agent.out).partitions_def.get_first_partition_key() == "2026-02-02"
+        agent.write(OUTCOMES, clean + stray.replace("2026-02-02", "2026-03-02"))
+        execute(agent, instance=instance)
+        weeks = job_of(agent.path, agent.out).partitions_def
+        assert weeks.get_first_partition_key() == WEEKS[0]
 
 
-def test_a_failed_floor_check_blocks_publishing_also_for_a_later_run_of_the_report_alone(history, monkeypatch):
-    assert execute(history).success
+@pytest.mark.parametrize("name", ["sessions", "weekly_kpi", "lessons"])
+def test_an_asset_can_be_materialized_alone_and_then_the_report(history, name):
+    assert [each.asset_key.path for each in materialized(execute(history, name))] == [[name]]
+    assert ended(history, "incomplete", "published nothing")
+    assert execute(history, "report").success
+
+
+def test_an_asset_whose_inputs_were_never_computed_says_what_to_materialize(agent):
+    add(agent, 3, 0.5)
+    assert not execute(agent, "selection_bias").success
+    assert ended(agent, "blocked", "has not been computed", "Materialize")
+
+
+def test_the_report_refuses_tables_of_other_settings(history):
     published = (history.out / "results.json").read_bytes()
-    estimate = holdout.estimate_effects
-    monkeypatch.setattr(holdout, "estimate_effects", lambda *given: estimate(*given).with_columns(n_kept=pl.lit(1)))
-    assert not execute(history).success
-    assert (history.status()["outcome"], "causal_floor" in history.status()["cause"]) == ("blocked", True)
-    assert not execute(history, asset_selection=[dg.AssetKey("report")]).success
+    history.settings("[holdout]\nmin_kept = 5000")
+    assert execute(history, "holdout_causal").success
+    for name in ("weekly_snapshot", "report"):
+        assert not execute(history, name).success
+        assert ended(history, "blocked", "other settings", "Materialize")
     assert (history.out / "results.json").read_bytes() == published
 
 
-def test_part_of_the_graph_runs_on_the_last_runs_tables_and_publishes_nothing(history):
-    history.run()
-    selection = [dg.AssetKey(name) for name in ("holdout_causal", "plateau", "lesson_verdicts", "adjusted_grades")]
-    assert execute(history, asset_selection=selection).success
-    assert (history.status()["outcome"], (history.out / "results.json").exists()) == ("incomplete", False)
+def test_the_report_refuses_the_tables_from_before_a_blocked_ingestion(history):
+    history.append(OUTCOMES, "".join(f"junk {n}\n" for n in range(11)))
+    (check,) = execute(history).get_asset_check_evaluations()
+    assert (check.check_name, check.passed) == ("quarantine_rate", False)
+    assert not execute(history, "report").success
+    assert ended(history, "blocked", "was blocked")
+    assert TableFiles(OutputFolder(history.out).tables).read(HOLDOUT_CAUSAL).height == 6
 
 
-@pytest.mark.parametrize("selection", [None, [dg.AssetKey("lesson_verdicts")]])
-def test_a_table_that_cannot_be_written_fails_the_whole_job_or_its_own_step_alone(history, monkeypatch, selection):
-    history.run()
-    append = Database.append
+@pytest.mark.parametrize("again", ["raw_outcomes", "lessons"])
+def test_tables_of_two_readings_never_meet(history, again):
+    add(history, 1, 0.5, lessons=["new"])
+    history.lesson("unused")
+    assert execute(history, again).success
+    for name in ("report", "sessions" if again == "raw_outcomes" else "holdout_causal"):
+        assert not execute(history, name).success
+        assert ended(history, "blocked", "earlier reading")
 
-    def failing(database, table, frame):
-        if table is LESSON_VERDICTS:
-            time.sleep(1)  # The run has gone on by then.
+
+def test_a_failed_floor_check_blocks_publishing_also_for_a_later_run_of_the_report_alone(history, monkeypatch):
+    published = (history.out / "results.json").read_bytes()
+    estimate = holdout.estimate_effects
+    monkeypatch.setattr(holdout, "estimate_effects", lambda *given: estimate(*given).with_columns(n_kept=pl.lit(1)))
+    for name in ("holdout_causal", "weekly_snapshot", "report"):
+        assert not execute(history, name).success
+        assert ended(history, "blocked", "causal_floor")
+    assert (history.out / "results.json").read_bytes() == published
+
+
+def reconstructed(agent):
+    return dg.build_reconstructable_job(__name__, "job_of", (str(agent.path), str(agent.out)))
+
+
+def test_a_failed_write_fails_its_own_step_and_re_execution_completes_the_run(history, monkeypatch, tmp_path):
+    write = pl.DataFrame.write_parquet
+
+    def failing(frame, path, **options):
+        if "holdout_causal" in str(path):
             raise OSError(28, "No space left on device")
-        append(database, table, frame)
+        write(frame, path, **options)
 
-    monkeypatch.setattr(Database, "append", failing)
-    assert not execute(history, asset_selection=selection).success
-    assert (history.status()["outcome"], "No space" in history.status()["cause"]) == ("failed", True)
-    assert not (history.out / "results.json").exists()
-    with duckdb.connect(history.out / "internal/store.duckdb", read_only=True) as store:
-        assert not store.sql("FROM weekly_snapshot").fetchall()
+    add(history, 40, 0.5, weeks=[3])
+    (tmp_path / "home").mkdir()
+    with dg.instance_for_test(temp_dir=str(tmp_path / "home")) as instance:
+        with monkeypatch.context() as patch:
+            patch.setattr(pl.DataFrame, "write_parquet", failing)
+            failed = dg.execute_job(reconstructed(history), instance, run_config=QUIET)
+        assert failed.get_failed_step_keys() == {"holdout_causal"}
+        assert ended(history, "failed", "No space")
+        options = dg.ReexecutionOptions.from_failure(failed.run_id, instance)
+        again = dg.execute_job(reconstructed(history), instance, reexecution_options=options)
+    assert (again.success, materialized(again, "sessions")) == (True, [])
+    assert (history.status()["outcome"], history.status()["week"]) == ("success", "2026-03-23")
 
 
-def test_the_schedule_is_on_and_takes_its_time_from_the_settings(history):
-    history.settings('[schedule]\ncron = "30 7 * * 2"\ntimezone = "Europe/Paris"')
-    schedule = definitions_for(Request(history.path, history.out)).resolve_schedule_def("weekly")
-    assert (schedule.cron_schedule, schedule.execution_timezone, schedule.default_status.value) == (
-        "30 7 * * 2",
-        "Europe/Paris",
-        "RUNNING",
-    )
-    history.settings('[schedule]\ncron = "weekly-ish"')
+def in_processes(source, out):
+    """A few steps, since each process costs seconds."""
+    definitions = api.build_definitions(source, out)
+    selection = dg.AssetSelection.assets("holdout_causal", "lesson_verdicts", "report")
+    job = dg.define_asset_job("in_processes", selection, executor_def=dg.multiprocess_executor)
+    return dg.Definitions.merge(definitions, dg.Definitions(jobs=[job])).resolve_job_def("in_processes")
+
+
+def test_a_process_for_each_step_gives_the_same_results_and_one_clock(history, tmp_path):
+    before = api.load(history.out).results
+    job = dg.build_reconstructable_job(__name__, "in_processes", (str(history.path), str(history.out)))
+    (tmp_path / "home").mkdir()
+    with dg.instance_for_test(temp_dir=str(tmp_path / "home")) as instance:
+        result = dg.execute_job(job, instance, run_config=QUIET)
+        first_step = min(stats.end_time for stats in instance.get_run_step_stats(result.run_id))
+    after, status = api.load(history.out).results, history.status()
+    assert after | {"run": None} == before | {"run": None}
+    assert (status["outcome"], len(status["step_seconds"])) == ("success", 3)
+    assert after["run"]["started_at"] == status["started_at"]
+    assert datetime.fromisoformat(status["started_at"]).timestamp() <= first_step
+
+
+def test_a_run_that_is_overtaken_between_two_steps_stops_and_leaves_the_status_alone(history):
+    with dg.DagsterInstance.ephemeral() as instance:
+        first = execute(history, "holdout_causal", instance=instance)
+        second = execute(history, "weekly_kpi", instance=instance)
+        job = job_of(history.path, history.out)
+        with (
+            dg.build_resources({"run": job.resource_defs[JOB]}, instance, dagster_run=first.dagster_run) as resources,
+            pytest.raises(dg.Failure, match="has taken over"),
+        ):
+            resources.run.working_on("report").__enter__()
+    assert history.status()["run_id"] == second.run_id
+
+
+def test_the_published_database_is_in_the_format_of_duckdb_1_0(first_run):
+    with closing(duckdb.connect(first_run[0].out / "lessons.duckdb", read_only=True)) as database:
+        [(tags,)] = database.sql("SELECT tags FROM duckdb_databases() WHERE database_name = 'lessons'").fetchall()
+    assert tags["storage_version"] == "v1.0.0+"
+
+
+def schedule_for(agent, text):
+    agent.settings(f"[schedule]\n{text}")
+    return api.build_definitions(agent.path, agent.out).resolve_schedule_def("weekly")
+
+
+def test_the_schedule_is_on_and_takes_its_time_from_the_settings(agent, caplog):
+    schedule = schedule_for(agent, 'cron = "30 7 * * 2"\ntimezone = "Europe/Paris"')
+    assert (schedule.cron_schedule, schedule.execution_timezone) == ("30 7 * * 2", "Europe/Paris")
+    assert (schedule.default_status.value, caplog.text) == ("RUNNING", "")
     with pytest.raises(UsageError, match=r"schedule\.cron"):
-        definitions_for(Request(history.path, history.out))
+        schedule_for(agent, 'cron = "weekly-ish"')
+
+
+@pytest.mark.parametrize(
+    "zone", ["UTC", "Asia/Tokyo", "Asia/Kathmandu", "Pacific/Auckland", "Pacific/Kiritimati", "Pacific/Pago_Pago"]
+)
+def test_the_default_tick_comes_on_the_monday_after_the_weeks_end_in_every_zone(agent, zone, caplog):
+    ticks = CronSim(schedule_for(agent, f'timezone = "{zone}"').cron_schedule, datetime.now(ZoneInfo(zone)))
+    assert {next(ticks).astimezone(UTC).strftime("%A") for _ in range(53)} == {"Monday"}
+    assert caplog.text == ""
+
+
+def test_a_cron_that_fires_before_the_week_ends_gets_a_warning(agent, caplog):
+    with caplog.at_level(logging.WARNING):
+        schedule = schedule_for(agent, 'cron = "0 6 * * 1"\ntimezone = "Asia/Tokyo"')
+    assert "almost a week late. Use '0 10 * * 1'" in caplog.text
+    assert "almost a week late" in schedule.description

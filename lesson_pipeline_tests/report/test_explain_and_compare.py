@@ -5,8 +5,8 @@ import duckdb
 import pytest
 
 from lesson_pipeline.errors import UsageError
-from lesson_pipeline.running.comparing import comparison
-from lesson_pipeline.running.published import find_lesson, open_published
+from lesson_pipeline.report.comparison import comparison
+from lesson_pipeline.report.published import find_lesson, open_published
 from lesson_pipeline_tests.analysis.stories import add
 
 

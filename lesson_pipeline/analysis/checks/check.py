@@ -1,6 +1,6 @@
 """What a check is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from lesson_pipeline.config import Settings
+from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.tables.declaration import Table
 
 
@@ -60,6 +61,12 @@ def check(
 ) -> Callable[[Callable[[Evidence], Finding]], Check]:
     """Declare a check, named and described by its function."""
     return lambda evaluate: Check(evaluate.__name__, evaluate.__doc__ or "", table, evaluate, blocks, holds_back)
+
+
+def blocking_failure(results: Iterable[dict[str, Any]]) -> BlockedError | None:
+    """The error for the first blocking check that failed, if one did."""
+    failed = (row for row in results if row["severity"] == "error" and not row["passed"])
+    return next((BlockedError(f"The check {row['name']} stopped the run: {row['detail']}") for row in failed), None)
 
 
 def judged(passed: bool, found: str, advice: str) -> Finding:

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ import duckdb
 from lesson_pipeline.catalog.ids import LessonIds, name_of
 from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.report.json_text import SCHEMA_VERSION
-from lesson_pipeline.running.folder import DATABASE, OutputFolder
-from lesson_pipeline.running.status import read_status
 from lesson_pipeline.store.connection import connect
+from lesson_pipeline.store.folder import DATABASE, MARKDOWN, REPORT, RESULTS, OutputFolder
+from lesson_pipeline.weeks import monday_of
+from lesson_pipeline.wording import some
 
+FORMATS = {"markdown": MARKDOWN, "html": REPORT, "json": RESULTS}
 _HISTORY = """
     SELECT week, v.metric, verdict, n_with, o.delta AS observational_delta, n_kept, n_withheld,
         c.delta AS causal_delta, c.ci_low, c.ci_high, c.q_value, c.e_value
@@ -50,10 +53,36 @@ def open_published(
             ) from error
         if results["schema_version"] > SCHEMA_VERSION:
             raise PipelineError(f"{path} was published by a newer release. Upgrade lesson-pipeline to read it.")
-        status = read_status(OutputFolder(out))
-        if status.get("outcome", "success") != "success":
-            warn(f"The latest run is `{status['outcome']}`. These results are of {results['run']['started_at']}.")
+        _warn_if_stale(OutputFolder(out), results, warn)
         yield connection, results
+
+
+def issued_report(out: Path, week: date | None, form: str, warn: Callable[[str], None]) -> str:
+    """The text of the latest report, or of a week's as it was first issued. `form` is a key of `FORMATS`."""
+    folder = OutputFolder(out)
+    place = out if week is None else folder.reports / str(monday_of(week))
+    if week and not place.is_dir():
+        kept = sorted((path.name for path in folder.reports.glob("????-??-??")), reverse=True)
+        raise UsageError(
+            f"No report was issued for the week of {monday_of(week)} in {out}. Kept: {some(kept, 6) or 'none'}. "
+            f"`lesson-pipeline run SOURCE --week {week}` restates that week from today's data."
+        )
+    try:
+        text = (place / FORMATS[form]).read_text(encoding="utf-8")
+        if week is None:
+            _warn_if_stale(folder, json.loads((out / RESULTS).read_bytes()), warn)
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"Cannot read the report in {place}: {error}. "
+            "Run `lesson-pipeline run SOURCE` first, or name its folder with --out."
+        ) from error
+    return text
+
+
+def _warn_if_stale(folder: OutputFolder, results: dict[str, Any], warn: Callable[[str], None]) -> None:
+    outcome = folder.status().get("outcome", "success")
+    if outcome != "success":
+        warn(f"The latest run is `{outcome}`. These results are of {results['run']['started_at']}.")
 
 
 def find_lesson(connection: duckdb.DuckDBPyConnection, spelling: str) -> str:

@@ -1,27 +1,27 @@
-"""A run's first step: take in the logs, and say what is missing from them."""
+"""The `notes` table: what changed in the logs, and what is missing from them."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import polars as pl
 
+from lesson_pipeline.config import Settings
 from lesson_pipeline.ingest.discovery import places
-from lesson_pipeline.running.run import Run
+from lesson_pipeline.ingest.lesson_catalog import Catalog
+from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.ingestion import Ingested
-from lesson_pipeline.store.raw_logs import count_files, read_quarantine
-from lesson_pipeline.tables.declaration import Table
-from lesson_pipeline.tables.linked import NOTES, QUARANTINE
+from lesson_pipeline.store.raw_logs import count_files
+from lesson_pipeline.tables.linked import NOTES
 from lesson_pipeline.wording import counted
 
 
-def take_in(run: Run) -> dict[Table, pl.DataFrame]:
-    """Update the raw tables, drop every derived one, and return `quarantine` and `notes`."""
-    ingested = run.ingest()
-    files = count_files(run.store)
-    notes = [*_about_changes(files, ingested), *_about_absences(run, set(files["log"])), *run.catalog.problems]
-    return {
-        QUARANTINE: read_quarantine(run.store, transcripts=run.settings.inputs.transcripts),
-        NOTES: NOTES.from_tuples([(note,) for note in notes]),
-    }
+def write_notes(
+    store: Database, ingested: Ingested, source: Path, settings: Settings, catalog: Catalog
+) -> pl.DataFrame:
+    """The notes on one ingestion."""
+    files = count_files(store)
+    absences = _about_absences(source, settings, catalog, set(files["log"]))
+    return NOTES.from_tuples([(note,) for note in (*_about_changes(files, ingested), *absences, *catalog.problems)])
 
 
 def _about_changes(files: pl.DataFrame, ingested: Ingested) -> Iterator[str]:
@@ -36,10 +36,10 @@ def _about_changes(files: pl.DataFrame, ingested: Ingested) -> Iterator[str]:
         yield f"A rewrite took the rows of {counted(ingested.sessions_removed, 'session')} out; those no longer count."
 
 
-def _about_absences(run: Run, logs: set[str]) -> Iterator[str]:
-    if not run.request.source.is_dir():
+def _about_absences(source: Path, settings: Settings, catalog: Catalog, logs: set[str]) -> Iterator[str]:
+    if not source.is_dir():
         return
-    inputs = run.settings.inputs
+    inputs = settings.inputs
     looked = places(inputs)
     has_outcomes = not logs.isdisjoint({"outcomes", "pair_log"})
     if "records" not in logs and "outcomes" not in logs:
@@ -52,11 +52,7 @@ def _about_absences(run: Run, logs: set[str]) -> Iterator[str]:
         yield f"No dropout log at {looked['dropout']}, so there are no causal estimates."
     if "dropout" in logs and "injections" not in logs:
         yield f"No injection log at {looked['injections']}, so nothing shows which keywords fire."
-    if (
-        not logs.isdisjoint({"dropout", "injections"})
-        and not has_outcomes
-        and not run.settings.linking.instrumented_since
-    ):
+    if not logs.isdisjoint({"dropout", "injections"}) and not has_outcomes and not settings.linking.instrumented_since:
         yield (
             'A hook that logs nothing when nothing matches makes "without the lesson" mean "with some other lesson". '
             "The setting linking.instrumented_since counts the other records too."
@@ -65,5 +61,5 @@ def _about_absences(run: Run, logs: set[str]) -> Iterator[str]:
         yield "Only session records were found. --transcripts reads lessons from their gptme transcripts."
     if inputs.transcripts and "transcripts" not in logs:
         yield "No record's trajectory_path leads to a gptme conversation.jsonl."
-    if run.catalog.absent_folders:
-        yield f"No lesson folder at {', '.join(run.catalog.absent_folders)}, so no status or keywords from it."
+    if catalog.absent_folders:
+        yield f"No lesson folder at {', '.join(catalog.absent_folders)}, so no status or keywords from it."

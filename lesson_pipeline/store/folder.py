@@ -1,16 +1,18 @@
 """The layout of an output folder, and its lock."""
 
-import os
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Any
 
+from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.errors import PipelineError
 
 DATABASE, REPORT, RESULTS, LOO_RESULTS = "lessons.duckdb", "report.html", "results.json", "loo-results.json"
-STATUS = "status.json"
+MARKDOWN, STATUS = "report.md", "status.json"
 
 
 @dataclass(frozen=True)
@@ -20,19 +22,37 @@ class OutputFolder:
     path: Path
 
     @property
+    def reports(self) -> Path:
+        """A folder for each week's report as it was issued, named by the week's Monday."""
+        return self.path / "reports"
+
+    @property
     def internal(self) -> Path:
         """The private subfolder."""
         return self.path / "internal"
 
     @property
     def store(self) -> Path:
-        """Raw rows and snapshots: the one file that cannot be made again."""
+        """Raw rows and snapshots, which cannot be made again."""
         return self.internal / "store.duckdb"
+
+    @property
+    def tables(self) -> Path:
+        """The derived tables."""
+        return self.internal / "tables"
 
     @property
     def dagster_home(self) -> Path:
         """Dagster's run history."""
         return self.internal / "dagster"
+
+    def status(self) -> dict[str, Any]:
+        """The entries of `status.json`, or none if it is absent or damaged."""
+        try:
+            entries = json.loads((self.path / STATUS).read_bytes())
+        except (OSError, ValueError):
+            return {}
+        return entries if isinstance(entries, dict) else {}
 
     def first_week(self) -> date | None:
         """The first partition. It has its own file, as definitions load in processes that must not open DuckDB."""
@@ -41,19 +61,19 @@ class OutputFolder:
         except (OSError, ValueError):
             return None
 
-    def extend_back_to(self, week: date) -> None:
-        """Move the first partition earlier, never later."""
-        if week < (self.first_week() or date.max):
-            write_atomically(self.internal / "first-week", f"{week}\n")
+    def set_first_week(self, week: date) -> None:
+        """Move the first partition."""
+        if week != self.first_week():
+            replace_file(self.internal / "first-week", f"{week}\n".encode())
 
     @contextmanager
     def locked(self, wait_seconds: float, say: Callable[[str], None]) -> Iterator[None]:
-        """Hold the folder's one lock, which the system releases if the process dies."""
+        """Hold the folder's one lock, which the system releases if the process dies. A thread may take it twice."""
         from filelock import FileLock, Timeout  # Not needed by the commands that only read.
 
         try:
             self.internal.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.internal / "lock")
+            lock = FileLock(self.internal / "lock", is_singleton=True)
             try:
                 lock.acquire(timeout=0)
             except Timeout:
@@ -72,23 +92,3 @@ class OutputFolder:
             yield
         finally:
             lock.release()
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Readers see the old text or the new."""
-    unfinished = path.with_name(f".{path.name}.new")
-    try:
-        unfinished.write_text(text, encoding="utf-8")
-        flush(unfinished)
-        os.replace(unfinished, path)
-    finally:
-        unfinished.unlink(missing_ok=True)
-
-
-def flush(path: Path) -> None:
-    """Have a file, or a folder's list of names, reach the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

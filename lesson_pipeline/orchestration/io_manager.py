@@ -1,0 +1,102 @@
+"""The I/O manager, and what the UI shows of a table."""
+
+from typing import Any
+
+import dagster as dg
+import polars as pl
+
+from lesson_pipeline.orchestration.names import Names
+from lesson_pipeline.orchestration.project import Run
+from lesson_pipeline.store.derived import TableFiles
+from lesson_pipeline.tables.declaration import Table, with_plain_text
+from lesson_pipeline.tables.linked import REWARD
+from lesson_pipeline.tables.published import PUBLISHED_TABLES
+from lesson_pipeline.weeks import last_finished_week, report_week
+from lesson_pipeline.wording import inert
+
+TABLES = {table.name: table for table in PUBLISHED_TABLES}
+STEP_TAG = "lesson-pipeline/step"
+"""On each of our ops, with its name before any prefix."""
+PREVIEW_ROWS = 5
+_PREVIEW_CHARACTERS = 200
+_PREVIEW_DIGITS = 4
+
+
+class TableManager(dg.IOManager):
+    """Checks each table against its declaration, and has stored it with its stamp when it returns."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def handle_output(self, context: dg.OutputContext, obj: pl.DataFrame) -> None:
+        """Write the table's Parquet file."""
+        run, table = self._run, TABLES[context.asset_key.path[-1]]
+        with run.working_on(context.op_def.tags[STEP_TAG]):
+            stamp = run.labels[table].stamp
+            run.tables.write(table, obj, run.labels[table])
+            rows = run.tables.read(table)
+            shown = rows.filter(metric=REWARD) if "metric" in rows.columns else rows
+            if "week" in rows.columns:
+                week = report_week(rows["week"].unique().to_list(), last_finished_week(stamp.now))
+                shown = shown.filter(pl.col("week") == pl.lit(week, pl.Date))
+        origin = {"path": dg.MetadataValue.path(run.tables.path(table)), "ingestion": stamp.ingestion}
+        context.add_output_metadata(described(shown, rows.height) | origin | {"settings": stamp.settings})
+
+    def load_input(self, context: dg.InputContext) -> pl.DataFrame:
+        """Someone else's asset gets the latest file, without waiting for a run or touching its status."""
+        table = TABLES[context.asset_key.path[-1]]
+        step = context.op_def.tags.get(STEP_TAG) if _has_op(context) else None
+        if step is None:
+            return with_plain_text(TableFiles(self._run.folder.tables).read(table))
+        with self._run.working_on(step):
+            return self._run.tables.read(table)
+
+
+def table_manager(names: Names) -> dg.IOManagerDefinition:
+    """The I/O manager of the project that has these names."""
+
+    @dg.io_manager(required_resource_keys={names.project}, description="A Parquet file for each table.")
+    def tables(context: dg.InitResourceContext) -> TableManager:
+        return TableManager(getattr(context.resources, names.project))
+
+    return tables
+
+
+def table_output(
+    table: Table, group: str, names: Names, weeks: dg.WeeklyPartitionsDefinition | None = None
+) -> dg.AssetOut:
+    """A table's asset, with its columns. It is optional, so that a step can be asked for some of its tables."""
+    columns = [dg.TableColumn(name, kind.sql, description) for name, (kind, description) in table.columns.items()]
+    is_raw = table.name not in TABLES  # Ingestion stores those itself, all in one transaction.
+    spec = dg.AssetSpec(
+        key=names.key(table.name),
+        description=table.description,
+        group_name=names.of(group),
+        kinds={"duckdb"} if is_raw else {"polars", "parquet"},
+        metadata={"dagster/column_schema": dg.TableSchema(columns), "dagster/table_name": table.name},
+        partitions_def=weeks,
+    )
+    kind = dg.Nothing if is_raw else pl.DataFrame
+    return dg.AssetOut.from_spec(spec, dagster_type=kind, is_required=False, io_manager_key=names.tables)
+
+
+def described(shown: pl.DataFrame, count: int) -> dict[str, Any]:
+    """A row count and a preview. Dagster shows a table's cells as text, which it would not do with Markdown."""
+    rows = shown.head(PREVIEW_ROWS).to_dicts()
+    records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows]
+    schema = dg.TableSchema([dg.TableColumn(name) for name in shown.columns])
+    return {"dagster/row_count": count, "preview": dg.MetadataValue.table(records, schema)}
+
+
+def _cell(value: object) -> str | int | float | None:
+    if isinstance(value, float):
+        return round(value, _PREVIEW_DIGITS) if abs(value) >= 1 else float(f"{value:.{_PREVIEW_DIGITS}g}")
+    return value if value is None or isinstance(value, int) else inert(str(value)[:_PREVIEW_CHARACTERS])
+
+
+def _has_op(context: dg.InputContext) -> bool:
+    """`Definitions.load_asset_value` has none."""
+    try:
+        return context.op_def is not None
+    except dg.DagsterInvariantViolationError:
+        return False

@@ -1,0 +1,182 @@
+"""The weekly snapshot and the published report. Both refuse tables that do not belong together."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any
+
+import dagster as dg
+import polars as pl
+from msgspec.structs import replace
+
+from lesson_pipeline import __version__
+from lesson_pipeline.analysis.checks.check import blocking_failure
+from lesson_pipeline.analysis.checks.registry import CHECKS
+from lesson_pipeline.catalog.files import printable
+from lesson_pipeline.errors import UsageError
+from lesson_pipeline.orchestration.io_manager import STEP_TAG, described, table_output
+from lesson_pipeline.orchestration.names import REPORT_STEP, Names
+from lesson_pipeline.orchestration.project import Run
+from lesson_pipeline.orchestration.steps import ONE_RUN, week_to_report, working
+from lesson_pipeline.report.files import published_texts
+from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.results import gather_results
+from lesson_pipeline.store.derived import Label, Stamp, require_stamp
+from lesson_pipeline.store.folder import DATABASE, RESULTS
+from lesson_pipeline.store.publishing import publish
+from lesson_pipeline.store.snapshots import issue_snapshots, last_issues
+from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.tables.estimates import LESSON_VERDICTS, PLATEAU, WEEKLY_KPI
+from lesson_pipeline.tables.linked import CHECK_RESULTS, LESSONS, PUBLISHED_RESULTS, REWARD
+from lesson_pipeline.tables.published import DERIVED_TABLES
+from lesson_pipeline.tables.stored import SNAPSHOT_VERDICTS, WEEKLY_SNAPSHOT
+from lesson_pipeline.weeks import weeks_between
+from lesson_pipeline.wording import counted, some
+
+_MONDAY = 1
+_COMPUTED = [table for table in DERIVED_TABLES if table is not CHECK_RESULTS]
+_ISSUED_FROM = (WEEKLY_KPI, PLATEAU, LESSON_VERDICTS)
+_ISSUED = (WEEKLY_SNAPSHOT, SNAPSHOT_VERDICTS)
+_PLOTTED = ("lesson_delta", "ci_low", "ci_high", "n_sessions", "state", "issue")
+
+
+def snapshot_asset(first_week: date, names: Names) -> dg.AssetsDefinition:
+    """The one partitioned asset.
+
+    A run with partitions issues them anew; one without issues every week that is owed. Which weeks have data is only
+    known once the logs are read, so each issued week is reported by itself and the others stay missing.
+    """
+    weeks = dg.WeeklyPartitionsDefinition(start_date=first_week.isoformat(), day_offset=_MONDAY)
+
+    @dg.multi_asset(
+        name=names.of(WEEKLY_SNAPSHOT.name),
+        ins={table.name: dg.AssetIn(names.key(table.name)) for table in _ISSUED_FROM},
+        outs={WEEKLY_SNAPSHOT.name: table_output(WEEKLY_SNAPSHOT, "publishing", names, weeks)},
+        required_resource_keys={names.project},
+        backfill_policy=ONE_RUN,
+        op_tags={STEP_TAG: WEEKLY_SNAPSHOT.name},
+    )
+    def snapshot(context: dg.AssetExecutionContext, **inputs: pl.DataFrame) -> Iterator[Any]:
+        with working(context.op_execution_context, names) as run:
+            stamp, _ = _require_current(run, [*_ISSUED_FROM, *(check.table for check in CHECKS if check.blocks)])
+            asked = _partitions(context)
+            kpi, plateau, verdicts = (inputs[table.name] for table in _ISSUED_FROM)
+            to_issue = _weeks_to_issue(run, kpi, asked)
+            issued = issue_snapshots(run.store, to_issue, kpi, plateau, verdicts, run_id=run.run_id, now=run.started_at)
+            everything, run.labels[WEEKLY_SNAPSHOT] = run.store.read(WEEKLY_SNAPSHOT), Label(stamp)
+            has_gaps = asked is not None and to_issue != weeks_between(*asked)
+            if has_gaps:  # An output would mark every week of the range as materialized.
+                run.tables.write(WEEKLY_SNAPSHOT, everything, Label(stamp))
+        for row in issued.filter(metric=REWARD).iter_slices(1):
+            week, plotted = str(row["week"][0]), {name: row[name][0] for name in _PLOTTED if row[name][0] is not None}
+            metadata = described(row, everything.height) | plotted
+            if asked and not has_gaps:
+                context.add_asset_metadata(metadata, partition_key=week)
+            else:
+                yield dg.AssetMaterialization(context.asset_key, partition=week, metadata=metadata)
+        if not has_gaps:
+            yield dg.Output(everything, WEEKLY_SNAPSHOT.name)
+
+    return snapshot
+
+
+def report_asset(names: Names) -> dg.AssetsDefinition:
+    """The last step. It is a graph of one op, since only an op can follow a step that may have no output."""
+    upstream = [table.name for table in (*_COMPUTED, WEEKLY_SNAPSHOT)]
+
+    @dg.op(
+        name=names.of("publish"),
+        ins={name: dg.In(dg.Nothing) for name in upstream},
+        out=dg.Out(dg.Nothing, io_manager_key=names.tables),
+        required_resource_keys={names.project},
+        tags={STEP_TAG: REPORT_STEP},
+    )
+    def publish_files(context: dg.OpExecutionContext) -> dg.Output[None]:
+        with working(context, names) as run:
+            results, files = _publish(run)
+        with run.working_on(REPORT_STEP):
+            failed = [check["name"] for check in results["checks"] if not check["passed"]]
+            run.status.end("success", week=results["week"], failed_checks=failed)
+        counts = pl.DataFrame(list(results["verdict_counts"].items()), schema=["verdict", "lessons"], orient="row")
+        paths = {name: dg.MetadataValue.path(run.folder.path / name) for name in files}
+        return dg.Output(
+            None, metadata=described(counts, len(results["lessons"])) | paths | {"week": str(results["week"])}
+        )
+
+    @dg.graph_asset(
+        key=names.key(REPORT_STEP),
+        ins={name: dg.AssetIn(names.key(name), dagster_type=dg.Nothing) for name in upstream},
+        description="The published files: the database, the report and the exports.",
+        group_name=names.of("publishing"),
+        kinds={"duckdb", "html"},
+        backfill_policy=ONE_RUN,
+    )
+    def report(**tables: Any) -> Any:
+        # Dagster skips an op whose input is missing, unless that input is a list in which another item is there.
+        return publish_files(**tables | {WEEKLY_SNAPSHOT.name: [tables[WEEKLY_SNAPSHOT.name], tables[PLATEAU.name]]})
+
+    return report
+
+
+def _publish(run: Run) -> tuple[Document, list[str]]:
+    stamp, checks = _require_current(run, _COMPUTED)
+    tables = {table: run.tables.read(table) for table in _COMPUTED}
+    tables |= {CHECK_RESULTS: CHECK_RESULTS.from_dicts(checks)} | {table: run.store.read(table) for table in _ISSUED}
+    about = {
+        "run_id": run.run_id,
+        "started_at": run.started_at.isoformat(timespec="seconds"),
+        "version": __version__,
+        "source": printable(str(run.source)),
+        "simulated": run.settings.inputs.simulated,
+        "ingested": run.tables.last_ingestion().ingested if stamp.ingestion == run.run_id else None,
+    }
+    results = gather_results(tables.__getitem__, week_to_report(run, run.tables.read, stamp), about, run.settings)
+    texts = published_texts(results, run.settings)
+    tables[PUBLISHED_RESULTS] = PUBLISHED_RESULTS.from_tuples([(texts[RESULTS],)])
+    is_restated = run.asked_week is not None
+    publish(run.folder, tables, texts, results["week"] if results["is_complete"] and not is_restated else None)
+    return results, [DATABASE, *texts]
+
+
+def _require_current(run: Run, tables: Sequence[Table]) -> tuple[Stamp, list[dict[str, Any]]]:
+    """The stamp that the tables share with the latest logs and today's settings, and the results of their checks.
+
+    Dagster's own blocking lasts for one run, and this may be a later run of one asset.
+    """
+    lessons = run.tables.stamps([LESSONS])[LESSONS.name]
+    stamp = replace(run.tables.last_ingestion().stamp, settings=run.fingerprint, lessons=lessons and lessons.lessons)
+    require_stamp(run.tables.stamps(tables), stamp)
+    checks = run.tables.check_results(tables)
+    ordered = [checks[check.name] for check in CHECKS if check.name in checks]
+    if blocked := blocking_failure(ordered):
+        raise blocked
+    return stamp, ordered
+
+
+def _weeks_to_issue(run: Run, kpi: pl.DataFrame, partitions: tuple[date, date] | None) -> list[date]:
+    """A week after the last session is left unissued, so that it is still owed when its logs arrive."""
+    finished = kpi.filter("is_complete")["week"].unique().sort().to_list()
+    if kpi.height:
+        run.folder.set_first_week(kpi["week"].sort()[0])
+    asked = partitions or [date.fromisoformat(week) for week in run.project.backfill or ()]
+    if not asked:
+        return sorted(set(finished) - last_issues(run.store).keys())
+    weeks = [week for week in finished if asked[0] <= week <= asked[-1]]
+    history = f"finished weeks are {finished[0]} to {finished[-1]}" if finished else "weeks have not ended yet"
+    if not weeks and not partitions:
+        raise UsageError(f"There is nothing to backfill from {asked[0]} to {asked[-1]}: the history's {history}.")
+    if partitions and (left := sorted(set(weeks_between(*partitions)) - set(weeks))):
+        run.say(
+            f"No snapshot was issued for {counted(len(left), 'week')} with no sessions ({some(left)}), so those "
+            f"partitions stay missing. The history's {history}."
+        )
+    return weeks
+
+
+def _partitions(context: dg.AssetExecutionContext) -> tuple[date, date] | None:
+    """Dagster itself lets a reversed range succeed."""
+    if not (context.has_partition_key or context.has_partition_key_range):
+        return None
+    first, last = (date.fromisoformat(key) for key in context.partition_key_range)
+    if first > last:
+        raise UsageError(f"The range {first} to {last} is reversed. Give the earlier week first.")
+    return first, last
