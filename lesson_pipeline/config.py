@@ -114,7 +114,7 @@ class Linking(Section):
 class Lessons(Section):
     """What the files and the logs cannot tell about a lesson. The keys are lesson ids."""
 
-    same_versions: dict[str, tuple[str, ...] | tuple[tuple[str, ...], ...]] = {}
+    same_versions: dict[str, tuple[tuple[str, ...], ...]] = {}
     """A list of versions that share their evidence, as after mending a typo; or several such lists in a list."""
     renamed: dict[str, str] = {}
     """Old ids and their new ones, for a rename that was not found: `{ "tools/git" = "git/basics" }`."""
@@ -122,6 +122,16 @@ class Lessons(Section):
     """Lessons whose advice now stands in an always-loaded file, and that file: `{ "tools/git" = "CLAUDE.md" }`."""
     session_minutes: Size = 60
     """How long a session is taken to last where only its end is logged. One that may span an edit has no version."""
+
+    @field_validator("same_versions", mode="before")
+    @classmethod
+    def _as_groups(cls, declared: object) -> object:
+        if not isinstance(declared, dict):
+            return declared
+        return {
+            lesson: [listed] if isinstance(listed, list) and listed and isinstance(listed[0], str) else listed
+            for lesson, listed in declared.items()
+        }
 
 
 class Observational(Section):

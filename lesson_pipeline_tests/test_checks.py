@@ -72,6 +72,7 @@ FAULTS = {
     "lesson_files": (lambda agent: agent.write("lessons/x.md", "No front matter."), "lessons/x.md (no front matter"),
 }
 SHOWN_ELSEWHERE = {
+    "lesson_history",
     "shared_ids",
     "hook_logs_found",
     "infrastructure_failures",

@@ -55,7 +55,7 @@ def read_lessons(folders: Iterable[Path], skill_folders: Iterable[Path] = ()) ->
         for path in _markdown_files(folder, visited):
             below = path.relative_to(folder)
             is_skill = path.name == "SKILL.md"
-            lesson = printable(SKILL_PREFIX + path.parent.name if is_skill else below.with_suffix("").as_posix())
+            lesson = lesson_id(path, folder)
             if lesson in lessons or (skills_only and not is_skill):
                 continue
             file = _read_lesson(lesson, path)
@@ -67,6 +67,18 @@ def read_lessons(folders: Iterable[Path], skill_folders: Iterable[Path] = ()) ->
                 file = replace(file, status="shadowed")
             lessons[lesson] = file
     return list(lessons.values())
+
+
+def lesson_id(path: Path, folder: Path) -> str:
+    """The id of the file at `path`, below a lesson folder."""
+    if path.name == "SKILL.md":
+        return printable(SKILL_PREFIX + path.parent.name)
+    return printable(path.relative_to(folder).with_suffix("").as_posix())
+
+
+def is_lesson_file(name: str) -> bool:
+    """Whether a file of this name can be a lesson."""
+    return name.lower().endswith(".md") and name.lower() not in SKIPPED_FILES
 
 
 def printable(name: str) -> str:
@@ -130,9 +142,7 @@ def parse_lesson(lesson: str, path: Path, text: str) -> LessonFile:
 
 def _markdown_files(folder: Path, visited: set[str]) -> Iterator[Path]:
     for parent, names in walk_lessons(folder, visited):
-        yield from (
-            parent / name for name in names if name.lower().endswith(".md") and name.lower() not in SKIPPED_FILES
-        )
+        yield from (parent / name for name in names if is_lesson_file(name))
 
 
 def _read_lesson(lesson: str, path: Path) -> LessonFile:

@@ -13,18 +13,20 @@ class LessonIds:
     def __init__(self, known: Iterable[str], folders: Iterable[str] = ()) -> None:
         self._known = frozenset(known)
         self._roots = {"lessons"} | {parts[-1] for folder in folders if (parts := _parts(folder))}
-        self._by_name = _by_name(self._known)
+        self._namesakes: dict[bool | None, dict[str, list[str]]] = {}
 
     def resolve(self, spelling: str) -> str:
         """The id of the file that `spelling` means, else the id that such a file would have."""
+        lesson = self.read(spelling)
+        namesakes = [] if lesson in self._known else self.namesakes(lesson)
+        return namesakes[0] if len(namesakes) == 1 else lesson
+
+    def read(self, spelling: str) -> str:
+        """The id that `spelling` spells, without supposing that its file has moved."""
         if spelling in self._known:
             return spelling
         readings = list(self._readings(spelling))
-        for reading in readings:
-            if reading in self._known:
-                return reading
-        namesakes = self.namesakes(readings[0])
-        return namesakes[0] if len(namesakes) == 1 else readings[0]
+        return next((reading for reading in readings if reading in self._known), readings[0])
 
     def resolve_all(self, spellings: Iterable[str]) -> dict[str, str]:
         """Resolve each spelling. With no file to go by, `x` and `archived/x` join the only other lesson named `x`."""
@@ -38,11 +40,11 @@ class LessonIds:
 
     def namesakes(self, lesson: str) -> list[str]:
         """The files that share the last part of `lesson`. A skill is never taken for a moved lesson, or the reverse."""
-        return [
-            other
-            for other in self._by_name.get(name_of(lesson), [])
-            if "/" not in lesson or other.startswith(SKILL_PREFIX) == lesson.startswith(SKILL_PREFIX)
-        ]
+        is_skill = lesson.startswith(SKILL_PREFIX) if "/" in lesson else None
+        if is_skill not in self._namesakes:
+            of_kind = (other for other in self._known if is_skill in (None, other.startswith(SKILL_PREFIX)))
+            self._namesakes[is_skill] = _by_name(of_kind)
+        return self._namesakes[is_skill].get(name_of(lesson), [])
 
     def _readings(self, spelling: str) -> Iterator[str]:
         """The ids that a spelling could stand for, the likeliest first."""
@@ -65,6 +67,11 @@ class LessonIds:
 def name_of(lesson: str) -> str:
     """The last part of an id."""
     return lesson.rpartition("/")[2]
+
+
+def is_archived(lesson: str) -> bool:
+    """Whether an id lies in an archive folder."""
+    return not ARCHIVE_FOLDERS.isdisjoint(lesson.split("/")[:-1])
 
 
 def _parts(path: str) -> list[str]:

@@ -18,25 +18,38 @@ ALWAYS_LOADED = ("CLAUDE.md", "AGENTS.md")
 class Catalog:
     """What the workspace says about its lessons today."""
 
+    manifest: Path
     files: dict[str, LessonFile] = field(default_factory=dict)
     """By the path that results show."""
     folders: tuple[str, ...] = ()
     absent_folders: tuple[str, ...] = ()
-    has_skill_folder: bool = False
+    skill_folders: tuple[str, ...] = ()
+    """Those that are there, and hold nothing but skills."""
+    places: dict[str, Path] = field(default_factory=dict)
+    """Where each folder that was searched is, in order of precedence."""
     policy: Policy = field(default_factory=Policy)
     prompts: dict[str, str] = field(default_factory=dict)
     """The text of each always-loaded file."""
     problems: tuple[str, ...] = ()
 
+    def folder_of(self, file: Path) -> str:
+        """The folder in which one of the files was found."""
+        parts = file.parts
+        return next(folder for folder, path in self.places.items() if parts[: len(path.parts)] == path.parts)
+
 
 def read_catalog(source: Path, inputs: Inputs) -> Catalog:
     """Read them. A bad lesson is reported; a bad manifest stops the run, since exempt lessons could be archived."""
+    manifest = locate(source, inputs.policy_manifest)
     if not source.is_dir() and not inputs.lesson_dirs:
-        return Catalog(policy=_policy(source, inputs))
+        return Catalog(manifest, policy=_policy(manifest))
     inventory = take_inventory(folder_of(source), inputs.gptme_config, inputs.lesson_dirs, inputs.skill_dirs)
     problems = [inventory.problem] if inventory.problem else []
     folders = tuple(folder for folder in inventory.lesson_folders if locate(source, folder).is_dir())
-    skill_folders = [path for folder in inventory.skill_folders if (path := locate(source, folder)).is_dir()]
+    skill_folders = tuple(
+        folder for folder in inventory.skill_folders if folder not in folders and locate(source, folder).is_dir()
+    )
+    places = {folder: locate(source, folder) for folder in folders + skill_folders}
     prompts = {}
     for name in dict.fromkeys(ALWAYS_LOADED + inventory.prompt_files):
         try:
@@ -44,21 +57,22 @@ def read_catalog(source: Path, inputs: Inputs) -> Catalog:
                 prompts[name] = read_text(locate(source, name))
         except DocumentError as error:
             problems.append(f"{name}: {error}")
-    files = read_lessons([locate(source, folder) for folder in folders], skill_folders)
+    files = read_lessons([places[folder] for folder in folders], [places[folder] for folder in skill_folders])
     return Catalog(
+        manifest,
         files={shown(file.path, source): file for file in files},
         # Without the whole list of folders, a lesson that is not found may just be in another one.
         folders=() if inventory.problem and not inputs.lesson_dirs else folders,
         absent_folders=tuple(folder for folder in inventory.expected_folders if folder not in folders),
-        has_skill_folder=bool(skill_folders),
-        policy=_policy(source, inputs),
+        skill_folders=skill_folders,
+        places=places,
+        policy=_policy(manifest),
         prompts=prompts,
         problems=tuple(problems),
     )
 
 
-def _policy(source: Path, inputs: Inputs) -> Policy:
-    path = locate(source, inputs.policy_manifest)
+def _policy(path: Path) -> Policy:
     try:
         return read_policy(path)
     except DocumentError as error:

@@ -15,7 +15,7 @@ from lesson_pipeline.linking.joins import Joined
 from lesson_pipeline.linking.mentions import PAIR, Mentions
 from lesson_pipeline.weeks import DAY
 
-_FLIP = (*PAIR, "ts", "is_kept", "epsilon")
+_FLIP = (*PAIR, "ts", "is_kept", "epsilon", "version", "tokens")
 # One session can have everything withheld. This many in a day with no injection, or a week of it, means no log.
 _SILENT_SESSIONS = 5
 _SILENT_DAYS = 7
@@ -59,7 +59,10 @@ def find_coin_sources(sessions: pl.DataFrame, joined: Joined, mentions: Mentions
 def collect_flips(
     sessions: pl.DataFrame, joined: Joined, mentions: Mentions, lessons: pl.DataFrame, settings: Linking
 ) -> pl.DataFrame:
-    """`session`, `lesson`, `ts`, `is_kept` and `epsilon` of every flip. Flips of unknown order share one time."""
+    """`session`, `lesson`, `ts`, `is_kept`, `epsilon`, `version` and `tokens` of every flip.
+
+    Flips of unknown order share one time. Those that an outcome row states have the time 0.
+    """
     logging = sessions.filter(pl.col("coin_source") != "outcome").select("session", "coin_source", "first_ts")
     events = (
         joined.dropout.join(logging, on="session")
@@ -103,11 +106,11 @@ def _kept_by_injection(events: pl.DataFrame, mentions: Mentions, settings: Linki
     events = events.filter(_among(events.remove("lists_kept"))).sort("ts", "row_epsilon")
     return (
         mentions.injected.filter(_among(events))
-        .select(*PAIR, injected_at="ts")
+        .select(*PAIR, "version", "tokens", injected_at="ts")
         .sort("injected_at")
         .join_asof(events, left_on="injected_at", right_on="ts", by="session", check_sortedness=False)
         .filter(~pl.col("lists_kept"), pl.col("injected_at") - pl.col("ts") <= settings.kept_coin_seconds)
-        .select(*PAIR, "row_id", "ts", "row_epsilon", is_kept=True)
+        .select(*PAIR, "row_id", "ts", "row_epsilon", "version", "tokens", is_kept=True)
     )
 
 
@@ -116,7 +119,7 @@ def _kept_by_pair_log(events: pl.DataFrame, sessions: pl.DataFrame, mentions: Me
     return (
         mentions.listed.filter(list="lessons")
         .join(events.unique("session", keep="last"), on="session")
-        .select(*PAIR, "row_id", "ts", "row_epsilon", is_kept=True)
+        .select(*PAIR, "row_id", "ts", "row_epsilon", "version", "tokens", is_kept=True)
     )
 
 

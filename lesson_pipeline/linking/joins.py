@@ -35,8 +35,10 @@ class Joined:
 
 def join_logs(raw: RawLogs, records: Records, settings: Linking) -> Joined:
     """Join every log to the records and to the others."""
-    outcomes = raw.outcomes.sort("ts", ~pl.col("is_missing"), "file", "row_id").filter(
-        pl.col("digest").is_last_distinct()
+    outcomes = (
+        _with_corrected_times(raw.outcomes, settings)
+        .sort("ts", ~pl.col("is_missing"), "file", "row_id")
+        .filter(pl.col("digest").is_last_distinct())
     )
     dropout, injections, transcripts = (
         rows.filter(pl.col("digest").is_first_distinct()).drop("digest")
@@ -61,6 +63,21 @@ def join_logs(raw: RawLogs, records: Records, settings: Linking) -> Joined:
         n_duplicates=n_read - n_distinct + raw.records.height - records.merged.height,
         n_set_aside=events.height - named.height + transcripts.height - messages.height,
     )
+
+
+def _with_corrected_times(outcomes: pl.DataFrame, settings: Linking) -> pl.DataFrame:
+    """A file of one session's grades is a list of calls to `record`. The last call wins, with its time.
+
+    A short id may have been used again, so only the calls that are dated after a later one are taken for mistakes.
+    """
+    is_of_calls = ((pl.col("session_id").n_unique() == 1) & ~HAS_LESSONS.any()).over("file_id")
+    corrected = (
+        pl.when(is_short(pl.col("session_id"), settings))
+        .then(pl.col("ts").cum_min(reverse=True).over("file_id"))
+        .otherwise(pl.col("ts").last().over("file_id"))
+    )
+    is_own = is_of_calls & (pl.col("log") == "outcomes") & (pl.col("session_id") != POOLED_ID)
+    return outcomes.sort("row_id").with_columns(ts=pl.when(is_own).then(corrected).otherwise("ts"))
 
 
 def _starts_visit(longest_pause: pl.Expr | float, settings: Linking) -> pl.Expr:

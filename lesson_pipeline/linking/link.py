@@ -11,6 +11,7 @@ from lesson_pipeline.linking.pairs import assign_arms, find_exposures, find_star
 from lesson_pipeline.linking.records import merge_records
 from lesson_pipeline.linking.screening import screen_sessions
 from lesson_pipeline.linking.sessions import collect_grades, describe_sessions
+from lesson_pipeline.linking.versions import with_tokens, with_versions
 from lesson_pipeline.store.raw_logs import RawLogs
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.linked import (
@@ -18,16 +19,13 @@ from lesson_pipeline.tables.linked import (
     EXPOSURES,
     FUNNEL,
     GRADES,
-    LESSON_EDITS,
-    LESSON_VERSIONS,
     SESSION_PROBLEMS,
     SESSIONS,
     START_MATCHES,
-    UNKNOWN,
 )
 
 
-def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table, pl.DataFrame]:
+def link(raw: RawLogs, lessons: pl.DataFrame, versions: pl.DataFrame, settings: Settings) -> dict[Table, pl.DataFrame]:
     """The tables of sessions and of pairs, in time order, and the `funnel`."""
     records = merge_records(raw.records, settings.linking, with_transcripts=not raw.transcripts.is_empty())
     joined = join_logs(raw, records, settings.linking)
@@ -45,14 +43,8 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
     del joined, mentions
     assignments = assign_arms(flips, exposures, coins, settings.linking)
     del flips
-
-    today = lessons.select(
-        "tokens",
-        pl.col("lesson").cast(assignments.schema["lesson"]),
-        pl.col("version").fill_null(UNKNOWN).cast(pl.Categorical),
-    )
-    exposures, assignments = (rows.join(today, on="lesson") for rows in (exposures, assignments))
-    versions = today.with_columns(since=sessions["ended_at"].min(), source=None)
+    assignments = with_versions(assignments, sessions, versions, settings.lessons)
+    exposures = with_tokens(exposures, sessions, versions)
 
     keys = sessions.select("week", pl.col("session_key").cast(pl.Enum(sessions["session_key"])))
     positions = _positions(sessions["session"], everyone["session"])
@@ -64,8 +56,6 @@ def link(raw: RawLogs, lessons: pl.DataFrame, settings: Settings) -> dict[Table,
 
     return {
         SESSIONS: SESSIONS.conform(sessions),
-        LESSON_VERSIONS: LESSON_VERSIONS.conform(versions),
-        LESSON_EDITS: LESSON_EDITS.empty(),
         GRADES: keyed(GRADES, grades, "metric"),
         EXPOSURES: keyed(EXPOSURES, exposures),
         ASSIGNMENTS: keyed(ASSIGNMENTS, assignments),

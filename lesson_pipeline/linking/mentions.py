@@ -14,7 +14,7 @@ PAIR = ("session", "lesson")
 
 @dataclass(frozen=True)
 class Mentions:
-    """Frames with `session` and `lesson`."""
+    """Frames with `session`, `lesson` and the logged `tokens`. All but `recorded` have the logged `version` too."""
 
     flipped: pl.DataFrame
     """Dropout entries: `row_id`, `is_kept` and their own `epsilon`."""
@@ -51,6 +51,6 @@ def collect_mentions(raw: RawLogs, records: Records, joined: Joined, lessons: pl
         flipped=attach(raw.dropout_lessons, joined.dropout.select("row_id", "session")),
         injected=attach(raw.injection_lessons.with_row_index("position"), joined.injections).drop("row_id"),
         listed=attach(raw.outcome_lessons, last_lists, "list").drop("row_id"),
-        recorded=pl.concat(part.select(PAIR) for part in recorded),
+        recorded=pl.concat(recorded, how="diagonal_relaxed").select(*PAIR, "tokens"),
         lists_lessons=last_lists.filter(list="lessons").select("session", "by_time"),
     )

@@ -19,20 +19,20 @@ LEFT_OUT = {
 
 
 def find_exposures(joined: Joined, mentions: Mentions, flips: pl.DataFrame) -> pl.DataFrame:
-    """Delivered pairs, with `injected_at`, `matched_by` and `trigger_acc` where a log has them."""
+    """Delivered pairs, with `injected_at`, `matched_by`, `tokens` and `trigger_acc` where a log has them."""
     is_doubtful = pl.col("by_time") & pl.col("session").is_in(joined.hook_visits["session"].implode())
     listed = mentions.listed.filter(pl.col("list").is_in(["lessons", "delivered_anyway"]))
     witnesses = (joined.injections, joined.transcripts, mentions.recorded, mentions.lists_lessons.remove(is_doubtful))
     witnessed = pl.concat(rows["session"] for rows in witnesses).unique()
     presumed = flips.filter("is_kept", ~pl.col("session").is_in(witnessed.implode()))
-    others = [rows.select(PAIR) for rows in (listed.remove(is_doubtful), mentions.recorded, presumed)]
+    others = [rows.select(*PAIR, "tokens") for rows in (listed.remove(is_doubtful), mentions.recorded, presumed)]
     accuracy = listed.drop_nulls("trigger_acc").group_by(PAIR).agg(pl.col("trigger_acc").mean())
     earliest = pl.struct(pl.col("ts").fill_null(math.inf), "position")
     return (
         pl.concat([mentions.injected, *others], how="diagonal")
         .lazy()
         .group_by(PAIR)
-        .agg(pl.col("matched_by").min_by(earliest), injected_at=pl.col("ts").min())
+        .agg(pl.col("matched_by").min_by(earliest), pl.col("tokens").max(), injected_at=pl.col("ts").min())
         .join(accuracy.lazy(), on=PAIR, how="left")
         .collect()
     )
@@ -52,13 +52,14 @@ def mark_damage(sessions: pl.DataFrame, joined: Joined, quarantine: pl.DataFrame
 def assign_arms(
     flips: pl.DataFrame, exposures: pl.DataFrame, sessions: pl.DataFrame, settings: Linking
 ) -> pl.DataFrame:
-    """Each pair's `arm` and `epsilon` at its first flip, whether it was `delivered`, and why it is `left_out`."""
+    """Each pair's first flip (`flipped_at`, `arm`, `epsilon`, `version`), with `delivered` and `left_out`."""
     ts = pl.col("ts")
     firsts = (
         flips.lazy()
         .group_by(PAIR)
         .agg(
             pl.col("epsilon").min_by(pl.struct(ts, "epsilon")),  # Of flips at one time, one with no real coin counts.
+            pl.col("version").min_by(ts),
             kept_at=pl.when("is_kept").then(ts).otherwise(math.inf).min(),
             withheld_at=pl.when("is_kept").then(math.inf).otherwise(ts).min(),
         )
@@ -88,7 +89,16 @@ def assign_arms(
     pairs = (
         firsts.join(exposures.lazy().select(*PAIR, "injected_at", delivered=True), on=PAIR, how="left")
         .join(facts.lazy(), on="session")
-        .select(*PAIR, "epsilon", "infers_kept", pl.col("delivered").fill_null(False), arm=arm, left_out=left_out)
+        .select(
+            *PAIR,
+            "epsilon",
+            "version",
+            "infers_kept",
+            pl.col("delivered").fill_null(False),
+            flipped_at=pl.min_horizontal(kept_at, withheld_at),
+            arm=arm,
+            left_out=left_out,
+        )
         .collect()
     )
     is_off = pl.col("session").is_in(_with_holdout_off(pairs, sessions, settings).implode())

@@ -6,6 +6,7 @@ from datetime import datetime
 import msgspec
 import polars as pl
 
+from lesson_pipeline import weeks
 from lesson_pipeline.analysis import baseline, context, diagnostics, health, holdout, keywords, kpi, verdicts
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.analysis.observational import leave_one_out
@@ -21,8 +22,9 @@ from lesson_pipeline.orchestration.steps import PROGRESS, Frames, asset
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.derived import LastIngestion, Stamp
 from lesson_pipeline.store.ingestion import Ingestion, IngestOptions
+from lesson_pipeline.store.lesson_history import look_at_lessons, read_logged_lessons
 from lesson_pipeline.store.notes import write_notes
-from lesson_pipeline.store.raw_logs import read_quarantine, read_raw_logs, read_spellings
+from lesson_pipeline.store.raw_logs import read_quarantine, read_raw_logs
 from lesson_pipeline.tables import estimates, linked
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.stored import LOG_TABLES
@@ -43,9 +45,13 @@ def ingestion(run: Run, settings: Settings, now: datetime) -> Frames:
     }
 
 
-@asset(linked.LESSONS, group="linking")
-def lessons(store: Database, catalog: Catalog, settings: Settings) -> pl.DataFrame:
-    return identify_lessons(read_spellings(store, transcripts=settings.inputs.transcripts), catalog)
+@asset(linked.LESSONS, linked.LESSON_VERSIONS, linked.LESSON_EDITS, linked.HISTORY_PROBLEMS, group="linking")
+def lessons(store: Database, catalog: Catalog, settings: Settings) -> Frames:
+    """Looks at the lesson files and their history, and gives every lesson one id."""
+    seen = look_at_lessons(store, catalog, settings.lessons, weeks.clock())  # The ingestion's clock may be days old.
+    return identify_lessons(
+        read_logged_lessons(store, transcripts=settings.inputs.transcripts), seen, catalog, settings
+    )
 
 
 @asset(
@@ -55,15 +61,13 @@ def lessons(store: Database, catalog: Catalog, settings: Settings) -> pl.DataFra
     linked.ASSIGNMENTS,
     linked.START_MATCHES,
     linked.FUNNEL,
-    linked.LESSON_VERSIONS,
-    linked.LESSON_EDITS,
     linked.SESSION_PROBLEMS,
     group="linking",
     reads=[linked.QUARANTINE],
 )
-def linking(store: Database, lessons: pl.DataFrame, settings: Settings) -> Frames:
+def linking(store: Database, lessons: pl.DataFrame, lesson_versions: pl.DataFrame, settings: Settings) -> Frames:
     """Joins the logs into sessions, and finds each pair's first coin flip."""
-    return link(read_raw_logs(store, transcripts=settings.inputs.transcripts), lessons, settings)
+    return link(read_raw_logs(store, transcripts=settings.inputs.transcripts), lessons, lesson_versions, settings)
 
 
 @asset(estimates.ADJUSTED_GRADES, group="estimates")

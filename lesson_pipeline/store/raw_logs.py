@@ -70,16 +70,6 @@ def read_quarantine(store: Database, *, transcripts: bool) -> pl.DataFrame:
     return store.frame(f"SELECT file, line, reason, raw, log {_quarantined(transcripts)} ORDER BY file, line, row_id")
 
 
-def read_spellings(store: Database, *, transcripts: bool) -> pl.DataFrame:
-    """Each `path` that any log uses for a lesson, with a `title` if one was logged."""
-    tables = [part for rows, (part, *_) in stored.LOG_TABLES.items() if transcripts or rows != stored.RAW_TRANSCRIPTS]
-    mentions = " UNION ALL ".join(
-        f"SELECT DISTINCT path, {'title' if 'title' in table.columns else 'NULL::VARCHAR'} AS title FROM {table.name}"
-        for table in tables
-    )
-    return store.frame(f"SELECT path, max(title) AS title FROM ({mentions}) GROUP BY path ORDER BY path")
-
-
 def count_files(store: Database) -> pl.DataFrame:
     """Per `log`, how many files are `present` and `missing`, and an `example` of the missing ones."""
     return store.frame(

@@ -35,7 +35,7 @@ LESSONS = table(
     file=(TEXT, "Its file, if there is one."),
     status=(TEXT, "From its file; only `active` lessons are injected."),
     is_ghost=(FLAG, "It is in the logs, but its file is gone."),
-    graduated_to=(TEXT, "For a ghost, the always-loaded file that names it."),
+    graduated_to=(TEXT, "The always-loaded file that the settings give for it; for a ghost, else one that names it."),
     policy=(TEXT, "`exempt` or `validated_core`, from the manifest."),
     keywords=(TEXTS, "The keywords in its file."),
     target_grade=(TEXT, "The metric that it is judged on."),
@@ -54,7 +54,9 @@ LESSON_VERSIONS = table(
     lesson=(TEXT, "The lesson's id."),
     version=(TEXT, "A hash of the text, or the name that the logs give it, or `unknown`. A restored text repeats it."),
     since=(TIME, "From when the text is known to have been in use, in UTC. The first also stands for earlier times."),
+    until=(TIME, "Up to when it is known to have been in use; null for today's. Pairs in a gap have no version."),
     tokens=(INTEGER, "An estimate of its size."),
+    same_as=(TEXTS, "The versions that the settings declare the same, and that count as this one."),
     source=(TEXT, "What first showed it: `log`, `git`, or `run` for a run's look at the file. Null if nothing did."),
 )
 LESSON_EDITS = table(
@@ -68,6 +70,11 @@ LESSON_EDITS = table(
         TEXT,
         "The later one. A deleted file's status is `deleted`; a promotion is to `validated_core` or `graduated`.",
     ),
+)
+HISTORY_PROBLEMS = table(
+    "history_problems",
+    "What keeps the lessons' past from being known: git's errors, and declarations that have no effect.",
+    problem=(TEXT, "One problem, with what to do."),
 )
 SESSIONS = table(
     "sessions",

@@ -6,6 +6,7 @@ DERIVED_TABLES = (
     linked.LESSONS,
     linked.LESSON_VERSIONS,
     linked.LESSON_EDITS,
+    linked.HISTORY_PROBLEMS,
     linked.SESSIONS,
     linked.SESSION_PROBLEMS,
     linked.GRADES,

@@ -141,6 +141,27 @@ RAW_QUARANTINE = table(
     raw=(TEXT, "Its text."),
 )
 
+LESSON_SIGHTINGS = table(
+    "lesson_sightings",
+    "What the lessons' files were like, at each commit and as runs saw them. Times are in epoch seconds.",
+    position=(INTEGER, "The order in which the rows were made."),
+    lesson=(TEXT, "Its id at the time. For a promotion, as the manifest or the settings spell it."),
+    source=(TEXT, "`git` or `run`."),
+    since=(NUMBER, "From when this is known to have held."),
+    unchanged_since=(NUMBER, "From when the file stood untouched, up to `last_seen`."),
+    first_seen=(NUMBER, "The clock of the first run that saw this."),
+    last_seen=(NUMBER, "That of the last one. A commit is seen once."),
+    commit=(TEXT, "The commit."),
+    folder=(TEXT, "The lesson folder that held the file."),
+    version=(TEXT, "The version of its text; null if it could not be read."),
+    tokens=(INTEGER, "An estimate of that text's size."),
+    title=(TEXT, "Its title."),
+    keywords=(TEXT, "Its keywords and patterns, sorted, one a line."),
+    status=(TEXT, "Its status, or `deleted`."),
+    renamed_to=(TEXT, "For a deleted file, the id that git says it went to."),
+    promoted_to=(TEXT, "`validated_core` or `graduated`, in a row that only says when it was first listed so."),
+)
+
 _ISSUE = {
     "week": (DATE, "The week's Monday."),
     "issue": (INTEGER, "1 for the first time the week was issued; each backfill adds one."),
@@ -179,4 +200,4 @@ LOG_TABLES = {
 
 ROW_TABLES = {**LOG_TABLES, RAW_QUARANTINE: ()}
 RAW_TABLES = (RAW_FILES, *(part for rows, lists in ROW_TABLES.items() for part in (rows, *lists)))
-STORED_TABLES = (*RAW_TABLES, WEEKLY_SNAPSHOT, SNAPSHOT_VERDICTS)
+STORED_TABLES = (*RAW_TABLES, LESSON_SIGHTINGS, WEEKLY_SNAPSHOT, SNAPSHOT_VERDICTS)

@@ -66,3 +66,17 @@ def test_a_skill_among_lessons_does_not_hide_them(agent):
     agent.lesson("tools/SKILL")
     agent.write(OUTCOMES, [outcome("a", lessons=["tools/x"])])
     assert agent.link().column("lessons", "lesson", is_ghost=False) == ["skills/tools", "tools/x"]
+
+
+def test_a_lesson_in_one_of_gptmes_own_folders_is_no_ghost(agent):
+    agent.lesson("tools/git")
+    agent.write(".gptme/lessons/local/house-style.md", "---\n---\n# House style\n")
+    agent.write(OUTCOMES, [outcome("a", lessons=["/home/sam/agent/.gptme/lessons/local/house-style.md"])])
+    found = agent.link()["lessons"].select("lesson", "file", "is_ghost").row(0)
+    assert found == ("local/house-style", ".gptme/lessons/local/house-style.md", False)
+
+
+def test_a_name_that_many_lessons_share_gets_a_short_message(agent):
+    agent.write(OUTCOMES, [outcome("a", lessons=["note", *(f"tmp/run-{n}/note" for n in range(50))])])
+    [problem] = agent.link()["lessons"]["problem"].drop_nulls()
+    assert "tmp/run-0/note, tmp/run-1/note, tmp/run-10/note and 47 more" in problem

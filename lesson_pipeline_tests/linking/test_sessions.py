@@ -261,3 +261,11 @@ def test_versions_of_a_record_are_told_from_other_sessions(agent, first, second,
     agent.record(grade=0.1, **first, **EVENTS)
     agent.record(grade=0.9, **second, **EVENTS)
     assert sorted(agent.link().column("sessions", "reward")) == rewards
+
+
+@pytest.mark.parametrize("session_id", [UUID, "s1"])
+def test_in_a_sessions_own_file_the_last_recorded_outcome_wins_whatever_its_date(agent, session_id):
+    rows = [outcome(session_id, iso(days=18), reward=0.1), outcome(session_id, iso(days=8), reward=0.9)]
+    agent.write(f"state/lesson-outcomes/{session_id}.jsonl", rows)
+    [(week, reward)] = sessions(agent.link(), "week", "reward")
+    assert (str(week), reward) == ("2026-03-09", 0.9)

@@ -5,8 +5,10 @@ import shlex
 import polars as pl
 
 from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
-from lesson_pipeline.tables.linked import FUNNEL, SESSION_PROBLEMS, SESSIONS
+from lesson_pipeline.tables.linked import FUNNEL, HISTORY_PROBLEMS, SESSION_PROBLEMS, SESSIONS
 from lesson_pipeline.wording import counted, percent, some
+
+_MOST_SHOWN = 3
 
 
 @check(SESSION_PROBLEMS)
@@ -84,6 +86,16 @@ def stray_times(evidence: Evidence) -> Finding:
     )
     days = evidence.settings.linking.stray_days
     return Finding(False, f"Dated over {counted(days, 'day')} before all other sessions: session {listed}. {advice}")
+
+
+@check(HISTORY_PROBLEMS)
+def lesson_history(evidence: Evidence) -> Finding:
+    """Git can be read where there is a repository, and what is declared about lessons names them rightly."""
+    problems = evidence.read(HISTORY_PROBLEMS)["problem"].to_list()
+    if not problems:
+        return Finding(True, "Nothing keeps the lessons' edits from being followed.")
+    more = f" The table history_problems has {len(problems) - _MOST_SHOWN:,} more." * (len(problems) > _MOST_SHOWN)
+    return Finding(False, " ".join(problems[:_MOST_SHOWN]) + more)
 
 
 def _having(evidence: Evidence, problem: str) -> pl.DataFrame:

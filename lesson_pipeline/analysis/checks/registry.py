@@ -28,4 +28,5 @@ CHECKS = (
     linking.stray_times,
     data.category_rate,
     data.lesson_files,
+    linking.lesson_history,
 )

@@ -1,0 +1,144 @@
+"""What the lessons' files and the policy manifest were like at each commit."""
+
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from lesson_pipeline.catalog.documents import DocumentError, as_texts, decode
+from lesson_pipeline.catalog.files import SKIPPED_FOLDERS, is_lesson_file, lesson_id, parse_lesson
+from lesson_pipeline.catalog.ids import is_archived
+from lesson_pipeline.catalog.yaml_text import load_mapping
+from lesson_pipeline.ingest.git import Change, GitError, find_repository, read_blobs, read_changes
+from lesson_pipeline.ingest.lesson_catalog import Catalog
+from lesson_pipeline.ingest.sightings import DELETED, Sighting, last_look_of
+
+
+class _Place(NamedTuple):
+    """Where a file stands among the lessons. Of two files with one id, that of the lower rank is the lesson."""
+
+    rank: int
+    folder: str
+    lesson: str
+
+
+class _Event(NamedTuple):
+    """A commit after which a lesson is another blob, or none."""
+
+    change: Change
+    place: _Place
+    blob: str | None
+    renamed_to: str | None
+
+
+class _Places:
+    """The lesson folders as git sees them, which is without links."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._roots = {folder: Path(os.path.realpath(path)) for folder, path in catalog.places.items()}
+        self._today: dict[Path, _Place] = {}
+        ranks, real_parent = list(self._roots), cache(os.path.realpath)
+        for file in catalog.files.values():
+            path, folder = file.path, catalog.folder_of(file.path)
+            real = Path(os.path.realpath(path)) if path.is_symlink() else Path(real_parent(path.parent), path.name)
+            self._today[real] = _Place(ranks.index(folder), folder, file.lesson)
+
+    def by_repository(self) -> dict[Path, set[Path]]:
+        """The folders to ask each repository about. Links and submodules can lead into several."""
+        folders: dict[Path, set[Path]] = defaultdict(set)
+        for folder in sorted({*self._roots.values(), *(path.parent for path in self._today)}):
+            if (top := find_repository(folder)) and folders[top].isdisjoint(folder.parents):
+                folders[top].add(folder)
+        return folders
+
+    def of(self, path: Path) -> _Place | None:
+        """The lesson that a file at `path` would be."""
+        if path in self._today:
+            return self._today[path]
+        if not is_lesson_file(path.name):
+            return None
+        for rank, (folder, root) in enumerate(self._roots.items()):
+            counts = path.name == "SKILL.md" or folder not in self._catalog.skill_folders
+            if counts and path.is_relative_to(root) and SKIPPED_FOLDERS.isdisjoint(path.relative_to(root).parts):
+                return _Place(rank, folder, lesson_id(path, root))
+        return None
+
+
+def look_at_git(earlier: list[Sighting], catalog: Catalog, now: float) -> tuple[list[Sighting], list[str]]:
+    """The sightings in commits that are not among the `earlier` ones, and what kept git from showing more."""
+    if not catalog.places or not shutil.which("git"):
+        return [], []
+    places, manifest = _Places(catalog), Path(os.path.realpath(catalog.manifest))
+    watched = places.by_repository()
+    if top := find_repository(manifest.parent):
+        watched[top].add(manifest)
+    known, last_look = {(row.commit, row.lesson) for row in earlier}, last_look_of(earlier)
+    commits = {row.commit for row in earlier if row.commit}
+    listed = {row.lesson: row.since for row in earlier if row.promoted_to and row.commit}
+    last_listing = max(listed.values(), default=0.0)
+    changes: dict[Path, list[Change]] = {}
+    try:
+        for top, paths in watched.items():
+            changes[top] = read_changes(top, paths, commits, last_look, now)
+        in_order = sorted((change for found in changes.values() for change in found), key=lambda change: change.time)
+        events = [
+            event for event in _events(in_order, places) if (event.change.commit, event.place.lesson) not in known
+        ]
+        listings = [change for change in in_order if change.path == manifest and change.time >= last_listing]
+        wanted = {event.blob for event in events} | {change.blob for change in listings}
+        blobs: dict[str | None, bytes] = {}
+        for top, found in changes.items():
+            blobs.update(read_blobs(top, {change.blob for change in found if change.blob and change.blob in wanted}))
+    except GitError as error:
+        return [], [
+            f"Git could not read the history in {top}: {error.args[0].rstrip('.')}. Until it can, edits are only "
+            "known from the logs and from what runs see of the files."
+        ]
+    return [*(_sighting(event, blobs, now) for event in events), *_promotions(listings, blobs, set(listed), now)], []
+
+
+def _events(changes: list[Change], places: _Places) -> Iterator[_Event]:
+    files: dict[str, dict[_Place, str]] = defaultdict(dict)
+    for change in changes:
+        new, old = places.of(change.path), places.of(change.old_path) if change.old_path else None
+        touched = [(place, blob) for place, blob in ((new, change.blob), (old, None)) if place]
+        before = {place.lesson: min(files[place.lesson].items(), default=None) for place, _ in touched}
+        for place, blob in touched:
+            if blob:
+                files[place.lesson][place] = blob
+            else:
+                files[place.lesson].pop(place, None)
+        for lesson, was in before.items():
+            if (winner := min(files[lesson].items(), default=None)) and winner != was:
+                yield _Event(change, *winner, None)
+            elif was and not winner:
+                yield _Event(change, was[0], None, new.lesson if new and new.lesson != lesson else None)
+
+
+def _sighting(event: _Event, blobs: dict[str | None, bytes], now: float) -> Sighting:
+    change, place = event.change, event.place
+    seen = Sighting.at(place.lesson, "git", change.time, now)._replace(commit=change.commit, folder=place.folder)
+    if event.blob is None:
+        return seen._replace(status=DELETED, renamed_to=event.renamed_to)
+    with suppress(KeyError, DocumentError):
+        file = parse_lesson(place.lesson, change.path, decode(blobs[event.blob]))
+        return seen.of(replace(file, status="archived") if is_archived(place.lesson) else file, place.folder)
+    return seen
+
+
+def _promotions(
+    listings: list[Change], blobs: dict[str | None, bytes], listed: set[str], now: float
+) -> Iterator[Sighting]:
+    for change in listings:
+        with suppress(KeyError, DocumentError):
+            for lesson in as_texts(load_mapping(decode(blobs[change.blob])).get("validated_core")):
+                if lesson not in listed:
+                    listed.add(lesson)
+                    seen = Sighting.at(lesson, "git", change.time, now)
+                    yield seen._replace(commit=change.commit, promoted_to="validated_core")

@@ -1,0 +1,101 @@
+"""When one lesson had which text, keywords or status, from sources that each see only some moments.
+
+Evidence about an old text must never count for a new one. So a stretch begins when its value is first *known* to have
+been in use, however much earlier the edit may have been made.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lesson_pipeline.ingest.sightings import Sighting
+from lesson_pipeline.weeks import DAY, HOUR
+
+# An old text in the logs is a straggler, and no revert, if the newer one was in use this shortly before or after.
+_STRAGGLES_BY = HOUR
+_RETURNS_WITHIN = 7 * DAY
+
+
+class Point(NamedTuple):
+    """A moment at which a value was in use."""
+
+    time: float
+    value: str
+    source: str
+
+
+@dataclass
+class Stretch:
+    """A time during which one value was in use."""
+
+    value: str
+    since: float
+    source: str
+    until: float
+    """The last time at which it is known to have been in use; infinite for the last stretch."""
+    sources: set[str] = field(default_factory=set)
+
+
+def find_stretches(
+    sightings: Sequence[Sighting], value_of: Callable[[Sighting], str | None], now: float, logged: Sequence[Point] = ()
+) -> list[Stretch]:
+    """The stretches of one field of a lesson's `sightings` and of its `logged` values, in time order."""
+    points = sorted(_believed(sightings, value_of, now, logged), key=lambda point: point.time)
+    times: dict[str, list[float]] = {}
+    for point in points:
+        times.setdefault(point.value, []).append(point.time)
+    stretches: list[Stretch] = []
+    for time, value, source in points:
+        if stretches and stretches[-1].value != value:
+            last = stretches[-1]
+            if source == "log" and times[value][0] < last.since and _is_still_in_use(last, times[last.value], time):
+                continue
+            if last.since == time:  # Replaced in the same moment, as by a rebase.
+                stretches.pop()
+        if not stretches or stretches[-1].value != value:
+            stretches.append(Stretch(value, time, source, time))
+        stretches[-1].until = time
+        stretches[-1].sources.add(source)
+    for stretch, following in zip(stretches, [*stretches[1:], None], strict=False):
+        if following is None:
+            stretch.until = math.inf
+        elif "git" in stretch.sources and ("git" in following.sources or stretch.sources == {"git"}):
+            stretch.until = following.since  # Git shows no other text in between.
+    return stretches
+
+
+def _believed(
+    sightings: Sequence[Sighting], value_of: Callable[[Sighting], str | None], now: float, logged: Sequence[Point]
+) -> Iterator[Point]:
+    """While a run knows that a file stood untouched, a commit or a log that says otherwise is of another checkout."""
+    valued = [(row, value) for row in sightings if (value := value_of(row)) is not None]
+    commits = [(row, value) for row, value in valued if row.source == "git"]
+    looks = [(row, value) for row, value in valued if row.source == "run" and not _is_overtaken(row, value, commits)]
+    untouched = [
+        (row.unchanged_since, row.last_seen if row.last_seen < now else math.inf, value) for row, value in looks
+    ]
+    for point in (*(Point(row.since, value, "git") for row, value in commits), *logged):
+        if not any(start <= point.time <= end and value != point.value for start, end, value in untouched):
+            yield point
+    for row, value in looks:
+        yield from (Point(row.since, value, "run"), Point(row.last_seen, value, "run"))
+
+
+def _is_overtaken(look: Sighting, value: str, commits: Sequence[tuple[Sighting, str]]) -> bool:
+    """Git has since shown that it had other content by then, as when a history is imported with its dates."""
+    before = [(commit, shown) for commit, shown in commits if commit.since < look.since]
+    return (
+        bool(before)
+        and before[-1][1] != value
+        and before[-1][0].first_seen > look.last_seen
+        and any(shown == value for _, shown in before)
+    )
+
+
+def _is_still_in_use(stretch: Stretch, times: list[float], time: float) -> bool:
+    following = bisect_left(times, time)
+    return time - stretch.until <= _STRAGGLES_BY or (
+        following < len(times) and times[following] - time <= _RETURNS_WITHIN
+    )

@@ -1,0 +1,110 @@
+"""The versions that each lesson has had, and which of them each pair met."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lesson_pipeline.config import Lessons
+from lesson_pipeline.ingest.sightings import Sighting
+from lesson_pipeline.linking.timeline import Point, Stretch, find_stretches
+from lesson_pipeline.tables.linked import UNKNOWN
+
+_OWN_VERSION = re.compile(r"[0-9a-f]{12}")
+_TIME_BITS = 34
+
+
+def text_stretches(
+    sightings: Sequence[Sighting], logged: Sequence[Point], groups: Iterable[Sequence[str]], now: float
+) -> tuple[list[Stretch], dict[str, str]]:
+    """One lesson's stretches of one text, and the version that stands for each of those declared the same."""
+    if labelled := [point.time for point in logged if not _OWN_VERSION.fullmatch(point.value)]:
+        sightings = list(_outside(sightings, min(labelled), max(labelled), now))
+    last_used = {point.value: point.time for point in logged}
+    for row in sightings:
+        if row.version:
+            last_used[row.version] = max(last_used.get(row.version, 0), row.since if row.commit else row.last_seen)
+    merged: dict[str, str] = {}
+    for group in filter(None, groups):
+        members = {*group, *(version for version, name in merged.items() if name in map(merged.get, group))}
+        merged |= dict.fromkeys(members, max(members, key=lambda version: (last_used.get(version, 0), version)))
+    points = [point._replace(value=merged.get(point.value, point.value)) for point in logged]
+    return find_stretches(sightings, lambda row: merged.get(row.version or "", row.version), now, points), merged
+
+
+def version_rows(
+    stretches: list[Stretch], merged: dict[str, str], first_seen: float | None, start: float
+) -> Iterator[dict[str, Any]]:
+    """A lesson's rows of `lesson_versions`, but for `lesson` and `tokens`. A text replaced by `start` has none."""
+    replaced = sum(stretch.since <= start for stretch in stretches[1:])
+    for index, stretch in enumerate(stretches[replaced:]):
+        yield {
+            "version": stretch.value,
+            "since": stretch.since if index or replaced else min(stretch.since, first_seen or math.inf),
+            "until": stretch.until if math.isfinite(stretch.until) else None,
+            "source": stretch.source,
+            "same_as": sorted(version for version, name in merged.items() if name == stretch.value != version),
+        }
+    if not stretches:
+        yield {"version": UNKNOWN, "since": first_seen or start, "same_as": []}
+
+
+def with_versions(
+    assignments: pl.DataFrame, sessions: pl.DataFrame, versions: pl.DataFrame, settings: Lessons
+) -> pl.DataFrame:
+    """Each pair's `version`: as logged; else that which was in use for all the time in which its flip may lie."""
+    ended = _ends(assignments, sessions)
+    flipped = assignments["flipped_at"].replace(0.0, None)
+    stretch = _stretch_at(assignments["lesson"], flipped.fill_null(ended - settings.session_minutes * 60), versions)
+    is_known = flipped.fill_null(ended) <= _seconds(versions["until"]).fill_null(math.inf).gather(stretch)
+    dated = versions["version"].cast(pl.Categorical).gather(stretch)
+    same = versions.select(
+        pl.col("lesson").cast(assignments.schema["lesson"]), merged="version", version="same_as"
+    ).filter(pl.col("version").list.len() > 0)
+    found = assignments.with_columns(
+        pl.coalesce("version", pl.when(is_known).then(dated), pl.lit(UNKNOWN, pl.Categorical))
+    )
+    if same.is_empty():
+        return found
+    same = same.explode("version").unique().cast({pl.String: pl.Categorical})
+    return found.join(same, on=("lesson", "version"), how="left").with_columns(version=pl.coalesce("merged", "version"))
+
+
+def with_tokens(exposures: pl.DataFrame, sessions: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
+    """Each delivery's `tokens`: as logged, else those of the text of that time."""
+    stretch = _stretch_at(exposures["lesson"], exposures["injected_at"].fill_null(_ends(exposures, sessions)), versions)
+    return exposures.with_columns(pl.coalesce("tokens", versions["tokens"].gather(stretch)))
+
+
+def _outside(sightings: Sequence[Sighting], first: float, last: float, now: float) -> Iterator[Sighting]:
+    """Logs may have their own names for versions, such as `v2`. A file's texts of those times get no second name."""
+    stretches = find_stretches(sightings, lambda row: row.version, now)
+    starts = [stretch.since for stretch in stretches[1:]]
+    named_from = max((since for since in starts if since <= first), default=-math.inf)
+    named_until = min((since for since in starts if since > last), default=math.inf)
+    return (row for row in sightings if not named_from <= row.since < named_until)
+
+
+def _seconds(times: pl.Series) -> pl.Series:
+    return times.dt.epoch("us") / 1e6
+
+
+def _ends(pairs: pl.DataFrame, sessions: pl.DataFrame) -> pl.Series:
+    """When each pair's session ended. Looking it up is quicker than a join."""
+    ends = np.zeros(int(max(rows["session"].to_numpy().max(initial=0) for rows in (pairs, sessions))) + 1)
+    ends[sessions["session"].to_numpy()] = _seconds(sessions["ended_at"]).to_numpy()
+    return pl.Series(ends[pairs["session"].to_numpy()])
+
+
+def _stretch_at(lessons: pl.Series, times: pl.Series, versions: pl.DataFrame) -> pl.Series:
+    """The last row of `versions` that began by each time, or else the lesson's first row. They are sorted."""
+
+    def keys(ids: pl.Series, seconds: pl.Series) -> pl.Series:
+        return ids.to_physical().cast(pl.Int64) * 2**_TIME_BITS + seconds.cast(pl.Int64)
+
+    starts = _seconds(versions["since"]).ceil().set(versions["lesson"].is_first_distinct(), 0)
+    known = keys(versions["lesson"].cast(lessons.dtype), starts)
+    return known.search_sorted(keys(lessons, times.clip(0)), side="right") - 1

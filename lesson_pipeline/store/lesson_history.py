@@ -1,0 +1,76 @@
+"""All that is known of the lessons' past: what git and the runs have seen of their files, and what the logs say."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from lesson_pipeline.config import Lessons
+from lesson_pipeline.ingest.git_sightings import look_at_git
+from lesson_pipeline.ingest.lesson_catalog import Catalog
+from lesson_pipeline.ingest.sightings import Sighting, last_look_of, look_at_files
+from lesson_pipeline.store.database import Database
+from lesson_pipeline.tables.stored import LESSON_SIGHTINGS, LOG_TABLES, RAW_TRANSCRIPTS
+from lesson_pipeline.weeks import DAY
+
+
+@dataclass(frozen=True)
+class SeenLessons:
+    """The lessons' files, as of the look at `now`."""
+
+    sightings: list[Sighting]
+    now: float
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class LoggedLessons:
+    """The lessons in the logs. Times are in epoch seconds."""
+
+    spellings: pl.DataFrame
+    """Each `path` that any log uses for a lesson, with a `title` if one was logged."""
+    days: pl.DataFrame
+    """For each `path`, `version` and day: when it was `first` and `last` logged, and its `tokens`."""
+    session_times: pl.Series
+    """A time for each session id and day."""
+
+
+def look_at_lessons(store: Database, catalog: Catalog, declared: Lessons, clock: datetime) -> SeenLessons:
+    """Add today's files and any new commits to `lesson_sightings`.
+
+    Commits are stored too, so that the history outlives a squash, a shallow clone or a machine without git.
+    """
+    stored = store.read(LESSON_SIGHTINGS, Sighting._fields, "ORDER BY position")
+    earlier = list(map(Sighting._make, stored.iter_rows()))
+    now = max(clock.timestamp(), last_look_of(earlier))
+    committed, problems = look_at_git(earlier, catalog, now)
+    sightings = look_at_files(earlier + committed, catalog, declared.graduated, now)
+    if sightings != earlier:
+        with store.transaction():
+            store.execute("DELETE FROM lesson_sightings")
+            store.append(LESSON_SIGHTINGS, LESSON_SIGHTINGS.from_tuples([(n, *row) for n, row in enumerate(sightings)]))
+    return SeenLessons(sightings, now, problems)
+
+
+def read_logged_lessons(store: Database, *, transcripts: bool) -> LoggedLessons:
+    """Stored transcripts count only while they are switched on."""
+    spellings, days, sessions = [], [], []
+    for rows, (entries, *_) in LOG_TABLES.items():
+        if transcripts or rows != RAW_TRANSCRIPTS:
+            title, version, tokens = (
+                name if name in entries.columns else f"NULL::{kind}"
+                for name, kind in (("title", "VARCHAR"), ("version", "VARCHAR"), ("tokens", "BIGINT"))
+            )
+            spellings.append(f"SELECT DISTINCT path, {title} AS title FROM {entries.name}")
+            days.append(
+                f"""SELECT path, {version} AS version, min(ts) AS first, max(ts) AS last, max({tokens}) AS tokens
+                FROM {entries.name} JOIN {rows.name} USING (row_id)
+                WHERE ts IS NOT NULL GROUP BY 1, 2, floor(ts / {DAY})"""
+            )
+            sessions.append(f"SELECT session_id, ts FROM {rows.name} SEMI JOIN {entries.name} USING (row_id)")
+    union = " UNION ALL ".join
+    return LoggedLessons(
+        store.frame(f"SELECT path, max(title) AS title FROM ({union(spellings)}) GROUP BY path ORDER BY path"),
+        store.frame(union(days)),
+        store.frame(f"SELECT min(ts) FROM ({union(sessions)}) GROUP BY session_id, floor(ts / {DAY})").to_series(),
+    )
