@@ -90,9 +90,13 @@ def _job(until, published):
 
 @cache
 def _instance():
-    """It keeps no events, since storing them would take most of a small run's time."""
+    """It keeps no events, since storing and querying them would take most of a small run's time."""
     instance = dg.DagsterInstance.ephemeral()
-    instance.event_log_storage.store_event = lambda _: None
+    nothing = dg.EventRecordsResult([], cursor="", has_more=False)
+    events = instance.event_log_storage
+    events.store_event = lambda _: None
+    events.get_asset_records = lambda *_, **__: []
+    events.fetch_observations = events.fetch_materializations = lambda *_, **__: nothing
     return instance
 
 
