@@ -1,9 +1,10 @@
 """Lesson files: finding them, and reading their front matter."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,8 @@ class LessonFile:
     """A skill also matches a text that holds its name."""
     harnesses: tuple[str, ...] = ()
     """The only harnesses that it is for, if it names any."""
+    checksum: str | None = field(default=None, compare=False)
+    """A hash of the whole text, front matter included."""
 
 
 def read_lessons(folders: Iterable[Path], skill_folders: Iterable[Path] = ()) -> list[LessonFile]:
@@ -137,6 +140,7 @@ def parse_lesson(lesson: str, path: Path, text: str) -> LessonFile:
         always=not {"true", "yes", "on"}.isdisjoint(lowered("match", "always")),
         skill_name=(first("name") or name_of(lesson)) if path.name == "SKILL.md" else None,
         harnesses=lowered("metadata", "harness"),
+        checksum=hashlib.sha256(text.encode(errors="replace")).hexdigest(),
     )
 
 

@@ -158,6 +158,7 @@ def _from_file(path: str, file: LessonFile, earlier_title: str | None) -> dict[s
         "confound_note": file.confound_note,
         "problem": file.problem,
         "body": file.body,
+        "checksum": file.checksum,
         "session_categories": list(file.session_categories),
     }
 

@@ -45,6 +45,7 @@ LESSONS = table(
     version=(TEXT, "The version of the text in its file, else the last one logged."),
     tokens=(INTEGER, "An estimate of that text's size."),
     body=(TEXT, "The text in its file, without the front matter."),
+    checksum=(TEXT, "A hash of its file's whole text, by which `apply` knows that it has not changed."),
     session_categories=(TEXTS, "If there are any, it only matches in sessions of these categories."),
     first_seen=(TIME, "When its file or its first log row appeared, in UTC."),
 )

@@ -1,0 +1,69 @@
+"""Edited files, as a patch or written in place."""
+
+import difflib
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from io import BytesIO
+from pathlib import Path
+from typing import NamedTuple
+
+from lesson_pipeline.atomic import replacing
+from lesson_pipeline.catalog.documents import DocumentError, decode
+from lesson_pipeline.errors import PipelineError
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class FileEdit(NamedTuple):
+    """A file before and after. `before` is None for a new one."""
+
+    path: Path
+    """Relative to the workspace, and through no link."""
+    before: bytes | None
+    after: bytes
+
+
+def encoded_like(original: bytes, text: str) -> bytes:
+    """`text` with the byte-order mark and line ends of the `original`, so that only edited lines differ."""
+    if not json.detect_encoding(original).startswith("utf-8"):
+        raise DocumentError("a patch cannot hold UTF-16; save it as UTF-8")
+    mark = _BYTE_ORDER_MARK * original.startswith(_BYTE_ORDER_MARK)
+    saved = original.removeprefix(mark).splitlines(keepends=True)
+    old, new = (version.encode().splitlines(keepends=True) for version in (decode(original), text))
+    line_end = found[0] if (found := re.search(rb"\r\n?|\n", original)) else b"\n"
+    lines = [line.replace(b"\n", line_end) for line in new]
+    for old_at, new_at, size in difflib.SequenceMatcher(None, old, new).get_matching_blocks():
+        lines[new_at : new_at + size] = saved[old_at : old_at + size]
+    return mark + b"".join(lines)
+
+
+def as_patch(edits: Sequence[FileEdit]) -> bytes:
+    """A unified diff. It has no `diff --git` lines, which would make git start the paths at the repository's top."""
+    return b"".join(line for edit in edits for line in _diff(edit))
+
+
+def write_edits(workspace: Path, edits: Sequence[FileEdit]) -> None:
+    """No file is replaced until all have been drafted."""
+    try:
+        with ExitStack() as drafts:
+            for edit in edits:
+                drafts.enter_context(replacing(workspace / edit.path)).write_bytes(edit.after)
+    except OSError as error:
+        raise PipelineError(f"Cannot write in {workspace}: {error}. Make it writable, and apply again.") from error
+
+
+def _diff(edit: FileEdit) -> Iterator[bytes]:
+    old, new = (BytesIO(content or b"").readlines() for content in (edit.before, edit.after))
+    old_name = b"/dev/null" if edit.before is None else _named("a", edit.path)
+    for line in difflib.diff_bytes(difflib.unified_diff, old, new, old_name, _named("b", edit.path)):
+        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+
+def _named(side: str, path: Path) -> bytes:
+    """As git writes a name: quoted if it holds odd characters, and closed by a tab if it holds a space."""
+    name = os.fsencode(f"{side}/{path.as_posix()}")
+    escaped = re.sub(rb'["\\\x00-\x1f\x7f]', lambda found: b"\\%03o" % found[0][0], name)
+    return b'"%s"' % escaped if escaped != name else name + b"\t" * (b" " in name)
