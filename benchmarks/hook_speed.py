@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from lesson_pipeline.harness.workspace import INDEX_CACHE, dropout_log
+from lesson_pipeline.harness.places import INDEX_CACHE, Workspace
 
 N_LESSONS = 500
 N_RUNS = 21
@@ -66,7 +66,7 @@ def _milliseconds(command: list[str], event: str, workspace: Path) -> float:
 
 def _check_lessons_matched(workspace: Path, session_id: str) -> None:
     """The hook exits 0 whatever happens, so a broken one would otherwise look fast."""
-    row = json.loads(dropout_log(workspace, session_id).read_text())
+    row = json.loads(Workspace(workspace).dropout_log(session_id).read_text())
     if not row["matched"] and not row["withheld"]:
         raise RuntimeError(f"lesson-hook matched no lesson in {session_id}")
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lesson_pipeline.harness import record_outcome
 from lesson_pipeline.harness.claude_code import Event, respond
-from lesson_pipeline.harness.workspace import SALT
+from lesson_pipeline.harness.places import SALT
 from lesson_pipeline_tests.agent import START, at
 
 EFFECTS = {"amber": 0.1, "basalt": -0.1, "cedar": 0.0, "dune": 0.0}

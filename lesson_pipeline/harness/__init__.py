@@ -3,7 +3,7 @@
 The names in `__all__` are the public API. The modules of this package are internal.
 """
 
-from lesson_pipeline.harness.holdout import select_lessons
-from lesson_pipeline.harness.outcomes import record_outcome
+from lesson_pipeline.harness.recording import record_outcome
+from lesson_pipeline.harness.selection import select_lessons
 
 __all__ = ["record_outcome", "select_lessons"]

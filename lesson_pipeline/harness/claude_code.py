@@ -1,92 +1,126 @@
-"""Internal. Answering Claude Code's `UserPromptSubmit` and `PreToolUse` hook events."""
+"""Internal. Answering Claude Code's hook events."""
 
-import json
-import os
 import time
-from collections.abc import Callable, Container
+from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-from lesson_pipeline.harness.context import fit, render
-from lesson_pipeline.harness.holdout import Match, decide
-from lesson_pipeline.harness.index import load_index
-from lesson_pipeline.harness.matching import DEFAULT_BM25_THRESHOLD, match_lessons
-from lesson_pipeline.harness.problems import warn
-from lesson_pipeline.harness.sessions import Session
-from lesson_pipeline.harness.storage import Row
-from lesson_pipeline.harness.timeouts import WALL_CLOCK, time_limit
+from lesson_pipeline.harness.delivery import Clock, Context, decide, log_seen
+from lesson_pipeline.harness.events import (
+    DEFAULT_OPTIONS,
+    Options,
+    alert_if_grader_fails,
+    matching_time_limit,
+    session_category,
+    text_in,
+)
+from lesson_pipeline.harness.index import CLAUDE_CODE
+from lesson_pipeline.harness.index_cache import load_index
+from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.matcher import Match, always_on, match_lessons
+from lesson_pipeline.harness.notices import warn
+from lesson_pipeline.harness.rendering import fit, render
+from lesson_pipeline.harness.session_log import Session
 
-MAX_LESSONS_BY_EVENT = {"UserPromptSubmit": 5, "PreToolUse": 3}
-MAX_INPUT_BYTES = 16 << 20
-INPUT_SECONDS = 2.0
-MATCH_SECONDS = 5.0
+MAX_TRIGGERED_BY_EVENT = {"UserPromptSubmit": 5, "PreToolUse": 3, "SessionStart": 0, "SubagentStart": 0}
+"""The events that can deliver lessons, and how many beside those that are always on."""
+EVENTS = (*MAX_TRIGGERED_BY_EVENT, "PostToolUse", "PostToolUseFailure", "SessionEnd")
 
-_CATEGORY_VARIABLES = ("LESSON_SESSION_CATEGORY", "CASCADE_CATEGORY")
 # What a tool writes into a file mentions many things that the agent is not about to do.
 _FILE_CONTENT_KEYS = frozenset({"content", "old_string", "new_string", "new_source"})
-
-
-class HookError(Exception):
-    """An event that cannot be answered. Not an `OSError`, so that no handler for a file swallows a timeout."""
 
 
 class Event(NamedTuple):
     name: str
     session_id: str
-    text: str
+    text: str = ""
+    """What is matched."""
+    context: Context = Context()
+    model: str | None = None
+    transcript: str | None = None
+    output: str = ""
+    """What a tool has shown the model."""
+    opened: str | None = None
+    """The file that the model is about to read. A read that a rule denies sends no event."""
 
 
-def read_event(stream: BinaryIO) -> Event:
-    """Read the JSON object that Claude Code sends. Errors never quote it, because it holds the prompt."""
-    with time_limit(INPUT_SECONDS, WALL_CLOCK, HookError(f"standard input was still open after {INPUT_SECONDS:g} s")):
-        data = stream.read(MAX_INPUT_BYTES + 1)
-    if len(data) > MAX_INPUT_BYTES:
-        raise HookError(f"standard input is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB")
-    try:
-        payload = json.loads(data.decode("utf-8-sig", errors="replace"))
-    except (ValueError, RecursionError) as error:
-        raise HookError(f"standard input is not JSON: {error}") from error
+def parse_event(payload: Row) -> Event | None:
+    """`None`, with a warning, for what is not one of `EVENTS`."""
+    source = text_in(payload, "source")
+    event = Event(
+        name=text_in(payload, "hook_event_name"),
+        session_id=text_in(payload, "session_id"),
+        context=Context(
+            name=text_in(payload, "agent_id"),
+            was_emptied=source in ("compact", "clear"),
+            continues=source if source in ("fork", "resume") else None,
+        ),
+        model=text_in(payload, "model") or None,
+        transcript=text_in(payload, "transcript_path") or None,
+    )
     match payload:
         case {"hook_event_name": "UserPromptSubmit", "prompt": str(prompt)}:
-            text = prompt
+            return event._replace(text=prompt)
         case {"hook_event_name": "PreToolUse", "tool_input": dict(arguments)}:
-            described = (value for key, value in arguments.items() if key not in _FILE_CONTENT_KEYS)
-            text = "\n".join(value for value in described if isinstance(value, str))
-        case _:
-            raise HookError("standard input is neither UserPromptSubmit with `prompt` nor PreToolUse with `tool_input`")
-    session_id = payload.get("session_id")
-    return Event(payload["hook_event_name"], session_id if isinstance(session_id, str) else "", text)
+            opened = text_in(arguments, "file_path") if payload.get("tool_name") == "Read" else None
+            return event._replace(text=tool_call_text(arguments), opened=opened)
+        case {"hook_event_name": "PostToolUse" | "PostToolUseFailure"}:
+            return event._replace(output="\n".join(_strings([payload.get("tool_response"), payload.get("error")])))
+        case {"hook_event_name": "SessionStart" | "SubagentStart" | "SessionEnd"}:
+            return event
+    warn(f"standard input is not one of {', '.join(EVENTS)}, or it lacks its `prompt` or `tool_input`")
+    return None
 
 
-def respond(
-    event: Event,
-    workspace: Path,
-    *,
-    bm25_threshold: float = DEFAULT_BM25_THRESHOLD,
-    thompson_results: Path | None = None,
-    clock: Callable[[], float] = time.time,
-) -> Row | None:
+def tool_call_text(arguments: Row) -> str:
+    described = (value for key, value in arguments.items() if key not in _FILE_CONTENT_KEYS)
+    return "\n".join(value for value in described if isinstance(value, str))
+
+
+def respond(event: Event, root: Path, options: Options = DEFAULT_OPTIONS, clock: Clock = time.time) -> Row | None:
     """Match, cap, flip and log. Returns the hook's output, or `None` if there is nothing to inject."""
-    category = next(filter(None, (os.environ.get(name, "").strip() for name in _CATEGORY_VARIABLES)), None)
-    # The limit ends before the coin: an interruption after it would log lessons that were never delivered.
-    with time_limit(MATCH_SECONDS, WALL_CLOCK, HookError(f"matching in {workspace} took over {MATCH_SECONDS:g} s")):
-        index = load_index(workspace)
-        matches = match_lessons(index.lessons, event.text, category, bm25_threshold)
-        if thompson_results and matches:
+    if event.name == "SessionEnd":
+        from lesson_pipeline.harness.transcripts.ending import end_session  # Other events need none of that.
+
+        end_session(root, event.session_id, event.transcript)
+        return None
+    category = session_category()
+    with matching_time_limit(root):
+        index = load_index(root)
+        matches = match_lessons(index.lessons, event.text, category, options.bm25_threshold)
+        if options.thompson_results and matches:
             from lesson_pipeline.harness.thompson import rank_by_thompson  # Other calls need not import `random`.
 
-            matches = rank_by_thompson(matches, thompson_results)
+            matches = rank_by_thompson(matches, options.thompson_results)
     for problem in index.lesson_problems:
         warn(problem)
-    lessons = {lesson.id: lesson for lesson in index.lessons}
+    alert_if_grader_fails(index.workspace)
+    # A subagent's model is not the session's.
+    session = Session(
+        event.session_id, category, None if event.context.name else event.model, CLAUDE_CODE, event.transcript
+    )
+    log_seen(index, session, event.output, event.opened, clock)
+    if event.name not in MAX_TRIGGERED_BY_EVENT:
+        return None
+    matches += always_on(index, category, CLAUDE_CODE)
+    has_news = event.context.was_emptied or event.context.continues
+    if event.name in ("SessionStart", "SubagentStart") and not matches and not has_news:
+        return None  # The first row is then the first prompt's, whose matches the pipeline adjusts for.
 
-    def choose(assigned: Container[str]) -> list[Match]:
-        fresh = {match.lesson: match for match in matches if match.lesson not in assigned}
-        return [fresh[lesson.id] for lesson in fit((lessons[key] for key in fresh), MAX_LESSONS_BY_EVENT[event.name])]
+    def choose(offered: Container[str]) -> list[Match]:
+        return fit(
+            index, (match for match in matches if match.lesson not in offered), MAX_TRIGGERED_BY_EVENT[event.name]
+        )
 
-    kept = decide(index, Session(event.session_id, category, harness="claude-code"), choose, clock).kept_now
-    if not kept:
+    if not (lessons := decide(index, session, event.context, choose, options.plan, clock).to_deliver):
         return None
     # No `permissionDecision`: "allow" would skip the user's own permission rules.
-    context = render(lessons[match.lesson] for match in kept)
-    return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}}
+    return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": render(index, lessons)}}
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

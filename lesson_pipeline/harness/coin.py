@@ -6,14 +6,14 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.catalog.ids import name_of
+from lesson_pipeline.catalog.policy import Policy
 from lesson_pipeline.harness.index import Index
-from lesson_pipeline.harness.storage import open_log, read_rows
-from lesson_pipeline.harness.workspace import SALT
+from lesson_pipeline.harness.log_files import open_log, read_rows
+from lesson_pipeline.harness.places import SALT
+from lesson_pipeline.harness.plan import NO_PLAN, Plan, read_plan
 
 EPSILON_VARIABLE = "LESSON_DROPOUT_EPSILON"
 DEFAULT_EPSILON = 0.2
-MAX_EPSILON_BY_CLASS = {"exempt": 0.0, "validated_core": 0.05}
 SALT_VERSION = 1
 
 
@@ -22,33 +22,40 @@ class Coin(NamedTuple):
 
     epsilon: float
     salt: str
-    policy: dict[str, list[str]]
+    policy: Policy = Policy()
+    validated_core_epsilon: float = 0.0
+    plan: Plan = NO_PLAN
 
-    def rate(self, lesson: str) -> float:
-        """The chance that `lesson` is withheld. A bare name in the policy covers every lesson of that name."""
-        limits = [
-            MAX_EPSILON_BY_CLASS[policy_class]
-            for policy_class, members in self.policy.items()
-            if lesson in members or name_of(lesson) in members
-        ]
-        return min([self.epsilon, *limits])
+    def rate(self, lesson: str, version: str | None) -> float:
+        """The chance that `lesson` is withheld. A flat rate of 0 turns the holdout off. The policy caps the plan."""
+        planned = self.plan.rate(lesson, version) if self.epsilon else None
+        limits = {"exempt": 0.0, "validated_core": self.validated_core_epsilon, None: 1.0}
+        return min(self.epsilon if planned is None else planned, limits[self.policy.class_of(lesson)])
 
-    def keeps(self, session_id: str, generation: int, lesson: str) -> bool:
+    def draw(self, session_id: str, generation: int, lesson: str) -> float:
+        """Uniform on 0 to 1. The lesson is withheld if this is below its rate."""
         digest = hashlib.sha256(json.dumps([self.salt, session_id, generation, lesson]).encode()).digest()
-        return int.from_bytes(digest[:6]) / 2**48 >= self.rate(lesson)
+        return int.from_bytes(digest[:6]) / 2**48
 
 
-KEEP_ALL = Coin(epsilon=0.0, salt="", policy={})
+KEEP_ALL = Coin(epsilon=0.0, salt="")
 
 
-def load_coin(index: Index) -> Coin:
+def load_coin(index: Index, plan: Path | None) -> Coin:
     """Raises `ValueError` or `OSError` when the rate, the policy or the salt cannot be had."""
-    if index.policy_problem:
-        raise ValueError(index.policy_problem)
-    return Coin(_read_epsilon(), _read_salt(index.workspace), index.policy)
+    if index.obstacle:
+        raise ValueError(index.obstacle)
+    return Coin(
+        epsilon=read_epsilon(),
+        salt=_read_salt(index.workspace.root),
+        policy=index.policy,
+        validated_core_epsilon=index.workspace.validated_core_epsilon,
+        plan=read_plan(plan) if plan else NO_PLAN,
+    )
 
 
-def _read_epsilon() -> float:
+def read_epsilon() -> float:
+    """The flat rate. Raises `ValueError`."""
     text = os.environ.get(EPSILON_VARIABLE, "").strip()
     problem = f"{EPSILON_VARIABLE} must be a number from 0 to 1, not {text!r}"
     try:

@@ -1,23 +1,16 @@
-"""Internal. What the harness knows about a workspace's lessons, cached until one of its files changes."""
+"""Internal. What the harness knows about a workspace's lessons. It holds no lesson's text, because it is cached."""
 
-import json
 import os
-import time
-import zlib
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline import __version__
-from lesson_pipeline.atomic import replace_file
+from lesson_pipeline.catalog.documents import DocumentError, read_text, split_front_matter
 from lesson_pipeline.catalog.ids import LessonIds
-from lesson_pipeline.harness.literals import Requirements
-from lesson_pipeline.harness.storage import Row
-from lesson_pipeline.harness.workspace import INDEX_CACHE
+from lesson_pipeline.catalog.policy import Policy
+from lesson_pipeline.harness.pattern_filter import Requirements
+from lesson_pipeline.harness.places import Workspace
 
-CACHE_FORMAT = 1
-# File times advance in ticks, so a file that changed this recently could change again and keep its stamp.
-SETTLE_NANOSECONDS = 20_000_000
+CLAUDE_CODE, GPTME = "claude-code", "gptme"
 
 
 class Lesson(NamedTuple):
@@ -25,71 +18,51 @@ class Lesson(NamedTuple):
 
     id: str
     path: str
-    title: str | None
-    body: str
+    always: bool
     categories: list[str]
+    harnesses: list[str]
     keywords: list[str]
     patterns: dict[str, Requirements]
+    skill_name: str | None
     words: str
     """What BM25 scores, separated by spaces."""
+    fingerprint: list[int]
 
 
 class Index(NamedTuple):
-    workspace: Path
+    workspace: Workspace
     ids: LessonIds
     lessons: list[Lesson]
+    files: dict[str, str]
+    """The real path of each lesson, active or not."""
+    inactive: dict[str, str]
+    """The status of each lesson that is not active."""
+    self_loaded: dict[str, list[str]]
+    """The lessons that each harness loads without the hook."""
+    policy: Policy
     lesson_problems: list[str]
-    policy: dict[str, list[str]]
-    """The lesson ids in each class of the manifest."""
-    policy_problem: str | None
+    obstacle: str | None
+    """Why nothing may be withheld: it is not known which lessons are exempt."""
 
+    def body_of(self, lesson: str) -> str | None:
+        """The text as it is in the file now."""
+        with suppress(KeyError, DocumentError):
+            return split_front_matter(read_text(self.files[lesson]))[1]
+        return None
 
-def load_index(workspace: Path) -> Index:
-    """From the cache if that is whole and current, else from the files. The cache never affects the result."""
-    contents = _read_cache(workspace)
-    if contents is None:
-        from lesson_pipeline.harness.indexing import read_workspace  # Imports PyYAML, too slow for every call.
-
-        started = time.time_ns()
-        contents = read_workspace(workspace)
-        if all(abs(started - found[0]) > SETTLE_NANOSECONDS for found in contents["stamps"].values() if found):
-            _write_cache(workspace, contents)
-    return Index(
-        workspace=workspace,
-        ids=LessonIds(contents["ids"], contents["folders"]),
-        lessons=[Lesson(*fields) for fields in contents["lessons"]],
-        lesson_problems=contents["lesson_problems"],
-        policy=contents["policy"],
-        policy_problem=contents["policy_problem"],
-    )
+    def lesson_at(self, path: str) -> str | None:
+        with suppress(ValueError):
+            real = os.path.realpath(self.workspace.root / path)
+            return next((lesson for lesson, file in self.files.items() if file == real), None)
+        return None
 
 
 def stamp(path: str) -> list[int] | None:
     """Differs after any change to a file, or to a folder's list of files. Starts with the time of that change."""
     for follow_symlinks in (True, False):  # A dangling link is not the same as no file.
-        with suppress(OSError, ValueError):
+        try:
             status = os.stat(path, follow_symlinks=follow_symlinks)
-            return [status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino]
+        except (OSError, ValueError):
+            continue
+        return [status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino]
     return None
-
-
-def _read_cache(workspace: Path) -> Row | None:
-    try:
-        header, _, body = (workspace / INDEX_CACHE).read_bytes().partition(b"\n")
-    except OSError:
-        return None
-    if header != _header(workspace, body):
-        return None
-    contents: Row = json.loads(body)
-    return contents if all(stamp(path) == before for path, before in contents["stamps"].items()) else None
-
-
-def _write_cache(workspace: Path, contents: Row) -> None:
-    body = json.dumps(contents, separators=(",", ":")).encode()
-    with suppress(OSError):
-        replace_file(workspace / INDEX_CACHE, _header(workspace, body) + b"\n" + body)
-
-
-def _header(workspace: Path, body: bytes) -> bytes:
-    """Tells a damaged cache, another version's, and one that was copied along with its workspace."""
-    return json.dumps([CACHE_FORMAT, __version__, str(workspace), zlib.crc32(body)]).encode()

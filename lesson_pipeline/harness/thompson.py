@@ -5,8 +5,8 @@ import math
 import random
 from pathlib import Path
 
-from lesson_pipeline.harness.holdout import Match
-from lesson_pipeline.harness.problems import warn
+from lesson_pipeline.harness.matcher import Match
+from lesson_pipeline.harness.notices import warn
 
 
 def rank_by_thompson(matches: list[Match], results: Path) -> list[Match]:

@@ -1,12 +1,16 @@
+import io
 import json
 import subprocess
 import sysconfig
+import time
 from pathlib import Path
 
 import pytest
 
 from lesson_pipeline.harness.claude_code import Event, respond
-from lesson_pipeline.harness.workspace import SALT
+from lesson_pipeline.harness.cli import main
+from lesson_pipeline.harness.events import Options
+from lesson_pipeline.harness.places import SALT
 
 
 class Workspace:
@@ -38,14 +42,15 @@ class Workspace:
             for row in self.rows("dropout")
         ]
 
-    def send(self, text, session_id="session-1", event="UserPromptSubmit", **options):
+    def send(self, text, session_id="session-1", event="UserPromptSubmit", clock=time.time, **options):
         """The context that the hook injects for one event."""
-        output = respond(Event(event, session_id, text), self.path, **options)
+        output = respond(Event(event, session_id, text), self.path, Options(**options), clock)
         return output and output["hookSpecificOutput"]["additionalContext"]
 
 
 @pytest.fixture(autouse=True)
-def _clean_environment(monkeypatch):
+def _clean_environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "claude home"))
     for name in ("LESSON_DROPOUT_EPSILON", "LESSON_SESSION_CATEGORY", "CASCADE_CATEGORY", "CLAUDE_PROJECT_DIR"):
         monkeypatch.delenv(name, raising=False)
 
@@ -58,6 +63,33 @@ def workspace(tmp_path):
 @pytest.fixture
 def set_epsilon(monkeypatch):
     return lambda value: monkeypatch.setenv("LESSON_DROPOUT_EPSILON", str(value))
+
+
+@pytest.fixture
+def hook(workspace, monkeypatch, capsys):
+    """Answers an event as `lesson-hook match` does, without the cost of a process."""
+
+    def send(name, *options, session_id="session-1", **fields):
+        payload = json.dumps({"hook_event_name": name, "session_id": session_id, **fields})
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(payload.encode())))
+        assert main(["match", "--workspace", str(workspace.path), *options]) == 0
+        output = json.loads(capsys.readouterr().out or "{}")
+        return output | {"context": output.get("hookSpecificOutput", {}).get("additionalContext", "")}
+
+    return send
+
+
+@pytest.fixture
+def command(workspace, program, monkeypatch, capsys):
+    """What a command prints when it is typed in the workspace."""
+    monkeypatch.chdir(workspace.path)
+    monkeypatch.setattr("sys.argv", [str(program)])
+
+    def run(*words, status=0):
+        assert main([str(word) for word in words]) == status
+        return capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture

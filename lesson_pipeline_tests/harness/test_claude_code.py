@@ -6,19 +6,18 @@ import time
 
 import pytest
 
-from lesson_pipeline.harness import claude_code
-from lesson_pipeline.harness.claude_code import Event, HookError, read_event
-from lesson_pipeline.harness.holdout import Match
+from lesson_pipeline.harness import claude_code, events
+from lesson_pipeline.harness.claude_code import Event, parse_event
+from lesson_pipeline.harness.events import HookError, read_payload
+from lesson_pipeline.harness.matcher import Match
 from lesson_pipeline.harness.thompson import rank_by_thompson
-
-
-def read(payload):
-    return read_event(io.BytesIO(json.dumps(payload).encode()))
 
 
 def test_a_tool_call_is_matched_on_its_arguments_but_not_on_file_contents():
     arguments = {"file_path": "a.py", "content": "git push", "limit": 5, "description": "Save it"}
-    event = read({"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Write", "tool_input": arguments})
+    event = parse_event(
+        {"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Write", "tool_input": arguments}
+    )
     assert event == Event("PreToolUse", "s", "a.py\nSave it")
 
 
@@ -29,27 +28,32 @@ def test_a_tool_call_is_matched_on_its_arguments_but_not_on_file_contents():
         (b"\xff\x00", "not JSON"),
         (b"[" * 100_000, "not JSON"),
         (b" " * (16 * 2**20 + 1), "larger than the limit of 16 MiB"),
-        (b"[]", "neither"),
-        (b'{"hook_event_name": "Stop"}', "neither"),
-        (b'{"hook_event_name": "UserPromptSubmit", "prompt": 5}', "neither"),
-        (b'{"hook_event_name": "PreToolUse", "tool_input": null}', "neither"),
+        (b"[]", "not a JSON object"),
     ],
-    ids=["empty", "binary", "deep", "huge", "list", "other event", "number as prompt", "null as arguments"],
+    ids=["empty", "binary", "deep", "huge", "list"],
 )
 def test_junk_input_is_refused_with_its_cause(data, message):
     with pytest.raises(HookError, match=message):
-        read_event(io.BytesIO(data))
+        read_payload(io.BytesIO(data))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"), [("Stop", {}), ("UserPromptSubmit", {"prompt": 5}), ("PreToolUse", {"tool_input": None})]
+)
+def test_another_event_is_passed_over_with_a_warning(hook, caplog, name, fields):
+    assert hook(name, **fields) == {"context": ""}
+    assert "is not one of UserPromptSubmit" in caplog.text
 
 
 def test_input_that_never_ends_is_given_up(monkeypatch):
-    monkeypatch.setattr(claude_code, "INPUT_SECONDS", 0.05)
+    monkeypatch.setattr(events, "INPUT_SECONDS", 0.05)
     reader, writer = os.pipe()
     with open(reader, "rb") as stream, open(writer, "wb"), pytest.raises(HookError, match="still open"):
-        read_event(stream)
+        read_payload(stream)
 
 
 def test_matching_that_never_ends_is_given_up_before_any_coin(workspace, monkeypatch):
-    monkeypatch.setattr(claude_code, "MATCH_SECONDS", 0.05)
+    monkeypatch.setattr(events, "MATCH_SECONDS", 0.05)
     monkeypatch.setattr(claude_code, "load_index", lambda _: time.sleep(60))
     with pytest.raises(HookError, match="took over"):
         workspace.send("git")
@@ -134,7 +138,7 @@ def test_thompson_sampling_decides_who_gets_a_coin(workspace, set_epsilon):
 def test_a_lesson_ranks_first_as_often_as_it_is_likely_to_be_best(workspace, rival, share):
     random.seed(0)
     results = write_results(workspace, good=(0.04, 0.03), rival=rival)
-    matches = [Match("rival", None, []), Match("good", None, [])]
+    matches = [Match("rival", []), Match("good", [])]
     wins = sum(rank_by_thompson(matches, results)[0].lesson == "good" for _ in range(5000))
     assert wins / 5000 == pytest.approx(share, abs=0.018)  # Three standard errors.
 
@@ -142,5 +146,5 @@ def test_a_lesson_ranks_first_as_often_as_it_is_likely_to_be_best(workspace, riv
 @pytest.mark.parametrize("content", [None, "{", "[]", '{"results": [1, {"lesson": "b", "shrunk_delta": null}]}'])
 def test_without_usable_results_the_order_stays(workspace, content):
     results = workspace.write("results.json", content) if content else workspace.path / "absent.json"
-    matches = [Match(name, None, []) for name in "abcdefgh"]
+    matches = [Match(name, []) for name in "abcdefgh"]
     assert rank_by_thompson(matches, results) == matches

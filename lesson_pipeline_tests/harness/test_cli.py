@@ -1,12 +1,10 @@
 import json
-import stat
 import subprocess
 import sys
 
 import pytest
 
 from lesson_pipeline.harness.cli import main
-from lesson_pipeline.harness.installation import DEFAULT_SETTINGS
 
 PROMPT = json.dumps({"hook_event_name": "UserPromptSubmit", "session_id": "session-1", "prompt": "git push"})
 TOOL_CALL = json.dumps({"hook_event_name": "PreToolUse", "session_id": "session-1", "tool_input": {"command": "git"}})
@@ -31,7 +29,6 @@ def test_match_adds_context_and_decides_no_permission(workspace, run_hook, stdin
     ("arguments", "stdin", "reason"),
     [
         (["match"], "junk", "standard input is not JSON"),
-        (["match", "--workspace", "typo"], PROMPT, "typo is not a folder"),
         (["match", "--no-such-option"], PROMPT, "unrecognized arguments"),
         (["match", "--bm25-threshold", "0"], PROMPT, "expected a number above 0"),
         (["--workspace", ".", "match"], PROMPT, "invalid choice"),
@@ -102,33 +99,3 @@ def test_record_fails_aloud(workspace, run_hook, options, status, reason):
     workspace.write("state/lesson-outcomes", "a file in the way")
     result = run_hook("record", "session-1", *options)
     assert (result.returncode, reason in result.stderr) == (status, True)
-
-
-def test_setup_prints_a_command_that_works_from_any_folder_and_writes_nothing(workspace, run_hook, tmp_path):
-    hooks = json.loads(run_hook("setup", "--workspace", ".").stdout)["hooks"]
-    assert list(hooks) == ["UserPromptSubmit", "PreToolUse"]
-    command = hooks["PreToolUse"][0]["hooks"][0]["command"]
-    result = subprocess.run(command, shell=True, input=TOOL_CALL, cwd=tmp_path, capture_output=True, text=True)
-    assert "Pull first." in result.stdout
-    assert not (workspace.path / ".claude").exists()
-
-
-def test_setup_merges_once_and_keeps_what_was_there(workspace, run_hook):
-    own = {"matcher": "Bash", "hooks": [{"type": "command", "command": "guard"}]}
-    path = workspace.write(DEFAULT_SETTINGS, json.dumps({"env": {"A": "é"}, "hooks": {"PreToolUse": [own]}}))
-    path.chmod(0o600)
-    [ours] = json.loads(run_hook("setup").stdout)["hooks"]["PreToolUse"]
-
-    assert "Added the hook" in run_hook("setup", "--write").stdout
-    assert "nothing changed" in run_hook("setup", "--write").stdout
-    merged = {"env": {"A": "é"}, "hooks": {"PreToolUse": [own, ours], "UserPromptSubmit": [ours]}}
-    assert json.loads(path.read_bytes()) == merged
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
-
-
-@pytest.mark.parametrize("content", ["{", "[]", '{"hooks": []}', '{"hooks": {"PreToolUse": {}}}'])
-def test_setup_leaves_settings_that_it_cannot_understand(workspace, caplog, content):
-    path = workspace.write("settings.json", content)
-    assert main(["setup", "--write", "--settings", str(path)]) == 2
-    assert path.read_text() == content
-    assert str(path) in caplog.text

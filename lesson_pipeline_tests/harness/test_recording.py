@@ -26,6 +26,30 @@ def test_a_late_grade_keeps_the_end_time_and_the_other_grades(workspace):
     }
 
 
+def test_values_are_on_the_scales_that_the_pipeline_reads(workspace):
+    workspace.write("lesson-pipeline.toml", "[inputs]\nreward_scale = [0, 10]\n[metrics.stars]\nscale = [1, 5]")
+    record_outcome(workspace.path, "session-1", reward=8, grades={"stars": 4, "cost_usd": 12.5})
+    [row] = workspace.rows("outcomes")
+    assert (row["reward"], row["grades"]) == (8, {"stars": 4, "cost_usd": 12.5})
+    with pytest.raises(ValueError, match=r"'stars' must be from 1 to 5, not 0\.8"):
+        record_outcome(workspace.path, "session-1", grades={"stars": 0.8})
+
+
+def test_an_impossible_time_in_an_old_row_does_not_date_a_correction(workspace):
+    workspace.send("hello", clock=MARCH_5.timestamp)
+    workspace.write("state/lesson-outcomes/session-1.jsonl", '{"session_id": "session-1", "timestamp": "2206-03-05"}')
+    record_outcome(workspace.path, "session-1", reward=1)
+    assert workspace.rows("outcomes")[1]["timestamp"] == "2026-03-05T16:30:00+00:00"
+
+
+def test_last_is_the_session_with_the_latest_event(workspace, command):
+    command("record", "last", "--reward", 1, status=2)
+    for session_id, seconds in (("session-a", 0), ("session-b", 9), ("session-c", 5)):
+        workspace.send("hello", session_id, clock=lambda seconds=seconds: MARCH_5.timestamp() + seconds)
+    assert command("record", "last", "--reward", 1) == "Recorded for session session-b.\n"
+    assert [row["session_id"] for row in workspace.rows("outcomes")] == ["session-b"]
+
+
 def test_a_reused_short_id_inherits_no_grades(workspace):
     record_outcome(workspace.path, "a1b2", grades={"harm": 1}, timestamp=MARCH_5)
     workspace.send("a new session", "a1b2", clock=MARCH_5.replace(day=9).timestamp)
@@ -59,6 +83,9 @@ def test_times_are_stored_in_utc(workspace, text):
         ({"reward": "0.5"}, TypeError, "the reward must be a number"),
         ({"grades": {"harm": None}}, TypeError, "the grade 'harm' must be a number"),
         ({"reward": 1, "timestamp": "today"}, TypeError, "timestamp must be a datetime"),
+        ({"reward": 1, "timestamp": MARCH_5.replace(year=2206)}, ValueError, "ahead of the clock"),
+        ({"reward": 1, "timestamp": MARCH_5.replace(year=1)}, ValueError, "before 2020"),
+        ({"grades": {"tokens": -1}}, ValueError, "'tokens' is an amount and must be 0 or more"),
         ({"reward": 1, "session_id": "unknown"}, ValueError, "'unknown' is not a session id"),
     ],
 )

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from lesson_pipeline.harness import matching
+from lesson_pipeline.harness import matcher
 from lesson_pipeline.harness.bm25 import score_documents
-from lesson_pipeline.harness.index import load_index
-from lesson_pipeline.harness.literals import could_match, fold, required_literals
+from lesson_pipeline.harness.index_cache import load_index
+from lesson_pipeline.harness.pattern_filter import could_match, fold, required_words
 
 
-def matches(workspace, text, category=None, bm25_threshold=matching.DEFAULT_BM25_THRESHOLD):
-    found = matching.match_lessons(load_index(workspace.path).lessons, text, category, bm25_threshold)
+def matches(workspace, text, category=None, bm25_threshold=matcher.DEFAULT_BM25_THRESHOLD):
+    found = matcher.match_lessons(load_index(workspace.path).lessons, text, category, bm25_threshold)
     return {match.lesson: match.matched_by for match in found}
 
 
@@ -99,18 +99,22 @@ def test_a_runaway_pattern_or_wildcard_is_given_up_and_the_rest_still_match(work
 
 
 def test_many_runaway_patterns_leave_only_plain_keywords(workspace, monkeypatch, caplog):
-    monkeypatch.setattr(matching, "PATTERN_CPU_SECONDS", 0.005)
+    monkeypatch.setattr(matcher, "PATTERN_CPU_SECONDS", 0.005)
     workspace.add_lesson("bad", patterns=[f"(a+)+$|x{number}" for number in range(50)])
     workspace.add_lesson("good", keywords=["aaa"])
     assert matches(workspace, "a" * 200 + "!") == {"good": ["aaa"]}
-    assert caplog.text.count("gave up on") == matching.MAX_RUNAWAY_PATTERNS
+    assert caplog.text.count("gave up on") == matcher.MAX_RUNAWAY_PATTERNS
 
 
 PATTERNS = st.recursive(
-    st.sampled_from(["a", "S", "i", "k", "ı", "σ", "日", ".", r"\b", "[as]", " "]),
+    st.sampled_from(
+        ["a", "S", "i", "k", "ı", "σ", "日", ".", r"\b", "[as]", " ", "[]|(]", r"\(", r"\x61", "a*", "s{0,2}", "k+?"]
+    ),
     lambda parts: st.builds(
         str.format,
-        st.sampled_from(["{}{}", "{}|{}", "({}|){}", "({})?{}", "({})+{}", "(?!{}){}", "(?-i:{}){}", "(?x:{}){}"]),
+        st.sampled_from(
+            ["{}{}", "{}|{}", "({}|){}", "({})?{}", "{}(?#(){}", "({})+{}", "(?!{}){}", "(?-i:{}){}", "(?x:{}){}"]
+        ),
         parts,
         parts,
     ),
@@ -122,9 +126,24 @@ PATTERNS = st.recursive(
 @given(PATTERNS, st.text("aAsSſiIİıkKKσςΣ日 ", max_size=12))
 @example("ski", "ſKİ")
 def test_the_literal_test_never_rules_out_a_pattern_that_matches(pattern, text):
-    assert could_match(required_literals(pattern), fold(text)) or not re.search(pattern, text, re.IGNORECASE)
+    assert could_match(required_words(pattern), fold(text)) or not re.search(pattern, text, re.IGNORECASE)
 
 
-def test_the_literal_test_needs_every_part_and_one_of_each_choice():
-    requirements = required_literals(r"\bGit\s+(push|rebase)")
-    assert [could_match(requirements, text) for text in ("rebase git", "git pull", "push")] == [True, False, False]
+def test_the_literal_test_needs_every_plain_word_of_one_alternative():
+    requirements = required_words(r"\bGit\s+(-f )?push|rebase")
+    assert [could_match(requirements, text) for text in ("push git", "git pull", "rebase")] == [True, False, True]
+
+
+def test_the_hook_and_gptme_agree_on_what_fires(workspace):
+    workspace.write("gptme.toml", '[lessons]\ndirs = ["lessons", "shared"]')
+    workspace.write("skills/bake-bread/SKILL.md", "---\nname: bake-bread\n---\nKnead.")
+    for name in (".gptme/lessons/local", "lessons/TEMPLATE", "lessons/archive/merge", "shared/tools/merge"):
+        workspace.write(f"{name}.md", "---\nkeywords: [git]\n---\n")
+    workspace.add_lesson("theirs", keywords=["git"], metadata={"harness": ["gptme"]})
+    assert matches(workspace, "git, then bake bread") == {"local": ["git"], "skills/bake-bread": ["skill:bake-bread"]}
+
+
+@pytest.mark.parametrize("tag", ["task-notification", "system-reminder"])
+def test_what_the_client_adds_to_a_prompt_is_not_matched(workspace, tag):
+    workspace.add_lesson("x", keywords=["one", "two", "three"])
+    assert matches(workspace, f"<{tag}>\none</{tag}> two <{tag}><b>three</b></{tag}>") == {"x": ["two"]}

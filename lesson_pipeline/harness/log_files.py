@@ -38,14 +38,14 @@ class Log:
 
 
 @contextmanager
-def open_log(path: Path) -> Iterator[Log]:
+def open_log(path: Path, wait_seconds: float | None = None) -> Iterator[Log]:
     """Create the file if need be, and keep other writers out until the block ends. Raises `OSError`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
     try:
         if not path.is_file():
             raise OSError(errno.EINVAL, "Not a regular file", str(path))
-        _lock(path, descriptor)
+        _lock(path, descriptor, wait_seconds or LOCK_WAIT_SECONDS)
         yield Log(path, descriptor)
     finally:
         os.close(descriptor)
@@ -64,12 +64,12 @@ def read_rows(path: Path) -> list[Row]:
     return [row for row in rows if isinstance(row, dict)]
 
 
-def _lock(path: Path, descriptor: int) -> None:
+def _lock(path: Path, descriptor: int, seconds: float) -> None:
     """Polls, because a blocking `flock` cannot time out and a stopped process would then hang every agent."""
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         try:
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             time.sleep(_LOCK_POLL_SECONDS)
-    raise OSError(errno.ETIMEDOUT, f"Locked by another process for {LOCK_WAIT_SECONDS:g} s", str(path))
+    raise OSError(errno.ETIMEDOUT, f"Locked by another process for {seconds:g} s", str(path))

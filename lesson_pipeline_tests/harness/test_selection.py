@@ -1,3 +1,4 @@
+import hashlib
 import json
 import resource
 import subprocess
@@ -7,9 +8,10 @@ import pytest
 
 from lesson_pipeline import harness
 from lesson_pipeline.catalog.policy import MANIFEST
-from lesson_pipeline.harness import select_lessons, storage
+from lesson_pipeline.config import Settings
+from lesson_pipeline.harness import log_files, select_lessons
 from lesson_pipeline.harness.coin import Coin
-from lesson_pipeline.harness.workspace import SALT, dropout_log
+from lesson_pipeline.harness.places import SALT, Workspace
 
 MANY = [f"tools/lesson-{number}" for number in range(60)]
 DAY = 24 * 3600
@@ -29,7 +31,8 @@ def test_both_arms_are_logged_with_their_rates_and_triggers(workspace, set_epsil
 
     assert kept == ["lessons/tools/safe.md"]
     [dropout], [injection] = workspace.rows("dropout"), workspace.rows("trajectories")
-    safe = {"path": "tools/safe", "title": "Stay safe", "matched_by": ["rm -rf"]}
+    safe = {"path": "tools/safe", "title": "tools/safe", "matched_by": ["rm -rf"]}
+    safe |= {"version": hashlib.sha256(b"#Staysafe").hexdigest()[:12], "tokens": 3}
     assert injection == {"ts": dropout.pop("ts"), "session_id": "session-1", "lessons": [safe]}
     assert dropout == {
         "session_id": "session-1",
@@ -58,9 +61,55 @@ def test_each_policy_class_has_its_rate(workspace, set_epsilon, epsilon, rates):
     assert [logged["a/plain"], logged["a/core"], logged["a/safe"]] == rates
 
 
+def logged_rates(workspace):
+    row = workspace.rows("dropout")[-1]
+    return {entry["path"]: entry["effective_epsilon"] for entry in row["matched"] + row["withheld"]}
+
+
+def test_a_plan_sets_each_rate_within_the_policy_until_the_text_changes(workspace, set_epsilon):
+    lessons = ["same", "edited", "unplanned", "safe", "core"]
+    for lesson in lessons:
+        workspace.add_lesson(lesson, "Text.")
+    workspace.write(MANIFEST, "exempt: [safe]\nvalidated_core: [core]")
+    plan = {
+        "rates": {"same": 0.1, "edited": 0.05, "safe": 0.5, "core": 0.5},
+        "versions": {"same": hashlib.sha256(b"Text.").hexdigest()[:12], "edited": "an earlier one"},
+        "undecided_rate": 0.4,
+    }
+    workspace.write("lesson-output/holdout-plan.json", json.dumps(plan))
+    select_lessons(workspace.path, "session-1", lessons, plan=True)
+    assert logged_rates(workspace) == {"same": 0.1, "edited": 0.4, "unplanned": 0.2, "safe": 0, "core": 0.05}
+    assert workspace.rows("dropout")[0]["epsilon"] == 0.2
+    set_epsilon(0)
+    select_lessons(workspace.path, "session-2", lessons, plan="lesson-output/holdout-plan.json")
+    assert set(logged_rates(workspace).values()) == {0}
+
+
+@pytest.mark.parametrize("plan", [None, "{", "[]", '{"rates": {"a": 0.5, "b": 50}}', '{"rates": {"a": NaN}}'])
+def test_a_missing_or_broken_plan_means_the_flat_rate(workspace, caplog, plan):
+    path = workspace.write("plan.json", plan) if plan else workspace.path / "plan.json"
+    select_lessons(workspace.path, "session-1", ["a"], plan=path)
+    assert logged_rates(workspace) == {"a": 0.2}
+    assert "using the flat rate" in caplog.text
+
+
+def test_gptmes_variables_move_the_log_and_the_manifest_and_set_the_core_rate(workspace, monkeypatch):
+    monkeypatch.setenv("LESSON_DROPOUT_LOG_DIR", "state/lesson-moved")
+    monkeypatch.setenv("LESSON_POLICY_MANIFEST_PATH", str(workspace.write("policy.yaml", "validated_core: [a]")))
+    monkeypatch.setenv("LESSON_DROPOUT_EPSILON_VALIDATED_CORE", "0")
+    select_lessons(workspace.path, "session-1", ["a"])
+    assert workspace.rows("moved")[0]["matched"][0]["effective_epsilon"] == 0
+
+
+def test_the_harness_has_the_pipelines_defaults():
+    settings = Settings()
+    declared = settings.inputs.model_dump() | settings.linking.model_dump() | settings.hook.model_dump()
+    assert Workspace._field_defaults.items() <= declared.items()
+
+
 def test_coins_fall_at_their_rate_and_independently():
     def withheld(salt, lesson):
-        return {number for number in range(10_000) if not Coin(0.2, salt, {}).keeps(f"session-{number}", 0, lesson)}
+        return {number for number in range(10_000) if Coin(0.2, salt).draw(f"session-{number}", 0, lesson) < 0.2}
 
     first = withheld("salt", "a")
     # Four binomial standard errors: 4 √(10,000 × 0.2 × 0.8) = 160, and 4 √(10,000 × 0.04 × 0.96) = 78.
@@ -71,7 +120,7 @@ def test_coins_fall_at_their_rate_and_independently():
 
 def test_the_coin_does_not_depend_on_the_log_the_order_or_the_spelling(workspace):
     first = select_lessons(workspace.path, "session-1", MANY)
-    dropout_log(workspace.path, "session-1").unlink()
+    Workspace(workspace.path).dropout_log("session-1").unlink()
     again = select_lessons(workspace.path, "session-1", [f"/agent/lessons/{lesson}.md" for lesson in reversed(MANY)])
     assert again == [f"/agent/lessons/{lesson}.md" for lesson in reversed(first)]
 
@@ -130,7 +179,9 @@ def test_a_bad_rate_turns_the_holdout_off(workspace, set_epsilon, caplog, epsilo
     assert f"LESSON_DROPOUT_EPSILON must be a number from 0 to 1, not '{epsilon}'" in caplog.text
 
 
-@pytest.mark.parametrize("obstacle", [MANIFEST, "state/lesson-trajectories", f"{SALT}/in-the-way"])
+@pytest.mark.parametrize(
+    "obstacle", [MANIFEST, "lesson-pipeline.toml", "state/lesson-trajectories", f"{SALT}/in-the-way"]
+)
 def test_without_the_policy_the_injection_log_or_the_salt_the_logged_rate_is_zero(workspace, caplog, obstacle):
     (workspace.path / SALT).unlink()
     workspace.write(obstacle, "exempt: [")
@@ -150,8 +201,8 @@ def test_without_a_dropout_log_every_lesson_is_injected(workspace, caplog):
 def test_a_log_that_stays_locked_still_gives_its_earlier_arms(workspace, set_epsilon, monkeypatch, caplog):
     set_epsilon(1)
     select_lessons(workspace.path, "session-1", ["early"])
-    monkeypatch.setattr(storage, "LOCK_WAIT_SECONDS", 0.05)
-    with storage.open_log(dropout_log(workspace.path, "session-1")):
+    monkeypatch.setattr(log_files, "LOCK_WAIT_SECONDS", 0.05)
+    with log_files.open_log(Workspace(workspace.path).dropout_log("session-1")):
         assert select_lessons(workspace.path, "session-1", ["early", "late"]) == ["late"]
     assert "Locked by another process" in caplog.text
 

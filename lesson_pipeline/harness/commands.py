@@ -1,0 +1,145 @@
+"""Internal. The commands of `lesson-hook` that people type: call, and print."""
+
+import json
+import os
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TextIO
+
+from lesson_pipeline.atomic import replace_file
+from lesson_pipeline.catalog.settings_file import CONFIG_NAME
+from lesson_pipeline.harness import installation
+from lesson_pipeline.harness.findings import describe_findings
+from lesson_pipeline.harness.index import CLAUDE_CODE, GPTME
+from lesson_pipeline.harness.index_cache import load_index
+from lesson_pipeline.harness.notices import warn
+from lesson_pipeline.harness.places import Workspace, claude_code_home, read_workspace
+from lesson_pipeline.harness.recording import read_outcome, record_outcome
+from lesson_pipeline.harness.rule_import import describe_import, plan_import, write_import
+from lesson_pipeline.harness.session_log import latest_session_id
+from lesson_pipeline.harness.transcripts.amounts import measure
+from lesson_pipeline.harness.transcripts.ending import store_measurement
+from lesson_pipeline.harness.transcripts.grading import grade
+from lesson_pipeline.harness.transcripts.replay import describe_replay, replay
+from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript, find_transcripts
+from lesson_pipeline.wording import inert
+
+
+def run_record(options: Namespace, root: Path) -> None:
+    is_last = options.session_id == "last"
+    session_id = latest_session_id(read_workspace(root)) if is_last else options.session_id
+    record_outcome(
+        root,
+        session_id,
+        reward=options.reward,
+        grades=dict(options.grade),
+        category=options.category,
+        model=options.model,
+        harness=options.harness,
+        timestamp=options.timestamp,
+    )
+    if is_last:
+        _say([f"Recorded for session {session_id}."])
+
+
+def run_setup(options: Namespace, root: Path) -> None:
+    index = load_index(root, may_write=False)
+    settings = (options.settings or root / installation.DEFAULT_SETTINGS).absolute()
+    is_for_every_project = settings == claude_code_home() / "settings.json" and not options.workspace
+    # The full path, because a client's shell may not have this environment on its PATH.
+    program = os.path.abspath(sys.argv[0])
+    command = installation.Command(
+        program, None if is_for_every_project else root, bool(options.workspace), options.plan
+    )
+    files = installation.gptme_files(index.workspace, command) if options.gptme else {}
+    findings = list(describe_findings(index, GPTME if options.gptme else CLAUDE_CODE))
+    if not options.write:
+        if options.gptme:
+            _say(["--write would write:", *(f"  {path}" for path in files), *findings])
+        else:
+            print(json.dumps(installation.hook_settings(shlex.join(command.words())), indent=2))
+            _say([*findings, f"Add the settings above to {settings}, or run again with --write."], sys.stderr)
+        return
+    if options.gptme:
+        for path, text in files.items():
+            replace_file(path, text.encode())
+        _say([f"Added the plugin {root / installation.GPTME_PLUGIN}."])
+        local_files = [installation.GPTME_LOCAL_CONFIG, installation.GPTME_PLUGIN]
+    else:
+        is_changed = installation.merge_settings(settings, command)
+        _say(
+            [f"Added the hook to {settings}." if is_changed else f"{settings} already runs the hook; nothing changed."]
+        )
+        local_files = [installation.DEFAULT_SETTINGS]
+    if ignored := installation.ignore_in_git(index.workspace, local_files):
+        _say([f"Added to .gitignore: {', '.join(ignored)}."])
+    _say(findings)
+
+
+def run_measure(options: Namespace, root: Path) -> None:
+    workspace = read_workspace(root)
+    if options.grade and not workspace.grader:
+        raise ValueError(f"--grade needs a grader; set hook.grader in {root / CONFIG_NAME}")
+    transcripts = _transcripts(options.paths, workspace)
+    measured = [(transcript, found) for transcript in transcripts if (found := measure(OwnRows(transcript, workspace)))]
+    if options.json:
+        for _, measurement in measured:
+            print(json.dumps(measurement.as_row()))
+        return
+    n_new = sum(store_measurement(workspace, measurement) for _, measurement in measured)
+    n_unanswered = len(transcripts) - len(measured)
+    _say(
+        [f"Sessions: {n_new:,} stored, {len(measured) - n_new:,} unchanged, {n_unanswered:,} without a model's answer."]
+    )
+    if options.grade:
+        _grade_the_ungraded(workspace, [transcript for transcript, _ in measured])
+
+
+def run_import(options: Namespace, root: Path) -> None:
+    index = load_index(root, may_write=False)
+    rules = plan_import(index, (options.file if options.file.exists() else root / options.file).absolute())
+    if options.write:
+        write_import(index, rules)
+    _say(describe_import(index, rules, is_done=options.write))
+
+
+def run_replay(options: Namespace, root: Path) -> None:
+    index = load_index(root, may_write=False)
+    for problem in index.lesson_problems:
+        warn(problem)
+    shown = options.lesson and index.ids.resolve(options.lesson)
+    if shown and shown not in (lesson.id for lesson in index.lessons):
+        namesakes = [other for other in index.ids.namesakes(shown) if other != shown]
+        hint = f"; it could be {' or '.join(namesakes)}" if namesakes else ""
+        raise ValueError(f"{options.lesson} is not an active lesson in {root}{hint}")
+    result = replay(index, _transcripts(options.paths, index.workspace), options.bm25_threshold, shown)
+    if not result.n_sessions:
+        raise ValueError("these transcripts hold no prompt or tool call")
+    _say(describe_replay(index, result, shown))
+
+
+def _transcripts(paths: list[Path], workspace: Workspace) -> list[Transcript]:
+    if transcripts := find_transcripts(paths, workspace):
+        return transcripts
+    raise ValueError(
+        f"no session's transcript is in {', '.join(map(str, paths))}; "
+        "Claude Code keeps them below ~/.claude/projects, and gptme below ~/.local/share/gptme/logs"
+    )
+
+
+def _grade_the_ungraded(workspace: Workspace, transcripts: list[Transcript]) -> None:
+    outcomes = (read_outcome(workspace.outcome_log(session_id), session_id) for session_id, _ in transcripts)
+    ungraded = [one for one, outcome in zip(transcripts, outcomes, strict=True) if not (outcome and outcome.is_graded)]
+    failures = [failure for transcript in ungraded if (failure := grade(workspace, transcript))]
+    _say([f"Graded: {len(ungraded) - len(failures):,}.", *failures])
+    if failures:
+        raise OSError(f"the grader failed on {len(failures):,} of {len(ungraded):,} sessions")
+
+
+def _say(lines: Iterable[str], file: TextIO | None = None) -> None:
+    """A leading or inner line break is the layout's. Other control characters come from users' text."""
+    for line in lines:
+        print("\n".join(map(inert, line.split("\n"))), file=file)

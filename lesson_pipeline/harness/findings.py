@@ -1,0 +1,50 @@
+"""Internal. What `setup` tells of a workspace: its lessons, those that cannot fire, and what is still missing."""
+
+from collections.abc import Iterator
+
+from lesson_pipeline.catalog.settings_file import CONFIG_NAME
+from lesson_pipeline.harness.delivery import self_loaded_warning
+from lesson_pipeline.harness.events import session_category
+from lesson_pipeline.harness.index import GPTME, Index, Lesson
+from lesson_pipeline.wording import some
+
+_MAX_NAMED = 10
+_REASON_BY_STATUS = {
+    "shadowed": "an earlier folder has a file of the same name",
+    "template": "the file's name marks it as a template",
+}
+
+
+def describe_findings(index: Index, harness: str) -> Iterator[str]:
+    n_always = sum(lesson.always for lesson in index.lessons)
+    n_exempt = sum(index.policy.class_of(lesson.id) == "exempt" for lesson in index.lessons)
+    yield f"Active lessons: {len(index.lessons):,} ({n_always:,} always on, {n_exempt:,} exempt)."
+    if not index.lessons:
+        yield "Write a lesson below lessons/, or start from your rules with `lesson-hook import CLAUDE.md`."
+    reasons = {lesson.id: _why_silent(lesson, harness) for lesson in index.lessons}
+    reasons |= {lesson: _REASON_BY_STATUS.get(status) for lesson, status in index.inactive.items()}
+    for reason in filter(None, dict.fromkeys(reasons.values())):
+        lessons = [lesson for lesson, own in reasons.items() if own == reason]
+        yield f"Can never fire, because {reason}: {some(lessons, _MAX_NAMED)}."
+    yield from (f"{self_loaded_warning(index, lesson, harness)}." for lesson in index.self_loaded[harness])
+    yield from (f"Problem: {problem}." for problem in index.lesson_problems)
+    if index.obstacle:
+        yield f"Nothing is withheld until this is mended: {index.obstacle}."
+    if index.lessons and not n_exempt:
+        yield f"Any lesson may be withheld. List safety rules under `exempt` in {index.workspace.policy_manifest}."
+    if index.workspace.grader:
+        yield f"Grader: {index.workspace.grader}"
+    else:
+        yield f"No grader: sessions get amounts such as tokens, but no reward. Set hook.grader in {CONFIG_NAME}."
+
+
+def _why_silent(lesson: Lesson, harness: str) -> str | None:
+    if lesson.harnesses and harness not in lesson.harnesses:
+        return f"metadata.harness does not list {harness}"
+    if harness == GPTME and not lesson.always:
+        return None  # gptme does its own matching.
+    if lesson.categories and not session_category():
+        return "match.session_categories needs LESSON_SESSION_CATEGORY, which is not set here"
+    if not (lesson.always or lesson.keywords or lesson.patterns or lesson.skill_name):
+        return "there is no keyword or pattern (only a close BM25 match with the title or description would do)"
+    return None
