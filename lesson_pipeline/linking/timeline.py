@@ -13,7 +13,6 @@ from typing import NamedTuple
 from lesson_pipeline.ingest.sightings import Sighting
 from lesson_pipeline.weeks import DAY, HOUR
 
-# An old text in the logs is a straggler, and no revert, if the newer one was in use this shortly before or after.
 _STRAGGLES_BY = HOUR
 _RETURNS_WITHIN = 7 * DAY
 
@@ -50,7 +49,7 @@ def find_stretches(
     for time, value, source in points:
         if stretches and stretches[-1].value != value:
             last = stretches[-1]
-            if source == "log" and times[value][0] < last.since and _is_still_in_use(last, times[last.value], time):
+            if source == "log" and _is_straggler(time, times[value], last, times[last.value]):
                 continue
             if last.since == time:  # Replaced in the same moment, as by a rebase.
                 stretches.pop()
@@ -94,8 +93,10 @@ def _is_overtaken(look: Sighting, value: str, commits: Sequence[tuple[Sighting, 
     )
 
 
-def _is_still_in_use(stretch: Stretch, times: list[float], time: float) -> bool:
-    following = bisect_left(times, time)
-    return time - stretch.until <= _STRAGGLES_BY or (
-        following < len(times) and times[following] - time <= _RETURNS_WITHIN
-    )
+def _is_straggler(time: float, own_times: list[float], current: Stretch, current_times: list[float]) -> bool:
+    """An older text in the logs is no revert if the current one soon returns, or if it barely outlasts that one."""
+    if own_times[0] >= current.since:
+        return False
+    following = bisect_left(current_times, time)
+    returns = following < len(current_times) and current_times[following] - time <= _RETURNS_WITHIN
+    return returns or own_times[-1] - current.until <= _STRAGGLES_BY

@@ -108,7 +108,7 @@ def _data(screen: Screen, results: Document) -> None:
             (counted(n["lines_read"], "line"), parts(*below("lines_read"))),
             (
                 counted(n["sessions"], "session"),
-                f"{n['graded']:,} graded{joins}; left out: {parts('no_reward', 'not_instrumented')}",
+                f"{n['graded']:,} graded{joins}; left out: {parts('no_reward', 'never_answered', 'stray_time', 'not_instrumented')}",
             ),
             (counted(n["pairs"], "pair"), parts(*below("pairs"))),
         ]

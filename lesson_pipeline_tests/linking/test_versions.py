@@ -38,13 +38,13 @@ def edits(tables):
 
 
 def test_logged_versions_count_and_a_straggler_is_no_revert(agent):
-    for days, version in (([0, 1], A), ([2], B), ([3], A), ([4, 5], B), ([20, 21], A)):
+    for days, version in (([0, 1], A), ([2], B), ([3], A), ([4, 5], B), ([5.01, 21], A), ([21.01], C), ([21.02], A)):
         sessions(agent, days, version=version, tokens=7 if version == A else 9)
     tables = run(agent, 30)
-    assert met(tables) == "AABABBAA"
-    assert tables.column("exposures", "tokens") == [7, 7, 9, 7, 9, 9, 7, 7]
-    assert edits(tables) == [(2.5, "rewrite", "A", "B"), (20.5, "rewrite", "B", "A")]
-    assert tables["lessons"].select("version", "tokens").row(0) == (A, 7)
+    assert met(tables) == "AABABBAACA"
+    assert tables.column("exposures", "tokens") == [7, 7, 9, 7, 9, 9, 7, 7, 9, 7]
+    assert edits(tables) == [(2.5, "rewrite", "A", "B"), (5.51, "rewrite", "B", "A"), (21.51, "rewrite", "A", "C")]
+    assert tables["lessons"].select("version", "tokens").row(0) == (C, 9)
 
 
 def test_the_first_flip_decides_the_version_in_hook_logs(agent):
