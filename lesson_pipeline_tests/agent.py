@@ -1,8 +1,12 @@
 """An agent's workspace to write rows into, and the pipeline's steps to run on it."""
 
+import io
 import json
+import os
 import subprocess
+import sys
 import sysconfig
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
@@ -10,14 +14,15 @@ from unittest import mock
 
 import dagster as dg
 import msgspec
+import pytest
 
-from lesson_pipeline import weeks
+from lesson_pipeline import cli, weeks
 from lesson_pipeline.analysis.checks.registry import CHECKS
-from lesson_pipeline.orchestration import publishing_assets
+from lesson_pipeline.orchestration import launch, publishing_assets
 from lesson_pipeline.orchestration.job import STEPS, job_definitions
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.orchestration.names import JOB, Names
-from lesson_pipeline.orchestration.project import Project
+from lesson_pipeline.orchestration.project import NOTICES, Project
 from lesson_pipeline.store.derived import TableFiles
 from lesson_pipeline.store.ingestion import Ingested
 from lesson_pipeline.tables.declaration import with_plain_text
@@ -162,7 +167,24 @@ class Agent:
         return self.run(until="linking", **options)
 
     def command(self, *arguments, **options):
-        """The installed command."""
+        """The command line, in this process and without Dagster's history; with options, as `process` runs it."""
+        if options:
+            return self.process(*arguments, **options)
+        line = ["lesson-pipeline", *map(str, arguments), "--out", str(self.out)]
+        with (
+            mock.patch.object(sys, "argv", line),
+            mock.patch.multiple(cli, _tune_process=mock.DEFAULT, signal=mock.DEFAULT, os=mock.Mock(path=os.path)),
+            mock.patch.object(NOTICES, "filters", []),
+            mock.patch.object(launch, "open_instance", return_value=nullcontext(_instance())),
+            redirect_stdout(io.StringIO()) as out,
+            redirect_stderr(io.StringIO()) as err,
+            pytest.raises(SystemExit) as ended,
+        ):
+            cli.main()
+        return subprocess.CompletedProcess(line, ended.value.code, out.getvalue(), err.getvalue())
+
+    def process(self, *arguments, **options):
+        """The installed command. A run costs about ten seconds, so keep this for what needs a real process."""
         command = [PROGRAM, *map(str, arguments), "--out", self.out]
         return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
 

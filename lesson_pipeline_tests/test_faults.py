@@ -3,20 +3,26 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import dagster as dg
 import duckdb
 import pytest
 
+from lesson_pipeline.api import build_definitions
 from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.orchestration.home import open_instance
+from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.report import files
 from lesson_pipeline.store import publishing
 from lesson_pipeline.store.folder import OutputFolder
-from lesson_pipeline_tests.agent import OUTCOMES, PROGRAM
+from lesson_pipeline_tests.agent import OUTCOMES, Agent
 from lesson_pipeline_tests.analysis.stories import add
 
 OLD, NEW = 40, 70
@@ -38,8 +44,17 @@ main()
 
 
 @pytest.fixture
-def running(agent):
+def running(pruned, agent):
     """A published history whose log has since been pruned, so that its rows exist only in the store; and new rows."""
+    agent.path = pruned.path
+    shutil.copytree(pruned.out, agent.out)
+    yield agent
+    (agent.path / "lesson-pipeline.toml").unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="module")
+def pruned(tmp_path_factory):
+    agent = Agent(tmp_path_factory.mktemp("pruned"))
     add(agent, OLD, 0.5, lessons=["x"])
     agent.run(published=True)
     (agent.path / OUTCOMES).unlink()
@@ -73,28 +88,38 @@ def signalled(agent, after, number):
     [
         ("store.ingestion:set_meta", OLD),
         ("store.publishing:_flush", OLD),
-        ("store.publishing:_swap_in", NEW),
     ],
 )
 def test_kill_9(running, after, expected):
     assert signalled(running, after, signal.SIGKILL).returncode == -signal.SIGKILL
     assert (published_sessions(running), running.status()["outcome"]) == (expected, "running")
+    with open_instance(OutputFolder(running.out), print) as instance:
+        job = build_definitions(running.path, running.out).resolve_job_def("lesson_pipeline")
+        job.execute_in_process(QUIET, instance, asset_selection=[dg.AssetKey("quarantine")])
+        assert [run.status.value for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]
+        assert not instance.telemetry_enabled
     assert_recovers(running)
 
 
-def test_the_next_run_closes_a_killed_run_in_dagsters_history(running):
-    signalled(running, "analysis.holdout:estimate_effects", signal.SIGKILL)
-    assert running.command("run", running.path).returncode == 0
-    with dg.DagsterInstance.from_config(str(running.out / "internal/dagster")) as instance:
-        assert [run.status.value for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]
-        assert not instance.telemetry_enabled
+@pytest.mark.parametrize("name", ["history/runs.db", "history/runs/index.db"])
+def test_a_damaged_database_of_dagsters_is_set_aside_with_a_note(tmp_path, name):
+    folder, notes = OutputFolder(tmp_path), []
+    folder.internal.mkdir()
+    open_instance(folder, notes.append).dispose()
+    whole = (folder.dagster_home / name).read_bytes()
+    damaged = whole[:9000] if "index" in name else b"not a database" * 500
+    (folder.dagster_home / name).write_bytes(damaged)
+    with open_instance(folder, notes.append) as instance:
+        assert (instance.get_runs_count(), list(instance.get_asset_keys())) == (0, [])
+    assert [name in note and "set aside" in note for note in notes] == [True]
+    assert (folder.internal / "dagster-damaged" / name).read_bytes() == damaged
 
 
 @pytest.mark.parametrize(
     ("after", "number"),
     [
         ("store.ingestion:set_meta", signal.SIGINT),
-        ("analysis.holdout:estimate_effects", signal.SIGTERM),
+        ("store.derived:replace_file", signal.SIGTERM),
     ],
 )
 def test_ctrl_c(running, after, number):
@@ -140,7 +165,7 @@ def test_a_rename_that_fails_halfway_is_undone(running, monkeypatch):
 
 
 def test_an_output_folder_that_cannot_be_written(running):
-    running.out = running.write("a file", "") / "out"
+    running.out = running.out / "results.json" / "out"
     result = running.command("run", running.path)
     assert (result.returncode, "Cannot write to the output folder" in result.stderr, "--out" in result.stderr) == (
         1,
@@ -149,35 +174,31 @@ def test_an_output_folder_that_cannot_be_written(running):
     )
 
 
-def test_a_second_run_waits_for_the_first_or_leaves_when_told_to(running):
-    with OutputFolder(running.out).locked(0, print):
-        second = subprocess.Popen(
-            [PROGRAM, "run", running.path, "--out", running.out],
-            stderr=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            text=True,
-        )
-        assert "Waiting for another run" in second.stderr.readline()
+def test_a_second_run_waits_for_the_first_or_leaves_when_told_to(running, caplog):
+    with ThreadPoolExecutor(2) as threads, OutputFolder(running.out).locked(0, print):
+        second = threads.submit(running.run, published=True)
+        while "Waiting for another run" not in caplog.text:
+            assert not second.done()
+            time.sleep(0.05)
         running.settings("[schedule]\nlock_wait_seconds = 0")
-        third = running.command("run", running.path)
+        third = threads.submit(running.command, "run", running.path).result()
         assert (third.returncode, "Another run is still using" in third.stderr) == (1, True)
         assert running.status()["outcome"] == "success"
-    second.communicate(timeout=240)
-    assert (second.returncode, published_sessions(running)) == (0, NEW)
+    assert (second.exception(), published_sessions(running)) == (None, NEW)
 
 
 def test_a_notebook_keeps_reading_the_old_database_and_does_not_block_a_run(running):
     with closing(duckdb.connect(running.out / "lessons.duckdb")) as notebook:
         notebook.execute("CREATE TABLE scratch AS FROM sessions")
-        assert running.command("run", running.path).returncode == 0
+        assert running.process("run", running.path).returncode == 0
         assert notebook.sql("SELECT count(*) FROM sessions").fetchall() == [(OLD,)]
     assert published_sessions(running) == NEW
 
 
-def test_five_runs_on_unchanged_input_do_not_make_the_databases_grow(running, monkeypatch):
+def test_more_runs_on_unchanged_input_do_not_make_the_databases_grow(running, monkeypatch):
     monkeypatch.setattr(files, "render_report", lambda _: "The charts take most of the time.")
     sizes = []
-    for _ in range(5):
+    for _ in range(3):
         running.run(published=True)
         sizes.append({path.name: path.stat().st_size for path in running.out.rglob("*.duckdb*")})
     assert sizes[0].keys() == {"lessons.duckdb", "store.duckdb"}

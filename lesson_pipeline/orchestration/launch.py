@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from contextlib import suppress
 
 from lesson_pipeline import weeks
 from lesson_pipeline.orchestration.home import open_instance
@@ -33,6 +34,7 @@ def launch(project: Project) -> Document:
             results: Document = json.loads((folder.path / RESULTS).read_bytes())
         except BaseException as error:
             failure = explained(error, folder)
-            Status(folder, run_id, now).fail(failure)
+            with suppress(OSError):
+                Status(folder, run_id, now).end(failure.outcome, str(failure))
             raise failure from failure.__cause__
     return results

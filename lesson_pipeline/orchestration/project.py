@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import date, datetime
 from functools import cached_property
 from hashlib import sha256
@@ -17,7 +17,7 @@ from pydantic import Field
 from lesson_pipeline import __version__, weeks
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.config import Settings, load_settings
-from lesson_pipeline.errors import PipelineError, UsageError
+from lesson_pipeline.errors import InterruptedRunError, PipelineError, UsageError
 from lesson_pipeline.ingest.discovery import require_source
 from lesson_pipeline.ingest.lesson_catalog import Catalog, read_catalog
 from lesson_pipeline.orchestration.run_status import Status, explained
@@ -169,19 +169,24 @@ class Run:
         self._status = status
         self._held.callback(self._conclude, status)
         status.write()
-        instance = self._context.instance
-        abandoned = instance.get_run_by_id(status.abandoned_run) if instance and status.abandoned_run else None
-        if instance and abandoned and not abandoned.is_finished:  # It would show as started for ever.
-            instance.report_run_failed(abandoned, "Its process ended before the run did, or a later run took over.")
+        if status.abandoned_run:
+            self._clear_up_after(status.abandoned_run)
         return status
+
+    def _clear_up_after(self, run_id: str) -> None:
+        """A killed run leaves drafts behind, and would show as started for ever."""
+        for draft in self.folder.tables.glob(".*.tmp"):
+            draft.unlink()
+        instance = self._context.instance
+        with suppress(Exception):  # Its own events may be damaged, which is no reason to fail this run.
+            if instance and (abandoned := instance.get_run_by_id(run_id)) and not abandoned.is_finished:
+                instance.report_run_failed(abandoned, "Its process ended before the run did, or a later run took over.")
 
     def _conclude(self, status: Status) -> None:
         if status.outcome != "running":
             return
         if self._events(dg.DagsterEventType.STEP_FAILURE):  # Dagster stopped a step outside our code.
-            status.fail(
-                PipelineError(f"A step was stopped. The earlier results stay; Dagster's run {self.run_id} has more.")
-            )
+            status.fail(InterruptedRunError())
         elif self.will_publish and not self._events(dg.DagsterEventType.STEP_SKIPPED):
             status.write()
         else:

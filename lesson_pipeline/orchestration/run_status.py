@@ -50,7 +50,7 @@ class Status:
 
     def fail(self, failure: PipelineError) -> None:
         """Record the run's first failure, as far as the disk allows."""
-        if self.outcome in ("running", "success"):
+        if self.outcome in ("running", "incomplete", "success"):
             with suppress(OSError):
                 self.end(failure.outcome, str(failure))
 

@@ -103,6 +103,7 @@ class TableFiles:
     def outdate(self) -> None:
         """Call this before the raw tables change. No table then counts as current, though each stays readable."""
         self._ingestion.unlink(missing_ok=True)
+        self._folder.with_name("derived.duckdb").unlink(missing_ok=True)  # Where release 0.1 kept these tables.
 
     def stamps(self, tables: Iterable[Table]) -> dict[str, Stamp | None]:
         """The stamp of each table by its name; None for one that is missing."""
