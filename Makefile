@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+CLIENTS ?= $(CURDIR)/data/agents
 
-.PHONY: install demo test lint calibrate bench reference
+.PHONY: install demo test test-agents lint calibrate bench reference
 
 install: .venv/installed
 
@@ -11,6 +12,11 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# The clients run in a network namespace of their own, which has only loopback.
+test-agents: .venv/installed-dev $(CLIENTS)/installed
+	unshare --map-root-user --net env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin CLIENTS='$(CLIENTS)' \
+		sh -c 'ip link set lo up && exec "$$@"' sh $(BIN)/pytest agent_tests $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -25,6 +31,14 @@ bench: .venv/installed-dev
 
 reference: .venv/installed-dev
 	$(BIN)/python -m lesson_pipeline_tests.reference
+
+$(CLIENTS)/installed: agent_tests/package.json agent_tests/requirements.txt
+	mkdir -p $(CLIENTS)/claude
+	cp agent_tests/package.json $(CLIENTS)/claude
+	npm install --prefix $(CLIENTS)/claude --no-audit --no-fund --no-package-lock
+	$(PYTHON) -m venv $(CLIENTS)/gptme
+	$(CLIENTS)/gptme/bin/pip install --quiet --disable-pip-version-check --requirement agent_tests/requirements.txt
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'

@@ -1,0 +1,51 @@
+"""Each test compares the logs with what the real gptme sent to the model."""
+
+import pytest
+
+from agent_tests.scripted_model import INPUT_TOKENS, NAME, OUTPUT_TOKENS, say
+
+
+def shell(command):
+    return say(f"```shell\n{command}\n```")
+
+
+@pytest.fixture
+def ready(project):
+    project.add_lesson("pushing", ".gptme/lessons", keywords=["git push"])
+    project.ours("lesson-hook", "setup", "--gptme", "--write")
+    return project
+
+
+@pytest.mark.parametrize("rate", [0, 1])
+def test_a_session_is_randomized_logged_measured_and_graded(ready, rate):
+    ready.add_lesson("manners", always=True)
+    ready.add_lesson("home", ready.home / ".config/gptme/lessons", keywords=["git push"])
+    ready.write("lesson-pipeline.toml", "[hook]\ngrader = \"if grep -q 'advice about'; then echo 0; else echo 1; fi\"")
+    shown = ready.gptme("git push", script=[[shell("echo git push")]], rate=rate)
+    assert len(shown) >= 2
+    assert shown == [["home"] if rate else ["home", "manners", "pushing"]] * len(shown)
+    arm = "withheld" if rate else "matched"
+    assert sorted(ready.flips()) == [("manners", arm, rate), ("pushing", arm, rate)]
+    assert (ready.rows("dropout")[0]["model"], ready.rows("dropout")[0]["harness"]) == (NAME, "gptme")
+    assert ready.wait_for_reward() == 1
+    assert ready.rows("outcomes")[0]["grades"]["tokens"] == len(shown) * (INPUT_TOKENS + OUTPUT_TOKENS)
+
+
+def test_a_withheld_lesson_stays_withheld_on_resuming_until_the_agent_reads_it(ready):
+    assert not any(ready.gptme("--name", "one", "git push", rate=1))
+    shown = ready.gptme("--name", "one", "git push", script=[[shell("cat .gptme/lessons/*")]], rate=0)
+    assert shown[:2] == [[], ["pushing"]]
+    assert (ready.flips(), ready.deliveries()) == ([("pushing", "withheld", 1)], ["pushing"])
+
+
+def test_a_fork_is_not_randomized(ready):
+    ready.gptme("--name", "one", "git push")
+    ready.add_lesson("pulling", keywords=["git pull"])
+    assert ready.gptme("--name", "one", "/fork two", "-", "git pull", rate=1)[0] == ["pulling", "pushing"]
+    assert ready.flips()[-1] == ("pulling", "matched", 0)
+
+
+def test_the_user_is_told_once_that_nothing_is_randomized(ready):
+    ready.write("state/lesson-policy/manifest.yaml", "exempt: [")
+    assert ready.gptme("git push", script=[[shell("true")]], rate=1)[0] == ["pushing"]
+    assert ready.output.count("randomizing") == 1
