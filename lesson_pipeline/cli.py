@@ -48,7 +48,10 @@ def _date_option(name: str, meaning: str) -> Any:
 
 
 Source = Annotated[
-    Path, typer.Argument(metavar="SOURCE", readable=False, help="A workspace folder, or one JSON Lines file.")
+    Path,
+    typer.Argument(
+        metavar="SOURCE", readable=False, help="A workspace folder, or one JSON Lines, CSV or Parquet file."
+    ),
 ]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder of results and history.")]
 Config = Annotated[
@@ -90,7 +93,8 @@ def run(
         bool, typer.Option("--rebuild", help="Reread every log. Rows of files that have gone stay.")
     ] = False,
     forget_missing: Annotated[
-        bool, typer.Option("--forget-missing", help="Drop the rows of files that have gone.")
+        bool,
+        typer.Option("--forget-missing", help="Back the store up, and drop all rows that have gone from the logs."),
     ] = False,
     moved: Annotated[
         bool, typer.Option("--moved", help="This is the output folder's workspace, however changed.")
@@ -144,6 +148,30 @@ def backfill(
 
     weeks = [str(week) for week in backfill_weeks(first, last)]
     _summarise(_run_job(source, out, config, backfill=weeks, transcripts=transcripts), out, as_json)
+
+
+@app.command()
+def forget(
+    files: Annotated[
+        list[str] | None, typer.Option("--file", metavar="F", help="Rows of this file, folder or pattern.")
+    ] = None,
+    before: Annotated[date | None, _date_option("--before", "Rows from before this day.")] = None,
+    after: Annotated[date | None, _date_option("--after", "Rows from after this day.")] = None,
+    sessions: Annotated[list[str] | None, typer.Option("--session", metavar="ID", help="Rows of this session.")] = None,
+    missing: Annotated[bool, typer.Option("--missing", help="Rows that are no longer in any log.")] = False,
+    batch: Annotated[
+        int | None, typer.Option("--batch", metavar="N", help="Rows that one run kept; its note gives the number.")
+    ] = None,
+    write: Annotated[bool, typer.Option("--write", help="Back the store up, and delete them.")] = False,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Show the stored rows that meet all the conditions given, and with --write delete them. Logs are not touched."""
+    from lesson_pipeline.store.folder import OutputFolder
+    from lesson_pipeline.store.forgetting import Choice, forget_rows
+
+    choice = Choice(tuple(files or ()), tuple(sessions or ()), before, after, batch, missing)
+    for line in forget_rows(OutputFolder(Path(os.path.realpath(out))), choice, _say, write=write):
+        print(inert(line))
 
 
 @app.command()

@@ -13,7 +13,8 @@ from lesson_pipeline.catalog.documents import DocumentError
 from lesson_pipeline.catalog.policy import MANIFEST
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME, read_settings_file
 from lesson_pipeline.errors import UsageError
-from lesson_pipeline.metrics import REWARD, Metric, metric_in
+from lesson_pipeline.ingest.columns import OUR_KEYS
+from lesson_pipeline.metrics import REWARD, USUAL_AMOUNTS, Metric, metric_in
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Level = Annotated[float, Field(gt=0, lt=1)]
@@ -58,6 +59,12 @@ class Inputs(Section):
     """Lowest and highest reward. Results are always reported on 0 to 1."""
     grade_scale: tuple[float, float] = (0.0, 1.0)
     """The same for the other grades."""
+    columns: dict[str, str] = {}
+    """Our name for a key or column of outcome rows, and theirs: `{ session_id = "Run ID" }`."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """How to read `05/03/2026` in a table: `day-first` or `month-first`. If unset, the file must show which."""
+    decimal_mark: Literal[".", ","] | None = None
+    """How to read `1,234` in a table: `","` if that is just over 1, else `"."`. If unset, the file must show which."""
 
     @field_validator("reward_scale", "grade_scale")
     @classmethod
@@ -332,6 +339,10 @@ class Checks(Section):
     """A run is blocked when more than this share of one kind of log's new lines is quarantined."""
     max_quarantined_lines: Annotated[int, Field(ge=0)] = 10
     """Up to this many new quarantined lines never block a run."""
+    max_lessons_per_session: Count = 5000
+    """A run is refused when one session lists more lessons than this."""
+    max_lessons: Count = 30_000
+    """It is also refused when the logs name more lessons than this in all."""
     min_join_rate: Share = 0.8
     """Least share of sessions whose logs joined a record, where there are records."""
     min_category_rate: Share = 0.8
@@ -439,6 +450,11 @@ class Settings(Section):
     def _declares_sound_metrics(self) -> Self:
         for name in (REWARD, *self.metrics):
             self.metric(name)
+        for ours in self.inputs.columns.keys() - {*OUR_KEYS, *USUAL_AMOUNTS, *self.metrics}:
+            raise ValueError(
+                f"inputs.columns.{ours}: our name goes on the left and theirs on the right. Ours are "
+                f"{', '.join(OUR_KEYS)}, and any metric declared under [metrics.NAME]"
+            )
         return self
 
 

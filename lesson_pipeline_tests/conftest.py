@@ -5,7 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
-from lesson_pipeline.ingest import reading
+from lesson_pipeline.ingest import changed_files
 from lesson_pipeline_tests.agent import Agent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -20,4 +20,4 @@ def agent(tmp_path):
 @pytest.fixture(autouse=True)
 def _files_are_at_rest(monkeypatch):
     """Tests write a file and read it at once, which would otherwise wait for its writer to finish."""
-    monkeypatch.setattr(reading, "_SETTLE_SECONDS", 0)
+    monkeypatch.setattr(changed_files, "_SETTLE_SECONDS", 0)

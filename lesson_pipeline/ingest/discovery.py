@@ -1,10 +1,12 @@
 """Which log files a source holds."""
 
 import errno
+import math
 import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,13 +14,17 @@ from msgspec import Struct, structs
 
 from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import PipelineError, UsageError
-from lesson_pipeline.ingest.transcripts import CONVERSATION
+from lesson_pipeline.ingest.gptme_transcripts import CONVERSATION
 
 if TYPE_CHECKING:  # The workers that read logs would spend a third of their start on it.
     from lesson_pipeline.config import Inputs
 
-_LOG_NAME = re.compile(r"([^.].*)\.jsonl(?:\.gz)?", re.DOTALL)
-_RECORDS_STEM = re.compile(r"session-records(?:-archive-.*)?")
+_ROTATED = r"(?P<rotation>[._-]\d[\d._:TZ-]*?)?(?:\.gz)?"
+"""What may follow a log's name: `.1`, `.2.gz`, `-20260305`."""
+_LOG_NAME = re.compile(rf"(?P<stem>[^.].*)\.jsonl{_ROTATED}", re.DOTALL)
+_RECORDS_NAME = re.compile(rf"session-records(?:-archive-.*)?\.jsonl{_ROTATED}")
+_TABLE_NAME = re.compile(rf"\.(?:csv|tsv|parquet){_ROTATED}$", re.IGNORECASE)
+_COPY = re.compile(r"\.(?:bak|tmp)(?![a-z])")
 
 
 class LogFile(Struct, frozen=True, gc=False):
@@ -33,13 +39,34 @@ class LogFile(Struct, frozen=True, gc=False):
     """The session that the whole file is about, if there is one."""
 
 
+class Listing(Struct):
+    """The files to read, and the names of those among them that are passed over."""
+
+    files: list[LogFile] = []
+    passed_over: list[str] = []
+
+
+def is_table(file: str) -> bool:
+    """Whether it is a CSV, TSV or Parquet file, by its name."""
+    return _TABLE_NAME.search(file) is not None
+
+
+def rotation_order(file: str) -> tuple[str, float, str]:
+    """Sorts a log after its rotated siblings, and those from the oldest: `.2` before `.1`, but dates upwards."""
+    ending = re.search(rf"{_ROTATED}$", file)
+    if not (ending and ending["rotation"]):
+        return file.removesuffix(".gz"), 0, file
+    count = ending["rotation"][1:]
+    return file[: ending.start()], -int(count) - 1 if count.isdecimal() and len(count) < 6 else -math.inf, file
+
+
 def require_source(source: Path) -> None:
     """Refuse a source that is neither a folder nor a regular file."""
     if not (source.is_dir() or source.is_file()):
         found = "is not a regular file or a folder" if source.exists() else "does not exist"
         raise UsageError(
-            f"The source {source} {found}. Give an agent's workspace folder, or one JSON Lines file with a row for "
-            "each session. To try the pipeline without data, run `lesson-pipeline demo`."
+            f"The source {source} {found}. Give an agent's workspace folder, or one JSON Lines, CSV or "
+            "Parquet file with a row for each session. To try the pipeline without data, run `lesson-pipeline demo`."
         )
 
 
@@ -75,18 +102,18 @@ def places(inputs: "Inputs") -> dict[str, str]:
     }
 
 
-def find_logs(source: Path, inputs: "Inputs") -> list[LogFile]:
+def find_logs(source: Path, inputs: "Inputs") -> Listing:
     """Every log file but the transcripts, which only the records can point to."""
-    if not source.is_dir():
-        return list(_existing("outcomes", source, source))
-    return [
-        *_listed("records", locate(source, inputs.records_dir), source, _RECORDS_STEM),
-        *_existing("pair_log", locate(source, inputs.pair_log), source),
-        *_existing("pair_log", locate(source, f"{inputs.pair_log}.gz"), source),
-        *_listed("outcomes", locate(source, inputs.outcomes_dir), source),
-        *_listed("injections", locate(source, inputs.injections_dir), source),
-        *_listed("dropout", locate(source, inputs.dropout_dir), source),
-    ]
+    found = Listing()
+    if source.is_dir():
+        _add_folder(found, "records", locate(source, inputs.records_dir), source, _RECORDS_NAME)
+        _add_file(found, "pair_log", locate(source, inputs.pair_log), source)
+        _add_folder(found, "outcomes", locate(source, inputs.outcomes_dir), source, _LOG_NAME)
+        _add_folder(found, "injections", locate(source, inputs.injections_dir), source, _LOG_NAME)
+        _add_folder(found, "dropout", locate(source, inputs.dropout_dir), source, _LOG_NAME)
+    else:
+        _add_file(found, "outcomes", source, source)
+    return found
 
 
 def find_transcripts(source: Path, trajectory_paths: Iterable[str]) -> list[LogFile]:
@@ -109,29 +136,39 @@ def _existing(log: str, path: Path, source: Path) -> Iterator[LogFile]:
         yield LogFile(log, shown(path, source), str(path), status.st_size, stamp_of(status))
 
 
-def _listed(log: str, folder: Path, source: Path, stems: re.Pattern[str] | None = None) -> Iterator[LogFile]:
+def _add_file(found: Listing, log: str, path: Path, source: Path) -> None:
+    """One log and its rotated siblings."""
+    siblings = re.compile(re.escape(path.name) + _ROTATED)
+    names = [path.name, f"{path.name}.gz"]
+    with suppress(OSError):  # A file may be readable in a folder that cannot be listed.
+        names = sorted(name for name in os.listdir(path.parent) if name.startswith(path.name))
+    for name in names:
+        if siblings.fullmatch(name):
+            found.files += _existing(log, path.with_name(name), source)
+        elif not name.endswith(".lock") and path.with_name(name).is_file():
+            found.passed_over.append(shown(path.with_name(name), source))
+
+
+def _add_folder(found: Listing, log: str, folder: Path, source: Path, log_name: re.Pattern[str]) -> None:
     try:
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        names = sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
         raise unreadable(folder, error) from error
     prefix, parent = f"{shown(folder, source)}/".removeprefix("./"), str(folder) + os.sep
-    try:
-        for name in sorted(os.listdir(descriptor)):
-            named = _LOG_NAME.fullmatch(printable(name))
-            if named and (stems is None or stems.fullmatch(named[1])) and ".bak" not in name and ".tmp" not in name:
-                path, owner = parent + name, named[1] if log == "dropout" else None
-                if status := _regular_file(path, name, descriptor):
-                    yield LogFile(log, prefix + named[0], path, status.st_size, stamp_of(status), owner)
-    finally:
-        os.close(descriptor)
+    for name in names:
+        named = log_name.fullmatch(printable(name))
+        if named and not _COPY.search(name) and (status := _regular_file(parent + name)):
+            owner = named["stem"] if log == "dropout" else None
+            found.files.append(LogFile(log, prefix + named[0], parent + name, status.st_size, stamp_of(status), owner))
+        elif not name.endswith((".lock", ".gitignore", ".gitkeep", ".DS_Store")):
+            found.passed_over.append(prefix + printable(name))
 
 
-def _regular_file(path: str, name: str | None = None, folder: int | None = None) -> os.stat_result | None:
-    """Its `name` in an open `folder` is quicker to look up than its `path`, which counts with a file a session."""
+def _regular_file(path: str) -> os.stat_result | None:
     try:
-        status = os.stat(name or path, dir_fd=folder)
+        status = os.stat(path)
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
             return None

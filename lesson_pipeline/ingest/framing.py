@@ -1,165 +1,169 @@
-"""Finding the records in a stream of UTF-8, whatever their layout, in bounded memory.
+"""Finding the JSON records in a text, whatever their layout, in bounded memory.
 
-A line that holds one good record takes the quick way. Any other is taken apart by its brackets, which finds
-pretty-printed objects, an enclosing array and objects that share a line, and limits damage to the record it is in.
+A line that holds one good record takes the quick way. For anything else the JSON decoder says where a value ends,
+which finds pretty-printed objects, an enclosing array and objects that share a line.
 """
 
+import json
 import re
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-MAX_RECORD_BYTES = 16 << 20
-MAX_DEPTH = 100
+from lesson_pipeline.ingest.text import DAMAGE
+
+MAX_RECORD = 16 << 20
 KEPT_OF_OVERSIZED = 64 << 10
 
-_TOO_LARGE = "the record is larger than the limit of 16 MiB"
-_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
-_TORN = "not valid JSON: the record is cut off, or its quotes or brackets do not match"
-_NO_OBJECT = "not a JSON object"
-_ELEMENT = re.compile(rb'(?:[\w.+-]++|"(?:[^"\\\n]++|\\.)*+")(?=\s*[,\]])')
-_NULS = re.compile(rb"\0++(?=\{)")  # What a crash can leave before the next append.
-_BLANK = re.compile(rb"(?:\s++|\xef\xbb\xbf)*+")
-_ARRAY = re.compile(rb"\[\s*[{\]]")
-_BARE_OPENING = re.compile(rb"\{[ \t\r]*\n")
-_TOKEN = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"|["{}\[\]]|\n[ \t]*+(?=\{)')
+_WINDOWS = (4 << 10, 256 << 10, MAX_RECORD)
+"""The decoder gets a window of the text, since each of its errors counts the lines of all that it was given."""
+_DECODER = json.JSONDecoder(parse_int=str)
+_BLANK = re.compile(r"[\s\ufeff]+")
+_ARRAY = re.compile(r"\[\s*[{\]]")
+_NULS = re.compile(r"\0+(?=\{)")  # What a crash can leave before the next append.
+_PRETTY = re.compile(r"\{[ \t\r]*\n")
+_FIRST_KEY = re.compile(r'\{\s*"\w{1,50}"')
+
+
+class Place(NamedTuple):
+    """The start of a line: how many characters come before it, and its number."""
+
+    offset: int = 0
+    line: int = 1
 
 
 class Sink(Protocol):
     """Receives the records."""
 
-    def load_quickly(self, line: int, text: bytes) -> bool:
+    def load_quickly(self, line: int, text: str) -> bool:
         """Load `text` if it is one good record, and say whether it was."""
 
-    def load(self, line: int, text: bytes) -> None:
-        """Load or quarantine one bracketed record."""
+    def load(self, line: int, text: str) -> None:
+        """Load or quarantine what looks like one record."""
 
-    def reject(self, line: int, text: bytes, reason: str) -> None:
+    def reject(self, line: int, text: str, reason: str) -> None:
         """Quarantine `text`."""
 
 
 class Framer:
-    """One pass over one file's chunks, from byte `offset`, which is the start of `line`."""
+    """One pass over the chunks of one file's text, which skips all before `start`."""
 
-    def __init__(self, chunks: Iterator[bytes], sink: Sink, offset: int = 0, line: int = 1) -> None:
-        self.line = line
-        self.resume = (offset, line)
-        """The byte and line up to which nothing would be read differently if the file grew."""
-        self.ends_torn = False
-        self._chunks, self._sink = chunks, sink
-        self._buffer, self._position, self._offset = b"", 0, offset
-        self._may_open_array, self._in_array = offset == 0, False
+    def __init__(self, chunks: Iterator[str], sink: Sink, start: Place) -> None:
+        self._chunks, self._sink, self._resume = chunks, sink, start
+        self._buffer, self._offset, self._position, self._line = "", 0, start.offset, start.line
+        self._may_open_array, self._in_array = start.offset == 0, False
+        self._damage: Exception | None = None
 
-    def run(self) -> None:
-        """Hand every record to the sink."""
+    def run(self) -> Place:
+        """Hand every record to the sink. Return the place before which nothing would differ if the file grew."""
         tried = 0
-        while self._position < len(self._buffer) or self._read_ahead():
-            if self.line != tried and not self._in_array:
+        while self._read_ahead():
+            if self._line != tried and not self._in_array:
                 self._take_good_lines()
-                tried = self.line if self._position < len(self._buffer) else 0
+                tried = self._line
             else:
-                self._take_apart()
+                self._take_piece()
+        if self._damage:
+            self._sink.reject(self._line, "", f"the rest of the file is damaged: {self._damage}")
+        return self._resume
+
+    def _read_ahead(self) -> bool:
+        """Make the buffer hold more than the largest record, if the file does. Say whether any text is left."""
+        ahead = len(self._buffer) - self._position
+        if ahead <= MAX_RECORD and (chunk := self._next_chunk()):
+            while ahead + len(chunk) < 0 and (following := self._next_chunk()):
+                ahead, chunk = ahead + len(chunk), following
+            self._offset += self._position
+            parts = [self._buffer[self._position :], chunk[max(-ahead, 0) :]]
+            ahead += len(chunk)
+            while ahead < MAX_RECORD * 1.25 and (chunk := self._next_chunk()):
+                parts.append(chunk)
+                ahead += len(chunk)
+            self._buffer, self._position = "".join(parts), 0
+        return ahead > 0
+
+    def _next_chunk(self) -> str:
+        try:
+            return next(self._chunks, "")
+        except DAMAGE as error:
+            self._damage = error
+            return ""
 
     def _take_good_lines(self) -> None:
         """Consume the buffer up to the first line that is not one good record."""
-        buffer, position, line, load_quickly = self._buffer, self._position, self.line, self._sink.load_quickly
-        while (end := buffer.find(b"\n", position, position + MAX_RECORD_BYTES)) >= 0:
-            text = buffer[position:end].strip()
-            # A line with few opening brackets cannot be too deep. Removing them is quicker than `count`.
-            n_opening = len(text) - len(text.replace(b"{", b"").replace(b"[", b""))
-            if not (text and n_opening <= MAX_DEPTH and load_quickly(line, text)):
+        buffer, position, line, load_quickly = self._buffer, self._position, self._line, self._sink.load_quickly
+        while (end := buffer.find("\n", position, position + MAX_RECORD)) >= 0:
+            if not load_quickly(line, buffer[position:end].strip()):
                 break
             position, line = end + 1, line + 1
-        if line > self.line:
-            self._position, self.line, self.resume = position, line, (self._offset + position, line)
-            self._may_open_array = self.ends_torn = False
+        if line > self._line:
+            self._position, self._line, self._resume = position, line, Place(self._offset + position, line)
+            self._may_open_array = False
 
-    def _read_ahead(self) -> bool:
-        """Make sure that the buffer holds more than the largest record, if the file does."""
-        ahead = len(self._buffer) - self._position
-        if ahead <= MAX_RECORD_BYTES and (chunk := next(self._chunks, None)) is not None:
-            parts = [self._buffer[self._position :], chunk]
-            ahead += len(chunk)
-            while ahead < MAX_RECORD_BYTES * 1.25 and (chunk := next(self._chunks, None)) is not None:
-                parts.append(chunk)
-                ahead += len(chunk)
-            self._buffer, self._offset, self._position = b"".join(parts), self._offset + self._position, 0
-        return ahead > 0
-
-    def _move_to(self, position: int) -> None:
-        self.line += self._buffer.count(b"\n", self._position, position)
-        self._position = position
-
-    def _take_apart(self) -> None:
-        """Consume the next piece: blanks, an array's punctuation, one object, or a line that is none of these."""
-        self._read_ahead()
+    def _take_piece(self) -> None:
+        """Consume blanks, an array's punctuation, one value, or text that is none of these."""
         buffer, start = self._buffer, self._position
-        if (blank := _BLANK.match(buffer, start)) and blank.end() > start:
+        first = buffer[start]
+        if blank := _BLANK.match(buffer, start):
             self._move_to(blank.end())
             return
-        first = buffer[start : start + 1]
         if self._may_open_array and _ARRAY.match(buffer, start):
             self._in_array = True
             self._position += 1
-        elif (self._in_array and first in b",]") or (first == b"," and buffer[start - 1 : start] == b"}"):
-            self._in_array &= first != b"]"
+        elif (self._in_array and first in ",]") or (first == "," and buffer[start - 1 : start] == "}"):
+            self._in_array &= first != "]"
             self._position += 1
-        elif first == b"{":
-            self._take_object()
-        elif stray := (_ELEMENT if self._in_array else _NULS).match(buffer, start):
-            self._sink.reject(self.line, stray[0][:KEPT_OF_OVERSIZED], _NO_OBJECT)
-            self._position = stray.end()
         else:
-            self._reject_line(_NO_OBJECT)
+            self._take_value()
         self._may_open_array = False
 
-    def _take_object(self) -> None:
+    def _take_value(self) -> None:
         buffer, start = self._buffer, self._position
-        end, problem = _end_of_object(buffer, start)
-        self.ends_torn = problem == _TORN
-        if problem is None:
-            self._sink.load(self.line, buffer[start:end])
-            self._move_to(end)
-        elif problem == _TORN and _BARE_OPENING.match(buffer, start):
-            self._sink.reject(self.line, buffer[start:end].strip(), problem)
-            self._move_to(end)
+        is_object = buffer[start] == "{"
+        end = _end_of_value(buffer, start) if is_object or self._in_array else None
+        end = end or _end_of_damage(buffer, start)
+        if end - start > MAX_RECORD:
+            oversized = buffer[start : start + KEPT_OF_OVERSIZED]
+            self._sink.reject(self._line, oversized, "the record is larger than the limit of 16 MiB")
+            while (end := self._buffer.find("\n", self._position)) < 0:
+                self._position = len(self._buffer)
+                if not self._read_ahead():
+                    return
+        elif is_object:
+            self._sink.load(self._line, buffer[start:end].strip())
         else:
-            self._reject_line(problem)
+            self._sink.reject(self._line, buffer[start:end].strip(), "not a JSON object")
+        self._move_to(end)
 
-    def _reject_line(self, reason: str) -> None:
-        start = self._position
-        end = self._buffer.find(b"\n", start, start + MAX_RECORD_BYTES + 1)
-        if end < 0 and len(self._buffer) - start > MAX_RECORD_BYTES:
-            self._sink.reject(self.line, self._buffer[start : start + KEPT_OF_OVERSIZED], _TOO_LARGE)
-        else:
-            self._sink.reject(self.line, self._buffer[start : end if end >= 0 else None].strip(), reason)
-        while (end := self._buffer.find(b"\n", self._position)) < 0:
-            self._position = len(self._buffer)
-            if not self._read_ahead():
-                return
-        self._move_to(end + 1)
+    def _move_to(self, position: int) -> None:
+        self._line += self._buffer.count("\n", self._position, position)
+        self._position = position
 
 
-def _end_of_object(buffer: bytes, start: int) -> tuple[int, str | None]:
-    """Where the object at `start` closes; or where it stops making sense, and why."""
-    limit = min(len(buffer), start + MAX_RECORD_BYTES)
-    indent = start - buffer.rfind(b"\n", max(start - MAX_DEPTH, 0), start) - 1
-    is_pretty = _BARE_OPENING.match(buffer, start)
-    is_unindented = is_pretty and buffer[is_pretty.end() : is_pretty.end() + 1] == b'"'
-    depth, is_torn = 0, False
-    for token in _TOKEN.finditer(buffer, start, limit):
-        text = token[0]
-        if text in (b"{", b"["):
-            depth += 1
-            if depth > MAX_DEPTH:
-                return token.end(), _TOO_DEEP
-        elif text in (b"}", b"]"):
-            depth -= 1
-            if depth == 0:
-                return token.end(), _TORN if is_torn else None
-        elif text == b'"':  # A string that its line does not close.
-            is_torn = True
-            if not is_pretty:
-                return token.end(), _TORN
-        elif text[:1] == b"\n" and not is_unindented and (len(text) == 1 or len(text) - 1 <= indent < MAX_DEPTH):
-            return token.start(), _TORN  # An object that starts no further in than this one is the next record.
-    return limit, _TORN if limit == len(buffer) else _TOO_LARGE
+def _end_of_value(buffer: str, start: int) -> int | None:
+    """Where the JSON value at `start` ends, if it is one."""
+    for size in _WINDOWS:
+        window = buffer[start : start + size]
+        try:
+            return start + _DECODER.raw_decode(window)[1]
+        except RecursionError:
+            break
+        except json.JSONDecodeError as error:
+            if window.find("\n", error.pos) >= 0:  # No token spans lines, so the window's end is not to blame.
+                break
+    return None
+
+
+def _end_of_damage(buffer: str, start: int) -> int:
+    """Where the next record may begin, after text at `start` that is none."""
+    if nuls := _NULS.match(buffer, start):
+        return nuls.end()
+    if _PRETTY.match(buffer, start):  # The next object that is indented no further than this one.
+        indent = start - buffer.rfind("\n", max(start - 100, 0), start) - 1
+        if following := re.compile(rf"\n[ \t]{{0,{min(indent, 100)}}}\{{").search(buffer, start):
+            return following.start()
+        return len(buffer)
+    end = buffer.find("\n", start) if buffer.find("\n", start) >= 0 else len(buffer)
+    if opening := _FIRST_KEY.match(buffer, start):  # The next object on the line that opens as this one does.
+        following = re.compile(rf"\}}(?=[\s,]*{re.escape(opening[0])})").search(buffer, start, end)
+        return following.end() if following else end
+    return end

@@ -4,7 +4,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from lesson_pipeline.ingest.values import Bounds, Number, Parsed, count, label, name, optional_name, share
+from lesson_pipeline.ingest.values import Bounds, Number, Parsed, count, label, name, row_type, share
+from lesson_pipeline.tables.stored import RAW_DROPOUT, RAW_DROPOUT_LESSONS, RAW_INJECTION_LESSONS, RAW_INJECTIONS
+
+_DropoutRow, _FlipRow = row_type(RAW_DROPOUT), row_type(RAW_DROPOUT_LESSONS)
+_InjectionRow, _InjectedRow = row_type(RAW_INJECTIONS), row_type(RAW_INJECTION_LESSONS)
 
 
 class Flip(Struct, gc=False):
@@ -50,54 +54,52 @@ class Injection(Struct, gc=False):
     lessons: list[str | Injected]
 
 
-def parse_dropout(row: Dropout, row_id: int, bounds: Bounds) -> Parsed:
+def parse_dropout(record: Dropout, row_id: int, bounds: Bounds) -> Parsed:
     """The row and its flips."""
     flips = [
-        (row_id, is_kept, name(flip, "path"), None, None, None, None)
+        _FlipRow(row_id=row_id, is_kept=is_kept, path=name(flip, "path"))
         if isinstance(flip, str)
-        else (
-            row_id,
-            is_kept,
-            name(flip.path, "path"),
-            flip.title,
-            share(flip.effective_epsilon, "effective_epsilon"),
-            label(flip.version),
-            count(flip.tokens),
+        else _FlipRow(
+            row_id=row_id,
+            is_kept=is_kept,
+            path=name(flip.path, "path"),
+            title=flip.title,
+            epsilon=share(flip.effective_epsilon, "effective_epsilon"),
+            version=label(flip.version),
+            tokens=count(flip.tokens),
         )
-        for is_kept, arm in ((False, row.withheld), (True, row.matched))
+        for is_kept, arm in ((False, record.withheld), (True, record.matched))
         for flip in arm or ()
     ]
-    own = (
-        name(row.session_id, "session_id"),
-        bounds.time(row.ts, "ts"),
-        share(row.epsilon, "epsilon"),
-        row.matched is not None,
-        optional_name(row.category),
-        optional_name(row.model),
-        optional_name(row.harness),
-        label(row.agent),
-        label(row.transcript_path),
+    row = _DropoutRow(
+        session_id=name(record.session_id, "session_id"),
+        ts=bounds.time(record.ts, "ts"),
+        epsilon=share(record.epsilon, "epsilon"),
+        lists_kept=record.matched is not None,
+        category=label(record.category),
+        model=label(record.model),
+        harness=label(record.harness),
+        agent=label(record.agent),
+        transcript_path=label(record.transcript_path),
     )
-    return own, flips
+    return Parsed(row, flips)
 
 
-def parse_injection(row: Injection, row_id: int, bounds: Bounds) -> Parsed:
+def parse_injection(record: Injection, row_id: int, bounds: Bounds) -> Parsed:
     """The row and its lessons."""
     lessons = [
-        (row_id, name(entry, "path"), None, None, None, None)
+        _InjectedRow(row_id=row_id, path=name(entry, "path"))
         if isinstance(entry, str)
-        else (
-            row_id,
-            name(entry.path, "path"),
-            entry.title,
-            _causes(entry.matched_by),
-            label(entry.version),
-            count(entry.tokens),
+        else _InjectedRow(
+            row_id=row_id,
+            path=name(entry.path, "path"),
+            title=entry.title,
+            matched_by=("\n".join(causes) if isinstance(causes := entry.matched_by, list) else causes) or None,
+            version=label(entry.version),
+            tokens=count(entry.tokens),
         )
-        for entry in row.lessons
+        for entry in record.lessons
     ]
-    return (name(row.session_id, "session_id"), bounds.time(row.ts, "ts")), lessons
-
-
-def _causes(matched_by: list[str] | str | None) -> str | None:
-    return ("\n".join(matched_by) if isinstance(matched_by, list) else matched_by) or None
+    return Parsed(
+        _InjectionRow(session_id=name(record.session_id, "session_id"), ts=bounds.time(record.ts, "ts")), lessons
+    )

@@ -4,27 +4,27 @@ import hashlib
 import re
 import struct
 from collections import defaultdict
+from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 import polars as pl
 
-from lesson_pipeline.ingest.logs import LOGS
-from lesson_pipeline.ingest.values import BadRowError, Bounds, FutureTimeError
-from lesson_pipeline.tables.declaration import INTEGER, Table, table
+from lesson_pipeline.ingest.discovery import LogFile
+from lesson_pipeline.ingest.logs import LOGS, MAX_DEPTH, decoder_for, respell
+from lesson_pipeline.ingest.values import BadRowError, Bounds, FutureTimeError, row_type
+from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.stored import LOG_TABLES, RAW_QUARANTINE
 
-_ROWS_PER_FRAME = 20_000
-_SESSION_ID = re.compile(rb'"session_id"\s*:\s*"([^"\\]{1,200})"')
-_BLANK_SHA1 = hashlib.sha1(usedforsecurity=False)
-_first_integer = struct.Struct(">q").unpack_from
+Exceptions = Mapping[int, Bounds | None]
+"""By their digests, the rows that keep earlier scales, and with None those that were forgotten."""
 
-REPEATS = table(
-    "repeats",
-    "Rows whose text is that of a stored row.",
-    **{name: RAW_QUARANTINE.columns[name] for name in ("row_id", "file_id", "line")},
-    original=(INTEGER, "The stored row."),
-)
+_BAD = (msgspec.DecodeError, ValueError)
+_ROWS_PER_FRAME = 20_000
+_SESSION_ID = re.compile(r'"session_id"\s*:\s*"([ !#-\[\]-~]{1,200})"')
+_QuarantinedRow = row_type(RAW_QUARANTINE)
+_first_integer = struct.Struct(">q").unpack_from
 
 
 class Rows:
@@ -32,12 +32,12 @@ class Rows:
 
     def __init__(self) -> None:
         self.count = 0
-        self.pending: dict[Table, list[tuple[Any, ...]]] = defaultdict(list)
+        self.pending: dict[Table, list[Any]] = defaultdict(list)
         self._frames: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._discarded: list[tuple[int, int]] = []
 
-    def add(self, pending: list[tuple[Any, ...]], row: tuple[Any, ...]) -> None:
-        """Add and count a row. Tuples take far more memory than frames, so they are converted as they pile up."""
+    def add(self, pending: list[Any], row: Any) -> None:
+        """Add and count a row. Objects take far more memory than frames, so they are converted as they pile up."""
         pending.append(row)
         self.count += 1
         if self.count % _ROWS_PER_FRAME == 0:
@@ -56,73 +56,91 @@ class Rows:
         return frames
 
     def _convert(self) -> None:
-        for kind, rows in self.pending.items():
+        for table, rows in self.pending.items():
             if rows:
-                self._frames[kind.name].append(kind.from_tuples(rows))
+                columns = {name: list(map(attrgetter(name), rows)) for name in table.columns}
+                self._frames[table.name].append(pl.DataFrame(columns, schema=table.schema))
                 rows.clear()
 
 
 class FileSink:
     """Parses one file's records into `rows`."""
 
-    def __init__(
-        self, rows: Rows, bounds: Bounds, log: str, file_id: int, owner: str | None, known: pl.DataFrame | None = None
-    ) -> None:
-        """`owner` is the session that the whole file is about, if there is one. `known` rows are not parsed again."""
+    def __init__(self, rows: Rows, file: LogFile, file_id: int, bounds: Bounds, exceptions: Exceptions) -> None:
         self.depends_on_clock = False
-        self._rows, self._bounds, self._log, self._file_id, self._owner = rows, bounds, LOGS[log], file_id, owner
+        self._rows, self._file_id, self._bounds, self._exceptions = rows, file_id, bounds, exceptions
+        self._log, self._decode, self._owner = LOGS[file.log], decoder_for(file.log, bounds), file.owner
         self._own_rows = rows.pending[self._log.table]
-        self._listed = [rows.pending[part] for part in LOG_TABLES[self._log.table]]
-        self._is_transcript = log == "transcripts"
+        self._lessons, *self._grades = (rows.pending[part] for part in LOG_TABLES[self._log.table])
         # Messages name no session, and equal ones in two transcripts are no duplicates.
-        self._salt = str(owner).encode() if self._is_transcript else b""
-        self._known = {} if known is None else dict(zip(known["digest"], known["row_id"], strict=True))
+        self._salt = str(file.owner).encode() if file.log == "transcripts" else b""
 
-    def load_quickly(self, line: int, text: bytes) -> bool:
+    def load_quickly(self, line: int, text: str) -> bool:
         """Load `text` if it is one good record, and say whether it was."""
-        digest = _digest(text + self._salt)
-        if digest in self._known:
-            self._rows.add(self._rows.pending[REPEATS], (self._rows.count, self._file_id, line, self._known[digest]))
-            return True
+        if not text.startswith("{"):
+            return False
         try:
-            if not text.isascii():
-                text.decode()  # The decoder does not look inside the values that it skips.
-            self._add(line, digest, self._log.decoder.decode(text))
-        except (msgspec.DecodeError, ValueError):
+            data = text.encode()
+            # A line with few opening brackets cannot be too deep. Removing them is quicker than `count`.
+            if len(data) - len(data.replace(b"{", b"").replace(b"[", b"")) > MAX_DEPTH:
+                respell(text)
+            self._add(line, data, self._decode(data))
+        except _BAD:
             return False
         return True
 
-    def load(self, line: int, text: bytes) -> None:
-        """Load or quarantine one bracketed record."""
+    def load(self, line: int, text: str) -> None:
+        """Load or quarantine what looks like one record."""
         if not self.load_quickly(line, text):
             try:
-                self._add(line, _digest(text + self._salt), self._log.decode_leniently(text))
-            except BadRowError as error:
-                self.depends_on_clock |= isinstance(error, FutureTimeError)
-                self.reject(line, text, str(error))
+                record = self._decode(respell(text))
+                self._add(line, text.encode(), record)
+            except _BAD as error:
+                self._refuse(line, text, error)
 
-    def reject(self, line: int, text: bytes, reason: str) -> None:
+    def load_cells(self, line: int, text: str, record: bytes) -> None:
+        """Load or quarantine a table's row: its `text` as written, and its cells as a JSON `record` with our keys."""
+        try:
+            self._add(line, text.encode(), self._log.decode(record))
+        except _BAD as error:
+            self._refuse(line, text, error)
+
+    def reject(self, line: int, text: str, reason: str) -> None:
         """Quarantine `text`."""
-        named = _SESSION_ID.search(text)
-        session_id = named[1].decode() if named and named[1].isascii() else self._owner
-        raw = text.decode(errors="backslashreplace")
-        # The same torn stump in two sessions' files is two faults.
-        digest = _digest(text + (session_id or "").encode())
-        row = (self._rows.count, self._file_id, line, digest, session_id, None, reason, raw)
-        self._rows.add(self._rows.pending[RAW_QUARANTINE], row)
+        try:
+            data = text.encode(errors="surrogateescape")
+        except UnicodeEncodeError:  # Half a character of UTF-16.
+            data = text.encode(errors="surrogatepass")
+        digest, named = self._digest(data), _SESSION_ID.search(text)
+        if self._exceptions.get(digest, self._bounds):
+            row = _QuarantinedRow(
+                row_id=self._rows.count,
+                file_id=self._file_id,
+                line=line,
+                digest=digest,
+                session_id=named[1] if named else self._owner,
+                reason=reason,
+                raw=data.decode(errors="backslashreplace"),
+            )
+            self._rows.add(self._rows.pending[RAW_QUARANTINE], row)
 
-    def _add(self, line: int, digest: int, record: Any) -> None:
-        row_id = self._rows.count
-        parsed = self._log.parse(record, row_id, self._bounds)
-        for position, rows in enumerate(self._listed, 1):
-            rows += parsed[position]
-        own = (self._owner, *parsed[0][1:]) if self._is_transcript else parsed[0]
-        self._rows.add(self._own_rows, (row_id, self._file_id, line, digest, *own))
+    def _refuse(self, line: int, text: str, error: Exception) -> None:
+        self.depends_on_clock |= isinstance(error, FutureTimeError)
+        self.reject(line, text, str(error) if isinstance(error, BadRowError) else f"wrong type or missing key: {error}")
 
+    def _add(self, line: int, data: bytes, record: Any) -> None:
+        digest, row_id = self._digest(data), self._rows.count
+        if bounds := self._exceptions.get(digest, self._bounds):
+            parsed = self._log.parse(record, row_id, bounds)
+            row = parsed.row
+            row.row_id, row.file_id, row.line, row.digest = row_id, self._file_id, line, digest
+            if self._salt:
+                row.session_id = self._owner
+            self._lessons += parsed.lessons
+            if parsed.grades:
+                self._grades[0] += parsed.grades
+            self._rows.add(self._own_rows, row)
 
-def _digest(text: bytes) -> int:
-    """The first 8 bytes of its SHA-1. Copying a blank hash is quicker than making one."""
-    hashed = _BLANK_SHA1.copy()
-    hashed.update(text)
-    digest: int = _first_integer(hashed.digest())[0]
-    return digest
+    def _digest(self, data: bytes) -> int:
+        digest: int = _first_integer(hashlib.sha1(data + self._salt, usedforsecurity=False).digest())[0]
+        return digest

@@ -1,19 +1,32 @@
-"""Times and scores as logs spell them."""
+"""Times, scores and names as logs spell them, and the rows that they are parsed into."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
-from lesson_pipeline.metrics import USUAL_AMOUNTS, Metric
+from msgspec import Struct, defstruct
+
+from lesson_pipeline.metrics import REWARD, USUAL_AMOUNTS, Metric
+from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.weeks import DAY
 
 Number = float | str | None
-Parsed = tuple[tuple[Any, ...], *tuple[list[tuple[Any, ...]], ...]]
-"""A row's own columns from `session_id` on, then the rows of each table of what it lists."""
+Score = float | bool | str | None
+
+NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "<na>", "nan", "null", "none", "\\n"})
+"""How exports spell a missing value, in lower case."""
+KNOWN_GRADES = ("productivity", "alignment", "harm")
+"""Scores on `inputs.grade_scale` by their very names."""
+MAX_AMOUNT = 1e30
+DECLARED_KEY = "lesson-pipeline:declared"
+"""Under this key a reader hands a parser the metrics that it found in top-level keys or columns."""
 
 _EARLIEST = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 _MILLISECONDS_FROM = 1e11
+_TRUTH = {"true": True, "false": False}
 
 
 class BadRowError(ValueError):
@@ -24,14 +37,31 @@ class FutureTimeError(BadRowError):
     """A reason that may not hold at a later run."""
 
 
+class Parsed(Struct, gc=False):
+    """One record as rows of the raw tables. The caller fills in where it came from."""
+
+    row: Any
+    lessons: Sequence[Any]
+    grades: Sequence[Any] = ()
+
+
+@cache
+def row_type(table: Table) -> Callable[..., Any]:
+    """Makes a row of `table` from named values. Those left out are null."""
+    return defstruct(table.name, [(name, Any, None) for name in table.columns], kw_only=True, gc=False)
+
+
 @dataclass(frozen=True)
 class Bounds:
-    """What values a run accepts."""
+    """How a run reads values, and which it accepts."""
 
     now: float
     reward_scale: tuple[float, float] = (0.0, 1.0)
     grade_scale: tuple[float, float] = (0.0, 1.0)
     declared: dict[str, Metric] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    date_order: str | None = None
+    decimal_mark: str | None = None
 
     def time(self, value: Number, key: str) -> float:
         """Epoch seconds, from ISO 8601 text or epoch seconds or milliseconds."""
@@ -46,52 +76,52 @@ class Bounds:
             raise FutureTimeError(f"`{key}` {_shown(value)} is more than a day ahead of the clock")
         return seconds
 
-    def reward(self, value: Number, key: str) -> float | None:
+    def reward(self, value: Score, key: str) -> float | None:
         """A reward on the configured scale, or None if it is missing."""
-        return _within(value, key, self.reward_scale, "; if that is your scale, set inputs.reward_scale")
+        scale = self.reward_scale
+        return _within(_score(value, key, scale), key, scale, "; if that is your scale, set inputs.reward_scale")
 
-    def grade(self, value: Number, metric: str, key: str) -> tuple[float, float | None, float | None] | None:
-        """A grade with the ends of its scale, or None if it is missing."""
-        known = self.declared.get(metric.strip().lower()) or USUAL_AMOUNTS.get(metric.strip().lower())
-        if known and known.kind == "amount":
-            amount = _within(value, key, (0, 1e100), "")
-            return None if amount is None else (amount, None, None)
-        scale = known.scale if known else self.grade_scale
-        score = _within(value, key, scale, "; if that is your scale, set inputs.grade_scale")
-        return None if score is None else (score, *scale)
-
-
-def label(value: object) -> str | None:
-    """Text or a whole number as text. Anything else is some other program's key of the same name."""
-    return str(value).strip() or None if type(value) in (str, int) else None
-
-
-def count(value: object) -> int | None:
-    """A number of things, or None for anything else."""
-    if value is None:
-        return None
-    try:
-        size = float(str(value))
-    except ValueError:
-        return None
-    return round(size) if 0 <= size < 1e15 else None
+    def grades(self, values: dict[str, Any], row_id: int, make: Callable[..., Any], *, strict: bool) -> list[Any]:
+        """A row for each grade that has a value. Unless `strict`, an undeclared one that is no number is no grade."""
+        rows = []
+        for key, logged in values.items():
+            metric = key.strip().lower()
+            known = self.declared.get(metric) or USUAL_AMOUNTS.get(metric)
+            scale = self.grade_scale if known is None else known.scale if known.kind == "score" else None
+            is_checked = metric in self.declared or metric in KNOWN_GRADES
+            try:
+                value = _score(logged, key, scale)
+            except BadRowError:
+                if is_checked or strict:
+                    raise
+                continue
+            # An undeclared grade is stored even off its scale. Dropping its high values alone would bias it.
+            if is_checked:
+                setting = f"metrics.{metric}.scale" if known else "inputs.grade_scale"
+                _within(value, key, scale or (0, MAX_AMOUNT), f"; if that is your scale, set {setting}" * bool(scale))
+            if value is not None:
+                low, high = scale or (None, None)
+                metric = f"grades.{REWARD}" if metric == REWARD else metric
+                rows.append(make(row_id=row_id, metric=metric, value=value, low=low, high=high))
+        return rows
 
 
 def share(value: Number, key: str) -> float | None:
     """A number from 0 to 1, or None if it is missing."""
-    if isinstance(value, float) and 0 <= value <= 1:
+    if value is None or (type(value) is float and 0 <= value <= 1):
         return value
-    return _within(value, key, (0.0, 1.0), "")
+    return _within(_score(value, key, (0, 1)), key, (0, 1), "")
 
 
-def number(value: Number, key: str) -> float | None:
-    """A number, or None for null, NaN and empty text."""
-    if isinstance(value, str):
-        try:
-            value = float(value.strip() or "nan")
-        except ValueError:
-            raise BadRowError(f"`{key}` {_shown(value)} is not a number") from None
-    return None if value is None or math.isnan(value) else value
+def number(value: Any, key: str) -> float | None:
+    """A number, or None for null, NaN, empty text and the likes of `n/a`."""
+    try:
+        parsed = None if value is None else float(value)
+    except (ValueError, TypeError, OverflowError):
+        if str(value).strip().lower() in NO_VALUE:
+            return None
+        raise BadRowError(f"`{key}` {_shown(value)} is not a number") from None
+    return None if parsed is None or math.isnan(parsed) else parsed
 
 
 def name(value: str, key: str) -> str:
@@ -101,16 +131,36 @@ def name(value: str, key: str) -> str:
     raise BadRowError(f"`{key}` is empty")
 
 
-def optional_name(value: str | None) -> str | None:
-    """An id or a label, for which empty text means none."""
-    return (value.strip() or None) if value else None
+def label(value: object) -> str | None:
+    """An optional id or label. Anything but text or a whole number is some other program's key of the same name."""
+    if type(value) is str:
+        return value.strip() or None
+    return str(value) if type(value) is int else None
 
 
-def _within(value: Number, key: str, scale: tuple[float, float], advice: str) -> float | None:
-    score = number(value, key)
-    if score is not None and not scale[0] <= score <= scale[1]:
-        raise BadRowError(f"`{key}` {score:g} is outside {scale[0]:g} to {scale[1]:g}{advice}")
-    return score
+def count(value: Any) -> int | None:
+    """A number of things, or None for anything else."""
+    try:
+        return None if value is None or not 0 <= float(value) < 1e15 else round(float(value))
+    except (ValueError, TypeError, OverflowError):
+        return None
+
+
+def _score(value: Any, key: str, scale: tuple[float, float] | None) -> float | None:
+    """True and false are the ends of the scale."""
+    if isinstance(value, str):
+        text = value.strip().lower()
+        if text.endswith("%") and scale in (None, (0, 1), (0, 100)):
+            percent = number(text[:-1], key)
+            return percent if percent is None or scale == (0, 100) else percent / 100
+        value = _TRUTH.get(text, value)
+    return (scale or (0.0, 1.0))[value] if isinstance(value, bool) else number(value, key)
+
+
+def _within(value: float | None, key: str, scale: tuple[float, float], advice: str) -> float | None:
+    if value is not None and not scale[0] <= value <= scale[1]:
+        raise BadRowError(f"`{key}` {value:g} is outside {scale[0]:g} to {scale[1]:g}{advice}")
+    return value
 
 
 def _read_time(value: str, key: str) -> float:
@@ -128,5 +178,5 @@ def _read_time(value: str, key: str) -> float:
         ) from None
 
 
-def _shown(value: Number) -> str:
+def _shown(value: object) -> str:
     return repr(value)[:60]

@@ -37,7 +37,7 @@ def join_logs(raw: RawLogs, records: Records, settings: Linking) -> Joined:
     """Join every log to the records and to the others."""
     outcomes = (
         _with_corrected_times(raw.outcomes, settings)
-        .sort("ts", ~pl.col("is_missing"), "file", "row_id")
+        .sort("ts", ~pl.col("is_missing"), "file_order", "row_id")
         .filter(pl.col("digest").is_last_distinct())
     )
     dropout, injections, transcripts = (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lesson_pipeline.ingest.outcomes import LISTS
+from lesson_pipeline.ingest.outcome_rows import LISTS
 from lesson_pipeline.linking.joins import Joined
 from lesson_pipeline.linking.records import Records
 from lesson_pipeline.store.raw_logs import RawLogs

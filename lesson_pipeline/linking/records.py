@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from lesson_pipeline.config import Linking
-from lesson_pipeline.ingest.transcripts import CONVERSATION
+from lesson_pipeline.ingest.gptme_transcripts import CONVERSATION
 from lesson_pipeline.linking.matching import is_short, match_by_id
 from lesson_pipeline.weeks import HOUR
 
@@ -69,11 +69,14 @@ def _latest_versions(raw: pl.DataFrame, settings: Linking) -> pl.DataFrame:
         | (~is_long & (differs("cc_session_uuid") | differs("trajectory_path")))
         | (is_unnamed & ((pause > 0) | (differs("digest") & (pl.col("is_placeholder") | ~differs("file")))))
     )
+    is_graded, is_missing = pl.col("reward").is_not_null(), pl.col("is_missing")
     precedence = (
-        ~pl.col("is_missing"),
+        # A grade outlives its row, as when an older copy of the file comes back.
+        is_missing & is_graded & ~(is_graded & ~is_missing).any().over("version_of"),
+        ~is_missing,
         ~pl.col("file").str.contains("session-records-archive-", literal=True),
-        "file",
-        pl.col("reward").is_not_null(),
+        "file_order",
+        is_graded,
         "row_id",
     )
     return (

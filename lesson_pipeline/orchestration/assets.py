@@ -41,7 +41,7 @@ def ingestion(run: Run, settings: Settings, now: datetime) -> Frames:
     run.tables.record_ingestion(LastIngestion(Stamp(run.run_id, now, run.fingerprint), msgspec.to_builtins(ingested)))
     return {
         linked.QUARANTINE: read_quarantine(run.store, transcripts=settings.inputs.transcripts),
-        linked.NOTES: write_notes(run.store, ingested, run.source, settings, run.catalog),
+        linked.NOTES: write_notes(run.store, run.source, settings, run.catalog),
     }
 
 
@@ -67,7 +67,7 @@ def lessons(store: Database, catalog: Catalog, settings: Settings) -> Frames:
 )
 def linking(store: Database, lessons: pl.DataFrame, lesson_versions: pl.DataFrame, settings: Settings) -> Frames:
     """Joins the logs into sessions, and finds each pair's first coin flip."""
-    return link(read_raw_logs(store, transcripts=settings.inputs.transcripts), lessons, lesson_versions, settings)
+    return link(read_raw_logs(store, settings), lessons, lesson_versions, settings)
 
 
 @asset(estimates.ADJUSTED_GRADES, group="estimates")

@@ -9,8 +9,8 @@ import dagster as dg
 
 from lesson_pipeline import weeks
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.ingest.first_week import guess_first_day
 from lesson_pipeline.ingest.logs import LOGS
+from lesson_pipeline.ingest.samples import guess_first_day
 from lesson_pipeline.orchestration import assets
 from lesson_pipeline.orchestration.io_manager import table_manager
 from lesson_pipeline.orchestration.names import JOB, Names

@@ -22,6 +22,7 @@ from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.results import gather_results
 from lesson_pipeline.store.derived import Label, Stamp, require_stamp
 from lesson_pipeline.store.folder import DATABASE, RESULTS
+from lesson_pipeline.store.pending_notes import clear_notes
 from lesson_pipeline.store.publishing import publish
 from lesson_pipeline.store.snapshots import issue_snapshots, last_issues
 from lesson_pipeline.tables.declaration import Table
@@ -134,6 +135,7 @@ def _publish(run: Run) -> tuple[Document, list[str]]:
     tables[PUBLISHED_RESULTS] = PUBLISHED_RESULTS.from_tuples([(texts[RESULTS],)])
     is_restated = run.asked_week is not None
     publish(run.folder, tables, texts, results["week"] if results["is_complete"] and not is_restated else None)
+    clear_notes(run.store)
     return results, [DATABASE, *texts]
 
 

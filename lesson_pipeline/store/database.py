@@ -1,5 +1,6 @@
 """One DuckDB file, read and written as declared tables."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,17 +9,25 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.store.backups import how_to_restore
 from lesson_pipeline.store.connection import connect
 from lesson_pipeline.tables.declaration import Table
 
 _BATCH_ROWS = 500_000
+_DAMAGE = re.compile(
+    r"checksum|corrupt|not a valid DuckDB|read (enough|all) bytes|replaying WAL|deserializ", re.IGNORECASE
+)
+"""DuckDB raises the same exception for a damaged file as for a full disk, so only its words tell them apart."""
 
 
 class Database:
     """A connection. Queries name declared tables only; users' text goes in as parameters or frames."""
 
     def __init__(self, path: Path, *, read_only: bool = False, storage_version: str | None = None) -> None:
-        self._connection = connect(path, read_only=read_only, storage_version=storage_version)
+        self.path = path
+        with self._naming_damage():
+            self._connection = connect(path, read_only=read_only, storage_version=storage_version)
 
     def close(self) -> None:
         """Release the file. Closing twice is harmless."""
@@ -26,11 +35,13 @@ class Database:
 
     def execute(self, query: str, *params: object) -> None:
         """Run a statement."""
-        self._connection.execute(query, params)
+        with self._naming_damage():
+            self._connection.execute(query, params)
 
     def rows(self, query: str, *params: object) -> list[tuple[Any, ...]]:
         """The result of a query."""
-        return self._connection.sql(query, params=params).fetchall()
+        with self._naming_damage():
+            return self._connection.sql(query, params=params).fetchall()
 
     def value(self, query: str, *params: object) -> Any:
         """The first value of a query's result."""
@@ -38,7 +49,8 @@ class Database:
 
     def frame(self, query: str) -> pl.DataFrame:
         """The result of a query."""
-        return pl.DataFrame(self._connection.sql(query).pl())
+        with self._naming_damage():
+            return pl.DataFrame(self._connection.sql(query).pl())
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -50,7 +62,7 @@ class Database:
             with suppress(duckdb.Error):  # After a failed write there may be nothing left to roll back.
                 self._connection.rollback()
             raise
-        self._connection.commit()
+        self.execute("COMMIT")
 
     @contextmanager
     def viewing(self, name: str, frame: pl.DataFrame) -> Iterator[None]:
@@ -83,7 +95,23 @@ class Database:
 
     def read(self, table: Table, columns: Sequence[str] = (), clause: str = "") -> pl.DataFrame:
         """Its rows."""
-        return read_table(self._connection, table, columns, clause)
+        with self._naming_damage():
+            return read_table(self._connection, table, columns, clause)
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's errors on as `OSError`.
+            cause = str(error).partition("\n")[0].replace(str(self.path), self.path.name)
+            if _DAMAGE.search(cause):
+                raise damaged(self.path, cause) from error
+            raise
+
+
+def damaged(path: Path, cause: str) -> PipelineError:
+    """The error for a store that cannot be read."""
+    return PipelineError(f"{path} is damaged ({cause}). The earlier results stay.\n{how_to_restore(path)}")
 
 
 def read_table(

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from lesson_pipeline.errors import UsageError
-from lesson_pipeline.ingest.reading import FileRead
+from lesson_pipeline.ingest.changed_files import FileRead
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.migrations import get_meta
 from lesson_pipeline.store.retention import LOG_ROWS

@@ -6,8 +6,14 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+import duckdb
+
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.store.database import Database
+from lesson_pipeline.store.backups import back_up, how_to_restore
+from lesson_pipeline.store.database import Database, damaged
+from lesson_pipeline.store.folder import DATABASE
+from lesson_pipeline.store.pending_notes import add_notes
+from lesson_pipeline.store.spans import spans
 from lesson_pipeline.tables.stored import STORED_TABLES
 
 FORMAT_VERSION = 2
@@ -23,7 +29,20 @@ def _from_format_1(store: Database) -> None:
     reward_scale, grade_scale = ast.literal_eval(get_meta(store, "scales") or "(0, 1), (0, 1)")
     for log in ("outcome", "record"):
         store.execute(f"UPDATE raw_{log}s SET reward_low = ?, reward_high = ?", *reward_scale)
-        store.execute(f"UPDATE raw_{log}_grades SET low = ?, high = ?", *grade_scale)
+        store.execute(f"UPDATE raw_{log}_grades SET low = ?, high = ?, metric = lower(trim(metric))", *grade_scale)
+        store.execute(f"UPDATE raw_{log}_grades SET metric = 'grades.reward' WHERE metric = 'reward'")
+        # Format 1 knew only the latest scale. A kept file with rewards off it was read under one that is now unknown.
+        unknown = f"file_id IN (SELECT file_id FROM raw_{log}s WHERE reward NOT BETWEEN reward_low AND reward_high)"
+        add_notes(
+            store,
+            [
+                f"Counting {span} as ungraded, because their rewards are on an earlier scale that was not recorded. "
+                "To count them, put the file back for one run with that scale in the settings."
+                for span in spans(store, f"FROM raw_{log}s WHERE {unknown}")
+            ],
+        )
+        store.execute(f"UPDATE raw_{log}s SET reward_low = NULL, reward_high = NULL WHERE {unknown}")
+    store.execute("UPDATE raw_files SET stamp = NULL, checksum = NULL, batch = CASE WHEN is_missing THEN 0 END")
     store.execute("DELETE FROM meta WHERE key = 'scales'")
 
 
@@ -35,8 +54,11 @@ def open_store(path: Path) -> Database:
     """Open the durable store, creating or migrating it. One from a newer release is refused untouched."""
     if not path.exists():
         _create(path)
-    with closing(Database(path, read_only=True)) as unchanged:
-        stored = get_meta(unchanged, "format_version") or ""
+    try:
+        with closing(Database(path, read_only=True)) as unchanged:
+            stored = get_meta(unchanged, "format_version") or ""
+    except duckdb.CatalogException as error:
+        raise damaged(path, "it is some other database") from error
     if not stored.isdecimal() or int(stored) not in (*MIGRATIONS, FORMAT_VERSION):
         raise PipelineError(
             f"{path} has format version {stored}, and this release reads versions up to {FORMAT_VERSION}. "
@@ -44,10 +66,9 @@ def open_store(path: Path) -> Database:
         )
     store = Database(path)
     try:
-        with store.transaction():
-            for version in range(int(stored), FORMAT_VERSION):
-                MIGRATIONS[version](store)
-            set_meta(store, "format_version", str(FORMAT_VERSION))
+        store.execute("CHECKPOINT")  # After a crash, so that the one file is the whole store for a backup.
+        if int(stored) < FORMAT_VERSION:
+            _migrate(store, int(stored))
     except BaseException:
         store.close()
         raise
@@ -71,8 +92,27 @@ def remove_database(path: Path) -> None:
         file.unlink(missing_ok=True)
 
 
+def _migrate(store: Database, stored: int) -> None:
+    backup = back_up(store.path, f"format-{FORMAT_VERSION}")
+    try:
+        with store.transaction():
+            for version in range(stored, FORMAT_VERSION):
+                MIGRATIONS[version](store)
+            set_meta(store, "format_version", str(FORMAT_VERSION))
+            add_notes(store, [f"Upgraded the store to format {FORMAT_VERSION}. The earlier one is at {backup}."])
+    except Exception:
+        backup.unlink()  # The store is as it was, and each further try would leave another copy.
+        raise
+    store.execute("CHECKPOINT")
+
+
 def _create(path: Path) -> None:
     """Built under another name, so that a crash leaves no half-made store."""
+    if (path.parent.parent / DATABASE).exists():
+        raise PipelineError(
+            f"{path} is missing, but its folder holds results. Going on would overwrite them with a history that "
+            f"lacks the rows of rotated logs and all snapshots, so nothing was changed. {how_to_restore(path)}"
+        )
     unfinished = path.with_suffix(".new")
     remove_database(unfinished)
     with closing(Database(unfinished)) as store:

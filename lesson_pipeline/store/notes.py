@@ -9,31 +9,15 @@ from lesson_pipeline.config import Settings
 from lesson_pipeline.ingest.discovery import places
 from lesson_pipeline.ingest.lesson_catalog import Catalog
 from lesson_pipeline.store.database import Database
-from lesson_pipeline.store.ingestion import Ingested
-from lesson_pipeline.store.raw_logs import count_files
+from lesson_pipeline.store.pending_notes import read_notes
 from lesson_pipeline.tables.linked import NOTES
-from lesson_pipeline.wording import counted
 
 
-def write_notes(
-    store: Database, ingested: Ingested, source: Path, settings: Settings, catalog: Catalog
-) -> pl.DataFrame:
-    """The notes on one ingestion."""
-    files = count_files(store)
-    absences = _about_absences(source, settings, catalog, set(files["log"]))
-    return NOTES.from_tuples([(note,) for note in (*_about_changes(files, ingested), *absences, *catalog.problems)])
-
-
-def _about_changes(files: pl.DataFrame, ingested: Ingested) -> Iterator[str]:
-    if missing := int(files["missing"].sum()):
-        yield (
-            f"{counted(missing, 'log file')} gone or pruned since being read, such as "
-            f"{files['example'].drop_nulls()[0]}. The stored rows still count; --forget-missing drops them."
-        )
-    if ingested.files_forgotten:
-        yield f"Dropped the rows of {counted(ingested.files_forgotten, 'log file')} that had gone, as asked."
-    if ingested.sessions_removed:
-        yield f"A rewrite took the rows of {counted(ingested.sessions_removed, 'session')} out; those no longer count."
+def write_notes(store: Database, source: Path, settings: Settings, catalog: Catalog) -> pl.DataFrame:
+    """The notes after an ingestion."""
+    logs = {log for (log,) in store.rows("SELECT DISTINCT log FROM raw_files")}
+    absences = _about_absences(source, settings, catalog, logs)
+    return NOTES.from_tuples([(note,) for note in (*read_notes(store), *absences, *catalog.problems)])
 
 
 def _about_absences(source: Path, settings: Settings, catalog: Catalog, logs: set[str]) -> Iterator[str]:

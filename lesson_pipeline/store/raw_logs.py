@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from lesson_pipeline.config import Settings
+from lesson_pipeline.ingest.discovery import rotation_order
 from lesson_pipeline.store.database import Database
+from lesson_pipeline.store.scales import on_0_to_1, read_grades
 from lesson_pipeline.tables import stored
 from lesson_pipeline.tables.declaration import Table
 
 
 @dataclass(frozen=True)
 class RawLogs:
-    """One frame for each raw table. Outcomes and records also have their file's `log`, `file` and `is_missing`.
+    """One frame for each raw table. Outcomes and records also have their file's `log`, `file` and `is_missing`,
+    and its `file_order`, which puts a log after its rotated siblings.
 
     Rewards and scores are on 0 to 1, each from the scale that it was read under. Amounts are as logged.
     """
@@ -31,18 +35,16 @@ class RawLogs:
     quarantine: pl.DataFrame
 
 
-def read_raw_logs(store: Database, *, transcripts: bool) -> RawLogs:
+def read_raw_logs(store: Database, settings: Settings) -> RawLogs:
     """Every raw row. Stored transcripts count only while they are switched on."""
     files = store.frame("SELECT file_id, log, file, is_missing FROM raw_files WHERE log <> 'dropout'")
+    order = {file: place for place, file in enumerate(sorted(set(files["file"]), key=rotation_order))}
+    files = files.with_columns(file_order=pl.col("file").replace_strict(order, return_dtype=pl.UInt32))
+    transcripts, (grades, _) = settings.inputs.transcripts, read_grades(store, settings)
 
     def with_file(table: Table) -> pl.DataFrame:
         rows = store.read(table).join(files, on="file_id").with_columns(pl.col("session_id").cast(pl.String))
-        return rows.with_columns(_on_0_to_1("reward", "reward_low", "reward_high")).drop("reward_low", "reward_high")
-
-    def grades(table: Table) -> pl.DataFrame:
-        return store.read(table).select(
-            "row_id", "metric", _on_0_to_1("value", "low", "high").fill_null(pl.col("value"))
-        )
+        return rows.with_columns(on_0_to_1("reward", "reward_low", "reward_high")).drop("reward_low", "reward_high")
 
     def without(table: Table, *unneeded: str, clause: str = "") -> pl.DataFrame:
         return store.read(table, [name for name in table.columns if name not in unneeded], clause)
@@ -51,10 +53,10 @@ def read_raw_logs(store: Database, *, transcripts: bool) -> RawLogs:
     return RawLogs(
         outcomes=with_file(stored.RAW_OUTCOMES),
         outcome_lessons=store.read(stored.RAW_OUTCOME_LESSONS),
-        outcome_grades=grades(stored.RAW_OUTCOME_GRADES),
+        outcome_grades=grades.remove("is_of_record").drop("is_of_record"),
         records=with_file(stored.RAW_RECORDS),
         record_lessons=store.read(stored.RAW_RECORD_LESSONS),
-        record_grades=grades(stored.RAW_RECORD_GRADES),
+        record_grades=grades.filter("is_of_record").drop("is_of_record"),
         dropout=without(stored.RAW_DROPOUT, "file_id", "line"),
         dropout_lessons=without(stored.RAW_DROPOUT_LESSONS, "title"),
         injections=without(stored.RAW_INJECTIONS, "file_id", "line"),
@@ -68,19 +70,6 @@ def read_raw_logs(store: Database, *, transcripts: bool) -> RawLogs:
 def read_quarantine(store: Database, *, transcripts: bool) -> pl.DataFrame:
     """The `quarantine` table."""
     return store.frame(f"SELECT file, line, reason, raw, log {_quarantined(transcripts)} ORDER BY file, line, row_id")
-
-
-def count_files(store: Database) -> pl.DataFrame:
-    """Per `log`, how many files are `present` and `missing`, and an `example` of the missing ones."""
-    return store.frame(
-        """SELECT log, count(*) FILTER (NOT is_missing) AS present, count(*) FILTER (is_missing) AS missing,
-            min(file) FILTER (is_missing) AS example
-        FROM raw_files GROUP BY log ORDER BY log"""
-    )
-
-
-def _on_0_to_1(value: str, low: str, high: str) -> pl.Expr:
-    return (pl.col(value) - pl.col(low)) / (pl.col(high) - pl.col(low))
 
 
 def _quarantined(transcripts: bool) -> str:

@@ -47,8 +47,9 @@ RAW_FILES = table(
     stamp=(TEXT, "Size and change times when it was read; null if it must be looked at again."),
     size=(INTEGER, "Bytes read."),
     checksum=(TEXT, "A hash of those bytes; null if they must be parsed again."),
-    resume_offset=(INTEGER, "The byte at which to go on if the file only grows."),
-    resume_line=(INTEGER, "The line at that byte."),
+    resume_offset=(INTEGER, "The character at which to go on if the file only grows."),
+    resume_line=(INTEGER, "The line at that character."),
+    batch=(INTEGER, "For a missing file, numbers the run that found its rows gone."),
 )
 RAW_OUTCOMES = table(
     "raw_outcomes",
@@ -140,6 +141,12 @@ RAW_QUARANTINE = table(
     reason=(TEXT, "What is wrong with it."),
     raw=(TEXT, "Its text."),
 )
+FORGOTTEN_ROWS = table(
+    "forgotten_rows", "Rows that were forgotten while still in a log, and are skipped there.", digest=_ORIGIN["digest"]
+)
+PENDING_NOTES = table(
+    "pending_notes", "Notes that no report has shown yet.", note=(TEXT, "What happened to some rows.")
+)
 
 LESSON_SIGHTINGS = table(
     "lesson_sightings",
@@ -200,4 +207,4 @@ LOG_TABLES = {
 
 ROW_TABLES = {**LOG_TABLES, RAW_QUARANTINE: ()}
 RAW_TABLES = (RAW_FILES, *(part for rows, lists in ROW_TABLES.items() for part in (rows, *lists)))
-STORED_TABLES = (*RAW_TABLES, LESSON_SIGHTINGS, WEEKLY_SNAPSHOT, SNAPSHOT_VERDICTS)
+STORED_TABLES = (*RAW_TABLES, FORGOTTEN_ROWS, PENDING_NOTES, LESSON_SIGHTINGS, WEEKLY_SNAPSHOT, SNAPSHOT_VERDICTS)

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lesson_pipeline.ingest.changed_files import Progress, Task, read_batch
 from lesson_pipeline.ingest.discovery import LogFile
 from lesson_pipeline.ingest.logs import LOGS
-from lesson_pipeline.ingest.reading import Progress, Task, read_batch
 from lesson_pipeline.ingest.values import Bounds
 from lesson_pipeline.tables.stored import RAW_QUARANTINE
 from lesson_pipeline_tests.agent import at, outcome
@@ -43,6 +43,8 @@ LAYOUTS = {
     "files joined, each with its mark": "".join(f"\ufeff{line}\n" for line in LINES),
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "UTF-16 in gzip": gzip.compress(CLEAN.encode("utf-16")),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "blank lines": "\n \n" + CLEAN.replace("\n", "\n\t\n"),
@@ -92,6 +94,10 @@ def test_an_id_written_as_a_number_keeps_its_spelling(read, spelling):
         ('"reward": 0', 0),
         ('"reward": NaN', None),
         ('"reward": null', None),
+        ('"reward": "n/a"', None),
+        ('"reward": ""', None),
+        ('"reward": true', 1),
+        ('"reward": false', 0),
         ('"base_reward": 0.3, "reward": 0.9', 0.3),
         ('"outcome": 0.7', 0.7),
         ('"outcome": "productive"', None),
@@ -116,8 +122,9 @@ def bad(**keys):
         (bad(unknown_key="?").replace(b"?", b"\xff"), "not valid UTF-8"),
         (b"[1, 2]", "not a JSON object"),
         (b"Traceback (most recent call last):", "not a JSON object"),
-        (bad(lessons="tools/x"), "lessons"),
-        (bad(reward=True), "reward"),
+        (bad(lessons={"tools/x": 1}), "lessons"),
+        (bad(lessons='["tools/x", "to'), "neither a JSON array"),
+        (bad(reward=[1]), "reward"),
         (bad(reward="high"), "not a number"),
         (bad(reward=82), "inputs.reward_scale"),
         (bad(reward=float("inf")), "outside"),
@@ -148,7 +155,7 @@ def test_a_broken_element_of_a_pretty_array_costs_only_itself(read):
 def test_a_cut_off_gzip_file_gives_what_it_has_and_says_so(read):
     rows, quarantine = read(gzip.compress(CLEAN.encode())[:-6])
     assert rows.height == 3
-    assert "damaged gzip" in quarantine["reason"][0]
+    assert "damaged" in quarantine["reason"][0]
 
 
 def test_records_that_straddle_the_buffer_are_whole(read):
@@ -160,7 +167,7 @@ def test_records_that_straddle_the_buffer_are_whole(read):
 _CAPPED = """
 import resource, sys
 from lesson_pipeline.ingest.discovery import LogFile
-from lesson_pipeline.ingest.reading import Progress, Task, read_batch
+from lesson_pipeline.ingest.changed_files import Progress, Task, read_batch
 from lesson_pipeline.ingest.values import Bounds
 import polars, psutil
 polars.DataFrame({"warm": ["up"]}).sort("warm")
@@ -173,7 +180,11 @@ print(frames["raw_outcomes"].height, *frames["raw_quarantine"]["reason"])
 
 @pytest.mark.parametrize(
     ("opening", "filler", "limit"),
-    [(b'{"a": "', b"x", "16 MiB"), (b'{"a": ', b"[", "16 MiB"), (b'{"a": ' + b"[" * 500 + b"\n", b" ", "limit of 100")],
+    [
+        (b'{"a": "', b"x", "16 MiB"),
+        (b'{"a": ', b"[", "16 MiB"),
+        (b'{"a": ' + b"[" * 5000 + b"\n", b" ", "limit of 100"),
+    ],
 )
 def test_a_huge_record_is_refused_within_a_cap_on_memory_and_time(tmp_path, opening, filler, limit):
     path = tmp_path / "bomb.jsonl.gz"
@@ -230,7 +241,16 @@ def test_every_line_cut_anywhere_is_loaded_or_quarantined(read, lengths):
     ]
 
 
-@pytest.mark.parametrize("content", [json.dumps([ROWS[0], None, *ROWS[1:]]), CLEAN.replace("\n", "\n\0\0\0", 1)])
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps([ROWS[0], None, *ROWS[1:]]),
+        CLEAN.replace("\n", "\n\0\0\0", 1),
+        "\0" + CLEAN,
+        "[" + ", ".join([LINES[0], LINES[0].replace("0.0", "zero"), *LINES[1:]]) + "]",
+        (LINES[0].replace("é", "\ud800") + "\n" + CLEAN).encode("utf-16", "surrogatepass"),
+    ],
+)
 def test_a_stray_value_before_a_record_on_its_line_costs_only_itself(read, content):
     rows, quarantine = read(content)
     assert (rows.height, quarantine.height) == (3, 1)

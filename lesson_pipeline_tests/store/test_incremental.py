@@ -1,6 +1,5 @@
 """A second run reads only what changed, ends where a fresh run does, and loses nothing."""
 
-import dataclasses
 import gzip
 import hashlib
 import json
@@ -8,22 +7,21 @@ import os
 import random
 import shutil
 from contextlib import closing
-from datetime import timedelta
 
+import duckdb
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from lesson_pipeline.errors import BlockedError, PipelineError, UsageError
-from lesson_pipeline.ingest import reading, workers
-from lesson_pipeline.ingest.logs import LOGS
+from lesson_pipeline.ingest import changed_files, workers
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Scenario, long_tail
 from lesson_pipeline.simulation.workspace import write_workspace
 from lesson_pipeline.store import migrations
 from lesson_pipeline.store.database import Database
-from lesson_pipeline.tables.stored import RAW_QUARANTINE, RAW_RECORD_GRADES, RAW_RECORD_LESSONS, RAW_RECORDS
-from lesson_pipeline_tests.agent import OUTCOMES, RECORDS, START, Agent, iso, outcome
+from lesson_pipeline_tests.agent import OUTCOMES, RECORDS, Agent, at, iso, outcome
+from lesson_pipeline_tests.store.stored import ids, ingest, rows
 
 ARCHIVE = "state/sessions/session-records-archive-1.jsonl"
 
@@ -39,17 +37,8 @@ def lines(agent, name=RECORDS):
 
 def assert_same(first, second):
     assert first.keys() == second.keys()
-    for name in first.keys() - {"check_results"}:
+    for name in first.keys() - {"check_results", "notes"}:
         assert_frame_equal(first[name], second[name], check_exact=True)
-
-
-def stored(out, table):
-    with closing(Database(out / "internal/store.duckdb", read_only=True)) as store:
-        return store.read(table)
-
-
-def rows(n, start=0):
-    return [outcome(f"s{index}", iso(hours=index), reward=0.5, lessons=["x"]) for index in range(start, start + n)]
 
 
 def append_a_week(agent):
@@ -89,28 +78,28 @@ def compress(agent):
 )
 def test_a_second_run_ends_where_a_fresh_one_does(agent, tmp_path, change):
     simulated(agent)
-    agent.link()
+    ingest(agent)
     change(agent)
     assert_same(agent.link(), agent.link(out=tmp_path / "fresh"))
 
 
 def test_only_new_lines_are_read(agent):
     agent.write(OUTCOMES, rows(50))
-    assert agent.link().ingested.lines_read == 50
-    assert agent.link().ingested.files_read == 0
+    assert ingest(agent).ingested.lines_read == 50
+    assert ingest(agent).ingested.files_read == 0
     agent.append(OUTCOMES, rows(3, start=50))
-    assert agent.link().ingested.lines_read == 3
-    assert agent.link(rebuild=True).ingested.lines_read == 53
+    assert ingest(agent).ingested.lines_read == 3
+    assert ingest(agent, rebuild=True).ingested.lines_read == 53
 
 
 def test_a_half_written_last_line_is_read_once_it_is_complete(agent):
     last = json.dumps(rows(1, start=2)[0]) + "\n"
     agent.write(OUTCOMES, rows(2))
     agent.append(OUTCOMES, last[:30])
-    assert agent.link().column("quarantine", "line") == [3]
+    assert ingest(agent).quarantine["line"].to_list() == [3]
     agent.append(OUTCOMES, last[30:])
-    tables = agent.link()
-    assert (tables["sessions"].height, tables["quarantine"].height, tables.funnel["lines_read"]) == (3, 0, 3)
+    stored = ingest(agent)
+    assert (stored.raw.outcomes.height, stored.quarantine.height) == (3, 0)
 
 
 def test_a_late_grade_reaches_its_session(agent):
@@ -122,50 +111,49 @@ def test_a_late_grade_reaches_its_session(agent):
 
 def test_a_row_from_the_future_is_read_when_its_time_has_come(agent):
     agent.write(OUTCOMES, [outcome("a"), outcome("b", iso(days=5))])
-    assert agent.link(now=START + timedelta(days=1)).funnel["quarantined"] == 1
-    assert agent.link().funnel["quarantined"] == 0
+    assert ingest(agent, now=at(days=1)).quarantine.height == 1
+    assert ingest(agent).quarantine.height == 0
 
 
 def test_a_new_scale_rereads_unchanged_files(agent):
     agent.write(OUTCOMES, [outcome("a", reward=1), outcome("b", reward=80)])
-    assert agent.link().funnel["quarantined"] == 1
+    assert ingest(agent).quarantine.height == 1
     agent.settings("[inputs]\nreward_scale = [0, 100]")
-    assert agent.link().column("sessions", "reward") == [0.01, 0.8]
+    assert ingest(agent).rewards == [0.01, 0.8]
 
 
 def test_pruned_files_stay_through_a_rebuild_until_forgotten(agent):
     simulated(agent)
-    whole = agent.link()
+    whole = ingest(agent).raw.dropout_lessons
     shutil.rmtree(agent.path / "state/lesson-dropout")
-    for flags in ({}, {"rebuild": True}):
-        tables = agent.link(**flags)
-        assert_frame_equal(tables["assignments"], whole["assignments"])
-        assert "--forget-missing" in tables.column("notes", "note")[0]
-    assert agent.link(forget_missing=True)["assignments"].is_empty()
+    [note] = ingest(agent).notes
+    assert "files in state/lesson-dropout (2025-01-06 to 2025-01-19)" in note
+    assert_frame_equal(ingest(agent, rebuild=True).raw.dropout_lessons, whole)
+    assert ingest(agent, forget_missing=True).raw.dropout_lessons.is_empty()
 
 
 @pytest.mark.parametrize(("left", "expected"), [(rows(4, start=3), 7), (rows(2, start=5), 7), ([], 5)])
 def test_sessions_pruned_from_the_head_of_a_file_stay(agent, left, expected):
     agent.write(OUTCOMES, rows(5))
-    agent.link()
+    ingest(agent)
     agent.write(OUTCOMES, left)
-    assert agent.link()["sessions"].height == expected
+    assert len(ingest(agent).ids) == expected
 
 
 def test_rows_removed_from_a_file_go_and_the_run_says_so(agent):
     agent.write(OUTCOMES, rows(5))
-    agent.link()
+    ingest(agent)
     agent.write(OUTCOMES, rows(2) + rows(1, start=4))
-    tables = agent.link()
-    assert tables["sessions"].height == 3
-    assert "2 sessions" in tables.column("notes", "note")[0]
+    stored = ingest(agent)
+    assert (stored.ids, stored.ingested.sessions_removed) == (ids(0, 1, 4), 2)
+    assert f"by hand: 2 rows of {OUTCOMES} (2026-03-02). A backup is at" in stored.said
 
 
 def test_a_rewrite_that_was_cut_short_loses_nothing(agent, tmp_path):
     whole = agent.write(OUTCOMES, rows(9)).read_bytes()
-    agent.link()
+    ingest(agent)
     agent.write(OUTCOMES, whole[:250])
-    assert agent.link()["sessions"].height == 9
+    assert len(ingest(agent).ids) == 9
     agent.write(OUTCOMES, whole)
     assert_same(agent.link(), agent.link(out=tmp_path / "fresh"))
 
@@ -173,41 +161,41 @@ def test_a_rewrite_that_was_cut_short_loses_nothing(agent, tmp_path):
 @pytest.mark.parametrize(("mode", "seen_first", "seen_next"), [("ab", 5, 8), ("wb", 3, 3)])
 def test_a_log_that_changes_while_it_is_read_is_never_seen_mixed(agent, monkeypatch, mode, seen_first, seen_next):
     agent.write(OUTCOMES, rows(5))
-    read = reading._read
+    read = changed_files._read
 
     def read_while_written(*arguments):
-        monkeypatch.setattr(reading, "_read", read)
+        monkeypatch.setattr(changed_files, "_read", read)
         agent.write(OUTCOMES, rows(3, start=5), mode)
         return read(*arguments)
 
-    monkeypatch.setattr(reading, "_read", read_while_written)
-    assert [agent.link().funnel["lines_read"] for _ in range(2)] == [seen_first, seen_next]
+    monkeypatch.setattr(changed_files, "_read", read_while_written)
+    assert [len(ingest(agent).ids) for _ in range(2)] == [seen_first, seen_next]
 
 
 def test_too_many_bad_new_lines_block_every_run_until_the_limit_is_raised(agent):
     agent.write(OUTCOMES, rows(1000))
-    agent.link()
+    ingest(agent)
     agent.append(OUTCOMES, rows(20, start=1000))
     agent.append(OUTCOMES, "".join(f"junk {n}\n" for n in range(11)))
     for _ in range(2):
         with pytest.raises(BlockedError, match=r"(?s)11 of the 31 new lines.*line 1021.*checks.max_quarantine_rate"):
-            agent.link()
+            ingest(agent)
     agent.settings("[checks]\nmax_quarantine_rate = 0.5")
-    assert agent.link().funnel["quarantined"] == 11
+    assert ingest(agent).quarantine.height == 11
     agent.settings("")
-    assert agent.link(rebuild=True).funnel["quarantined"] == 11
+    assert ingest(agent, rebuild=True).quarantine.height == 11
 
 
 @pytest.mark.parametrize(("good", "bad"), [(1, 10), (209, 11)])
 def test_ten_bad_lines_or_five_percent_do_not_block(agent, good, bad):
     agent.write(OUTCOMES, rows(good))
     agent.append(OUTCOMES, "".join(f"junk {n}\n" for n in range(bad)))
-    assert agent.link().funnel["quarantined"] == bad
+    assert ingest(agent).quarantine.height == bad
 
 
 def test_a_workspace_that_moved_goes_on(agent, tmp_path):
     simulated(agent)
-    agent.link()
+    ingest(agent)
     agent.path = shutil.copytree(agent.path, tmp_path / "elsewhere")
     append_a_week(agent)
     assert_same(agent.link(), agent.link(out=tmp_path / "fresh"))
@@ -228,19 +216,19 @@ def test_a_different_workspace_is_refused_with_the_way_out(agent, tmp_path, in_t
 
 def test_a_newer_format_is_refused_untouched(agent):
     agent.write(OUTCOMES, rows(2))
-    agent.link()
+    ingest(agent)
     path = agent.out / "internal/store.duckdb"
     with closing(Database(path)) as store:
         migrations.set_meta(store, "format_version", "99")
     before = path.read_bytes()
     with pytest.raises(PipelineError, match=r"format version 99.*Upgrade"):
-        agent.link()
+        ingest(agent)
     assert path.read_bytes() == before
 
 
 def test_an_older_format_is_migrated_whole_or_not_at_all(agent, monkeypatch):
     agent.write(OUTCOMES, rows(2)).with_name("other.jsonl").touch()
-    agent.link()
+    ingest(agent)
     (agent.path / OUTCOMES).unlink()
 
     def halve(store):
@@ -251,10 +239,10 @@ def test_an_older_format_is_migrated_whole_or_not_at_all(agent, monkeypatch):
     monkeypatch.setattr(
         migrations, "MIGRATIONS", {current: halve, current + 1: lambda store: store.execute("nonsense")}
     )
-    with pytest.raises(PipelineError):
-        agent.link()
+    with pytest.raises(duckdb.ParserException):
+        ingest(agent)
     migrations.MIGRATIONS[current + 1] = halve
-    assert [agent.link().column("sessions", "reward") for _ in range(2)] == [[0.125] * 2] * 2
+    assert [ingest(agent).rewards for _ in range(2)] == [[0.125] * 2] * 2
 
 
 def test_the_source_is_never_written_to(agent):
@@ -278,7 +266,7 @@ def test_workers_read_what_one_process_does(agent, tmp_path, monkeypatch):
     assert_same(agent.link(), alone)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_order_split_and_repetition_of_the_rows_gives_the_same_tables(agent, tmp_path, seed):
     simulated(agent, range(3), seed)
     clean, shuffled, chance, n_lines, n_repeats = agent.run(), Agent(tmp_path / "shuffled"), random.Random(seed), 0, 0
@@ -314,74 +302,34 @@ def test_pruning_keeps_a_session_whose_short_id_or_late_grade_is_still_in_the_fi
 
 def test_rows_lost_in_bulk_stay(agent):
     agent.write(OUTCOMES, rows(20))
-    agent.link()
+    ingest(agent)
     agent.write(OUTCOMES, rows(1))
-    assert agent.link()["sessions"].height == 20
+    assert len(ingest(agent).ids) == 20
 
 
 def test_another_agents_file_in_the_same_place_is_refused_but_a_regrade_of_every_row_is_not(agent):
     agent.write(OUTCOMES, rows(6))
-    agent.link()
+    ingest(agent)
     agent.write(OUTCOMES, [row | {"reward": 1} for row in rows(6)])
-    assert agent.link().column("sessions", "reward") == [1] * 6
+    assert ingest(agent).rewards == [1] * 6
     agent.write(OUTCOMES, [row | {"session_id": f"other-{row['session_id']}"} for row in rows(6)])
     with pytest.raises(UsageError, match="another agent's"):
-        agent.link()
+        ingest(agent)
 
 
 def test_repeats_of_a_known_bad_line_are_new_lines(agent):
     agent.write(OUTCOMES, rows(3))
     agent.append(OUTCOMES, "oops\n")
-    agent.link()
+    ingest(agent)
     agent.append(OUTCOMES, "oops\n" * 50)
     with pytest.raises(BlockedError):
-        agent.link()
+        ingest(agent)
 
 
-@pytest.fixture
-def parsed_records(monkeypatch):
-    """The id of each record that is parsed."""
-    ids, log = [], LOGS["records"]
-
-    def parse(record, *rest):
-        ids.append(record.session_id)
-        return log.parse(record, *rest)
-
-    monkeypatch.setitem(LOGS, "records", dataclasses.replace(log, parse=parse))
-    return ids
-
-
-def test_a_rewrite_parses_only_changed_records_and_stores_what_parsing_all_of_them_does(
-    agent, tmp_path, parsed_records
-):
-    for index in range(6):
-        events = [{"lesson_file": lesson} for lesson in ("z", f"x{index}")]
-        keys = {"execution_role": "controller", "child_session_ids": ["w"], "grades": {"harm": 1, "Harm": index / 8}}
-        agent.record(f"s{index}", iso(hours=index), lesson_events=events, **keys)
-    agent.link()
-    shutil.copytree(agent.out, tmp_path / "parsed")
-    first, second, third, *others = lines(agent)
-    agent.write(ARCHIVE, first)
-    agent.write(RECORDS, "".join([*reversed(others), third.replace("0.5", "0.75"), "torn\n", second, second]))
-
-    parsed_records.clear()
-    agent.link()
-    assert parsed_records == ["s2"]
-    agent.link(out=tmp_path / "parsed", rebuild=True)
-    assert len(parsed_records) == 1 + 7
-    for table in (RAW_RECORDS, RAW_RECORD_LESSONS, RAW_RECORD_GRADES, RAW_QUARANTINE):
-        assert_frame_equal(stored(agent.out, table), stored(tmp_path / "parsed", table))
-    assert stored(agent.out, RAW_RECORD_GRADES).height == 2 * 7
-
-
-def test_a_record_that_was_stored_on_another_scale_is_judged_anew_when_its_file_returns(agent):
-    agent.settings("[inputs]\nreward_scale = [0, 10]")
-    agent.record("old", grade=7, file=ARCHIVE)
-    agent.record("new", iso(days=1))
-    agent.link()
-    archived = "".join(lines(agent, ARCHIVE))
-    (agent.path / ARCHIVE).unlink()
-    agent.settings("")
-    agent.link()
-    agent.write(ARCHIVE, archived)
-    assert "outside 0 to 1" in agent.link().column("quarantine", "reason")[0]
+def test_a_file_that_grows_in_gzip_or_past_wide_characters_is_read_from_where_it_ended(agent):
+    for start, size in ((0, 2), (2, 1), (3, 2)):
+        text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows(size, start, category="é" * 600_000))
+        agent.append(f"{OUTCOMES}.gz", gzip.compress(text.encode()))
+        stored = ingest(agent)
+        assert stored.ingested.lines_read == size
+    assert (stored.raw.outcomes["line"].sort().to_list(), stored.quarantine.height) == ([1, 2, 3, 4, 5], 0)

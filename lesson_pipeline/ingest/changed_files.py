@@ -1,13 +1,10 @@
 """Reading what is new in log files, while their writers may be at work."""
 
-import gc
 import hashlib
 import io
 import os
-import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 import polars as pl
@@ -15,10 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.ingest.discovery import LogFile, stamp_of, unreadable
-from lesson_pipeline.ingest.encodings import CHUNK_BYTES, decoded_chunks, is_plain, plain_chunks
-from lesson_pipeline.ingest.framing import Framer
-from lesson_pipeline.ingest.rows import FileSink, Rows
+from lesson_pipeline.ingest.discovery import LogFile, is_table, stamp_of, unreadable
+from lesson_pipeline.ingest.exports import read_table
+from lesson_pipeline.ingest.framing import Framer, Place
+from lesson_pipeline.ingest.rows import Exceptions, FileSink, Rows
+from lesson_pipeline.ingest.text import CHUNK_BYTES, read_bytes, read_text
 from lesson_pipeline.ingest.values import Bounds
 
 _SETTLE_SECONDS = 1.0
@@ -43,8 +41,6 @@ class Task(Struct, frozen=True, gc=False):
     before: Progress
     reread: bool = False
     """Parse all of it, even if its bytes are the same."""
-    known: pl.DataFrame | None = None
-    """The `digest` and `row_id` of stored rows that it may hold."""
 
 
 class FileRead(Struct, frozen=True, gc=False):
@@ -54,10 +50,6 @@ class FileRead(Struct, frozen=True, gc=False):
     progress: Progress
     from_line: int | None
     """The stored rows from this line on are replaced; None if the file's bytes are the same."""
-    is_rewritten: bool = False
-    """Bytes that were read before have changed."""
-    is_truncated: bool = False
-    """It has shrunk and stops inside a record, as when a rewrite is cut short."""
 
 
 class Batch(NamedTuple):
@@ -69,31 +61,14 @@ class Batch(NamedTuple):
     n_bytes: int
 
 
-def read_batch(tasks: Sequence[Task], bounds: Bounds) -> Batch:
+def read_batch(tasks: Sequence[Task], bounds: Bounds, exceptions: Exceptions | None = None) -> Batch:
     """Read the files in this process."""
-    _ask_disk_for(tasks)
     rows = Rows()
-    gc.disable()  # Millions of fresh tuples, none in a cycle, would set off collection after collection.
-    try:
-        files = [read for task in tasks if (read := _read_steadily(task, rows, bounds))]
-        return Batch(files, rows.frames(), rows.count, sum(task.file.size for task in tasks))
-    finally:
-        gc.enable()
+    files = [read for task in tasks if (read := _read_steadily(task, rows, bounds, exceptions or {}))]
+    return Batch(files, rows.frames(), rows.count, sum(task.file.size for task in tasks))
 
 
-def _ask_disk_for(tasks: Sequence[Task]) -> None:
-    """Let the system fetch the files' heads while the first are parsed, rather than wait for each small file."""
-    if sys.platform == "linux":
-        for task in tasks:
-            with suppress(OSError):  # Reading it will say what is wrong.
-                descriptor = os.open(task.file.path, os.O_RDONLY)
-                try:
-                    os.posix_fadvise(descriptor, 0, CHUNK_BYTES, os.POSIX_FADV_WILLNEED)
-                finally:
-                    os.close(descriptor)
-
-
-def _read_steadily(task: Task, rows: Rows, bounds: Bounds) -> FileRead | None:
+def _read_steadily(task: Task, rows: Rows, bounds: Bounds, exceptions: Exceptions) -> FileRead | None:
     """Read until the bytes that were parsed are still the file's bytes afterwards."""
     for _ in range(_ATTEMPTS):
         first_row = rows.count
@@ -105,7 +80,8 @@ def _read_steadily(task: Task, rows: Rows, bounds: Bounds) -> FileRead | None:
                 file = io.BytesIO(opened.read(status.st_size)) if status.st_size <= CHUNK_BYTES else opened
                 stamp = stamp_of(status)
                 checksum = _checksum(file, status.st_size)
-                read = _read(task, file, Progress(stamp, status.st_size, checksum), rows, bounds)
+                sink = FileSink(rows, task.file, task.file_id, bounds, exceptions)
+                read = _read(task, file, Progress(stamp, status.st_size, checksum), sink, bounds)
                 has_shrunk = status.st_size < task.before.size
                 if has_shrunk and 0 <= age < _SETTLE_SECONDS:  # It may be a rewrite that has only begun.
                     time.sleep(_SETTLE_SECONDS - age)
@@ -124,33 +100,24 @@ def _read_steadily(task: Task, rows: Rows, bounds: Bounds) -> FileRead | None:
     )
 
 
-def _read(task: Task, file: BinaryIO, now: Progress, rows: Rows, bounds: Bounds) -> FileRead:
+def _read(task: Task, file: BinaryIO, now: Progress, sink: FileSink, bounds: Bounds) -> FileRead:
     before = task.before
-    is_same = before.checksum == now.checksum
-    if is_same and not task.reread:
+    if before.checksum == now.checksum and not task.reread:
         return FileRead(task.file_id, replace(before, stamp=now.stamp), None)
-    has_grown = before.checksum is not None and now.size > before.size
-    is_appended = has_grown and _checksum(file, before.size) == before.checksum
-    offset, line = (before.resume_offset, before.resume_line) if is_appended and not task.reread else (0, 1)
-    file.seek(0)
-    resumable = is_plain(file.read(4))
-    damage: list[str] = []
-    sink = FileSink(rows, bounds, task.file.log, task.file_id, task.file.owner, task.known)
-    chunks = plain_chunks(file, offset, now.size) if resumable else decoded_chunks(file, now.size, damage)
-    framer = Framer(chunks, sink, offset, line)
-    framer.run()
-    for reason in damage:
-        sink.reject(framer.line, b"", reason)
-    if sink.depends_on_clock:
-        now = Progress(size=now.size)
-    elif resumable:
-        now = Progress(now.stamp, now.size, now.checksum, *framer.resume)
-    is_truncated = now.size < before.size and (framer.ends_torn or bool(damage))
-    return FileRead(task.file_id, now, line, not (is_same or is_appended), is_truncated)
+    start = resume = Place()
+    if is_table(task.file.file):
+        read_table(task.file, file, now.size, sink, bounds)
+    else:
+        has_grown = before.checksum is not None and now.size > before.size
+        if has_grown and not task.reread and _checksum(file, before.size) == before.checksum:
+            start = Place(before.resume_offset, before.resume_line)
+        resume = Framer(read_text(file, now.size), sink, start).run()
+    now = Progress(size=now.size) if sink.depends_on_clock else Progress(now.stamp, now.size, now.checksum, *resume)
+    return FileRead(task.file_id, now, start.line)
 
 
 def _checksum(file: BinaryIO, size: int) -> str:
     digest = hashlib.sha1(usedforsecurity=False)
-    for chunk in plain_chunks(file, 0, size):
+    for chunk in read_bytes(file, size):
         digest.update(chunk)
     return digest.hexdigest()

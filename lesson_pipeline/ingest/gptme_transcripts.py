@@ -6,11 +6,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from lesson_pipeline.ingest.values import BadRowError, Bounds, Parsed
+from lesson_pipeline.ingest.values import BadRowError, Bounds, Parsed, row_type
+from lesson_pipeline.tables.stored import RAW_TRANSCRIPT_LESSONS, RAW_TRANSCRIPTS
 
 CONVERSATION = r"(^|[/\\])(conversation\.jsonl(\.gz)?)?$"
 """What to take off a `trajectory_path` to be left with the transcript's folder."""
 _LESSON_PATH = re.compile(r"^\*Path: (\S.*)\*[ \r]*$", re.MULTILINE)
+_Row, _LessonRow = row_type(RAW_TRANSCRIPTS), row_type(RAW_TRANSCRIPT_LESSONS)
 
 
 class Message(Struct, gc=False):
@@ -27,4 +29,5 @@ def parse_message(row: Message, row_id: int, bounds: Bounds) -> Parsed:
     ts = None
     with suppress(BadRowError):  # The time only tells apart records that share a transcript.
         ts = bounds.time(str(row.timestamp), "timestamp")
-    return (None, ts), [(row_id, path) for path in (_LESSON_PATH.findall(row.content) if injects else ())]
+    paths = _LESSON_PATH.findall(row.content) if injects else ()
+    return Parsed(_Row(ts=ts), [_LessonRow(row_id=row_id, path=path) for path in paths])

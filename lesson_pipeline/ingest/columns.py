@@ -1,0 +1,77 @@
+"""Matching an export's keys and columns with ours, and saying what to map where they differ."""
+
+import json
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+
+from lesson_pipeline.metrics import USUAL_AMOUNTS
+from lesson_pipeline.wording import some
+
+OTHER_NAMES = {
+    "session_id": "id session run_id run trace_id conversation_id thread_id episode_id request_id uuid",
+    "timestamp": "ended_at end_time finished_at completed_at created_at ts time datetime date started_at start_time",
+    "reward": "score rating grade success passed resolved quality stars",
+    "lessons": "injected injected_lessons lessons_injected kept delivered shown rules",
+    "withheld": "held_out holdout withheld_lessons lessons_withheld dropped",
+    "epsilon": "holdout_rate dropout_rate withhold_rate",
+}
+"""The keys that an analysis needs, and what exports often call them, the likeliest first."""
+OUR_KEYS = (
+    *OTHER_NAMES,
+    *("base_reward", "outcome", "category", "model", "harness", "agent", "transcript_path", "grades"),
+    *("delivered_anyway", "matched_at_start"),
+)
+
+
+@lru_cache(maxsize=1000)
+def plain_name(name: str) -> str:
+    """`Session ID` and `session-id` are both `session_id`."""
+    return "_".join(name.lower().replace("-", " ").split())
+
+
+def metrics_at_top_level(declared: Iterable[str], columns: dict[str, str]) -> list[str]:
+    """The metrics that are read from a key or column of their own."""
+    return list(dict.fromkeys([*declared, *(ours for ours in columns if ours not in OUR_KEYS)]))
+
+
+def match_columns(names: Collection[str], declared: Iterable[str], columns: dict[str, str]) -> dict[str, str]:
+    """For each of our keys, and each `grades.NAME`, which of a table's `names` holds it."""
+    theirs = {plain_name(name): name for name in names}
+    found = {plain: name for plain, name in theirs.items() if plain.startswith("grades.")}
+    for ours in (*OUR_KEYS, *metrics_at_top_level(declared, columns)):
+        if name := theirs.get(plain_name(columns.get(ours, ours))) or theirs.get(plain_name(ours)):
+            found[ours if ours in OUR_KEYS else f"grades.{ours}"] = name
+    return found
+
+
+def guess_mapping(missing: Iterable[str], unused: Iterable[str]) -> dict[str, str]:
+    """For each missing key, the unused one that probably holds it."""
+    theirs = {plain_name(name).replace("_", ""): name for name in unused}
+    guesses = {}
+    for ours in missing:
+        others = (other.replace("_", "") for other in (ours, *OTHER_NAMES[ours].split()))
+        if guess := next((theirs[other] for other in others if other in theirs), None):
+            guesses[ours] = guess
+    return guesses
+
+
+def mapping_advice(file: str, missing: Collection[str], unused: list[str], needed: Iterable[str]) -> str:
+    """What is missing, what went unused, and the settings to paste. Each `needed` key gets a line, guessed or not."""
+    mapping = dict.fromkeys(needed, "NAME OF YOUR COLUMN") | guess_mapping(missing, unused)
+    lines = "".join(f"\n{ours} = {json.dumps(theirs, ensure_ascii=False)}" for ours, theirs in mapping.items())
+    return (
+        f"Missing from {file}: {', '.join(missing)}. Not used: {some(unused, 20) or 'nothing'}.\n"
+        f"If these are the same things, add this to lesson-pipeline.toml:\n\n[inputs.columns]{lines}\n"
+    )
+
+
+def unused_advice(file: str, missing: Collection[str], unused: list[str]) -> str:
+    """The same in one line, for a file that can be analysed as it is."""
+    metric = next((name for name in map(plain_name, unused) if name in USUAL_AMOUNTS), "NAME")
+    mapping = guess_mapping(missing, unused) or {next(iter(missing), "category"): "NAME"}
+    lines = " and ".join(f"`{ours} = {json.dumps(theirs, ensure_ascii=False)}`" for ours, theirs in mapping.items())
+    lacks = f" Missing: {', '.join(missing)}." * bool(missing)
+    return (
+        f"Not used in {file}: {some(unused, 20)}.{lacks} To analyse one as a metric, declare it under "
+        f"[metrics.{metric}]. To read one as a key of ours, add {lines} under [inputs.columns]."
+    )

@@ -1,0 +1,149 @@
+"""What stops an ingestion. Each looks at the rows from `first_row` on, which were just read and not yet committed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from lesson_pipeline.catalog.ids import LessonIds
+from lesson_pipeline.config import Checks, Settings
+from lesson_pipeline.errors import BlockedError, PipelineError, UsageError
+from lesson_pipeline.ingest.columns import guess_mapping, mapping_advice
+from lesson_pipeline.ingest.discovery import LogFile, is_table, places
+from lesson_pipeline.ingest.logs import LOGS
+from lesson_pipeline.ingest.samples import compare_keys
+from lesson_pipeline.ingest.values import Bounds
+from lesson_pipeline.store.database import Database
+from lesson_pipeline.store.spans import forget_command
+from lesson_pipeline.tables.stored import LOG_TABLES, RAW_FILES, RAW_OUTCOMES, RAW_RECORDS
+from lesson_pipeline.wording import some
+
+_EXAMPLES = 3
+_ESSENTIAL = ("session_id", "timestamp")
+_FOUND_ELSEWHERE = {
+    "reward": """SELECT 1 FROM raw_outcomes WHERE reward IS NOT NULL
+        UNION ALL SELECT 1 FROM raw_records WHERE reward IS NOT NULL""",
+    "lessons": """SELECT 1 FROM raw_outcomes WHERE starts_with(lists, 'lessons') UNION ALL SELECT 1 FROM raw_dropout
+        UNION ALL SELECT 1 FROM raw_injections UNION ALL SELECT 1 FROM raw_record_lessons""",
+    "withheld": "SELECT 1 FROM raw_outcomes WHERE contains(lists, 'withheld') UNION ALL SELECT 1 FROM raw_dropout",
+    "epsilon": """SELECT 1 FROM raw_outcomes WHERE epsilon IS NOT NULL UNION ALL SELECT 1 FROM raw_dropout
+        UNION ALL SELECT 1 FROM raw_outcome_lessons WHERE epsilon IS NOT NULL""",
+}
+
+
+def check_keys(store: Database, file: LogFile, bounds: Bounds) -> tuple[list[str], list[str]]:
+    """The keys that a file of outcome rows lacks and no other log makes up for, and those of its own that go unused.
+
+    Refuses it if that leaves nothing to analyse, and it seems to have those keys under other names.
+    """
+    absent, unused = compare_keys(file, bounds)
+    missing = [key for key in absent if key in _ESSENTIAL or not store.rows(f"{_FOUND_ELSEWHERE[key]} LIMIT 1")]
+    guessed = guess_mapping(missing, unused)
+    needed = [key for key in _ESSENTIAL if key in missing]
+    is_misnamed = not guessed.keys().isdisjoint((*_ESSENTIAL, "reward", "lessons"))
+    if is_misnamed or (needed and (is_table(file.file) or not store.count(RAW_OUTCOMES))):
+        raise PipelineError(f"{mapping_advice(file.file, missing, unused, needed)}\nNothing was stored.")
+    return missing, unused
+
+
+def enforce_quarantine_limit(store: Database, first_row: int, limits: Checks) -> None:
+    """Lines are new beyond the stored ones with their text, so a rewrite neither dilutes nor repeats a fault."""
+
+    def new_lines(table: str, text: str) -> Counter[str]:
+        query = f"""SELECT log, sum(greatest(surplus, 0)) FROM (
+                SELECT log, sum(CASE WHEN row_id >= ? THEN 1 ELSE -1 END) AS surplus
+                FROM {table} JOIN raw_files USING (file_id) GROUP BY log, {text})
+            GROUP BY log"""
+        return Counter(dict(store.rows(query, first_row)))
+
+    for log, bad in sorted(new_lines("raw_quarantine", "raw, session_id").items()):
+        if bad > limits.max_quarantined_lines:
+            total = bad + new_lines(LOGS[log].table.name, "digest")[log]
+            if bad > limits.max_quarantine_rate * total:
+                examples = _examples(store, first_row, log)
+                raise BlockedError(
+                    f"The check quarantine_rate stopped the run: {bad:,} of the {total:,} new lines of the "
+                    f"{LOGS[log].title} ({bad / total:.1%}) cannot be read, and the limit is "
+                    f"{limits.max_quarantine_rate:.1%}. The first of them:\n{_listed(examples)}\n"
+                    f"Nothing was stored, and earlier results stay. {_advice(examples)}"
+                )
+
+
+def enforce_lesson_limits(store: Database, limits: Checks) -> None:
+    """Time, memory and the report grow with the number of lessons. So many are a logger's fault."""
+    paths = " UNION ".join(f"SELECT DISTINCT path FROM {lessons.name}" for lessons, *_ in LOG_TABLES.values())
+    n_paths = store.value(f"SELECT count(*) FROM ({paths})")
+    forget = f"If the rows are stored already, {forget_command(store, '--session', 'ID')} removes a session's."
+    for table, (lessons, *_) in LOG_TABLES.items() if n_paths > limits.max_lessons_per_session else ():
+        # Where a session has one row, a shared id must not add up the lessons of many.
+        session = "row_id" if table in (RAW_OUTCOMES, RAW_RECORDS) else "session_id"
+        for session_id, file, line, n_lessons in store.rows(
+            f"""SELECT min(session_id), min(file), arg_min(line, file), count(DISTINCT path) AS n
+            FROM {lessons.name} JOIN {table.name} USING (row_id) JOIN raw_files USING (file_id)
+            WHERE {session}::VARCHAR <> 'unknown' GROUP BY {session} HAVING n > ? LIMIT 1""",
+            limits.max_lessons_per_session,
+        ):
+            raise PipelineError(
+                f"{file}, line {line}: the session {session_id} lists {n_lessons:,} lessons, and the limit is "
+                f"{limits.max_lessons_per_session:,} (checks.max_lessons_per_session). Nothing was stored. "
+                f"Mend the log, so that it lists only the lessons that matched. {forget}"
+            )
+    if n_paths > limits.max_lessons:
+        ids = LessonIds(())
+        named = {ids.resolve(path) for (path,) in store.rows(paths)}
+        if len(named) > limits.max_lessons:
+            raise PipelineError(
+                f"The logs name {len(named):,} different lessons, such as {max(named)}, and the limit is "
+                f"{limits.max_lessons:,} (checks.max_lessons). Nothing was stored. Have the logger give a lesson the "
+                f"same path in every session. {forget}"
+            )
+
+
+def require_rows(store: Database, source: Path, settings: Settings, passed_over: Sequence[str]) -> None:
+    """Refuse a source in which nothing can be read."""
+    if any(store.count(table) for table in LOG_TABLES):
+        return
+    if not store.count(RAW_FILES):
+        looked = "\n".join(f"  {place} ({LOGS[log].title})" for log, place in places(settings.inputs).items())
+        others = f"Passed over, as their names are not those of logs: {some(passed_over)}.\n" * bool(passed_over)
+        raise UsageError(
+            f"Found no logs in {source}. Looked for:\n{looked}\n{others}"
+            "Give the agent's workspace folder or one JSON Lines, CSV or Parquet file, or set other paths under "
+            "[inputs] in the settings. To start logging, run `lesson-hook setup`."
+        )
+    examples = _examples(store)
+    found = f"The first lines that cannot be read:\n{_listed(examples)}" if examples else "It holds no rows."
+    shape = (
+        "A table needs a row of column names, such as\n  session_id,timestamp,reward,lessons"
+        if is_table(source.name)
+        else "Each line should be one JSON object, such as\n"
+        '  {"session_id": "a1", "timestamp": "2026-03-05T16:30:00Z", "reward": 0.8, "lessons": ["tools/git"]}'
+    )
+    raise PipelineError(f"Found no usable row in {source}. {found}\n{shape}")
+
+
+def _examples(store: Database, first_row: int = 0, log: str | None = None) -> list[tuple[str, int, str]]:
+    return store.rows(
+        f"""SELECT file, line, reason FROM raw_quarantine JOIN raw_files USING (file_id)
+        WHERE row_id >= $1 AND log = coalesce($2, log)
+        ORDER BY raw IN (SELECT raw FROM raw_quarantine WHERE row_id < $1), file, line LIMIT {_EXAMPLES}""",
+        first_row,
+        log,
+    )
+
+
+def _listed(examples: list[tuple[str, int, str]]) -> str:
+    return "\n".join(f"  {file}, line {line}: {reason}" for file, line, reason in examples)
+
+
+def _advice(examples: list[tuple[str, int, str]]) -> str:
+    """Going on without the lines is advice only where they are torn. Otherwise it would drop sessions selectively."""
+    file, _, reason = examples[0]
+    if "your scale" in reason:
+        return "Declare the scale in the settings, as above, or mend the values."
+    if "missing" in reason:
+        return "Add the key to the rows, or map it under [inputs.columns] if they have it under another name."
+    if reason == "not a JSON object" and not file.removesuffix(".gz").endswith((".jsonl", ".json")):
+        return "If it is a table, give it a name that ends in .csv, .tsv or .parquet."
+    if "JSON" in reason or "cut off" in reason or "damaged" in reason:
+        return "Mend the lines. If they are beyond repair, raise checks.max_quarantine_rate to go on without them."
+    return "Mend the lines, or the program that writes them."
