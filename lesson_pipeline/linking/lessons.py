@@ -22,6 +22,7 @@ from lesson_pipeline.linking.versions import text_stretches, version_rows
 from lesson_pipeline.store.lesson_history import LoggedLessons, SeenLessons
 from lesson_pipeline.tables.declaration import TIME, Table
 from lesson_pipeline.tables.linked import HISTORY_PROBLEMS, LESSON_EDITS, LESSON_VERSIONS, LESSONS, REWARD, UNKNOWN
+from lesson_pipeline.weeks import HOUR
 from lesson_pipeline.wording import some
 
 _MOST_NAMESAKES = 3
@@ -56,6 +57,7 @@ def identify_lessons(
     spellings += [row.lesson for row in seen.sightings if row.promoted_to]
     names = Names(spellings, days, seen.sightings, catalog, settings.lessons)
     dossiers = _gather(names, logged.spellings, days, seen, catalog, settings)
+    _date_first_files(dossiers, start)
     policy = catalog.policy.resolved(names.resolve)
     placed = LessonIds(lesson for lesson, known in dossiers.items() if known.spellings and "/" in lesson)
 
@@ -126,6 +128,15 @@ def _add_logs(dossiers: dict[str, _Dossier], days: pl.DataFrame) -> None:
     edges = points.sort("lesson", "time", "version").filter(is_edge)
     for lesson, time, version in edges.select("lesson", "time", "version").iter_rows():
         dossiers[lesson].logged.append(Point(time, version, "log"))
+
+
+def _date_first_files(dossiers: dict[str, _Dossier], start: float) -> None:
+    """The oldest files count from the first session: their own times may only be those of a copy or a first commit."""
+    appeared = [(min(row.since for row in known.sightings), known) for known in dossiers.values() if known.sightings]
+    oldest = min((time for time, _ in appeared), default=0)
+    for time, known in appeared:
+        if start and time <= oldest + HOUR:
+            known.first_seen = min(time, start)
 
 
 def _describe(lesson: str, known: _Dossier, catalog: Catalog, today: LessonIds, placed: LessonIds) -> dict[str, Any]:

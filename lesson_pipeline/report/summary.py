@@ -102,13 +102,14 @@ def _data(screen: Screen, results: Document) -> None:
 
     ingested = results["run"]["ingested"]
     screen.heading(f"Data: {counted(ingested['lines_read'], 'line')} read in this run" if ingested else "Data")
+    left_out = parts("no_reward", "never_answered", "stray_time", "not_instrumented")
     joins = f" ({parts(*below('graded')[::-1])})" if n["graded"] > n["not_joined"] else ""
     screen.columns(
         [
             (counted(n["lines_read"], "line"), parts(*below("lines_read"))),
             (
                 counted(n["sessions"], "session"),
-                f"{n['graded']:,} graded{joins}; left out: {parts('no_reward', 'never_answered', 'stray_time', 'not_instrumented')}",
+                f"{n['graded']:,} graded{joins}; left out: {left_out}",
             ),
             (counted(n["pairs"], "pair"), parts(*below("pairs"))),
         ]

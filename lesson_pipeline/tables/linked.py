@@ -47,7 +47,10 @@ LESSONS = table(
     body=(TEXT, "The text in its file, without the front matter."),
     checksum=(TEXT, "A hash of its file's whole text, by which `apply` knows that it has not changed."),
     session_categories=(TEXTS, "If there are any, it only matches in sessions of these categories."),
-    first_seen=(TIME, "When its file or its first log row appeared, in UTC."),
+    first_seen=(
+        TIME,
+        "When its file or first log row appeared, in UTC. For the oldest files, the first session at the latest.",
+    ),
 )
 LESSON_VERSIONS = table(
     "lesson_versions",

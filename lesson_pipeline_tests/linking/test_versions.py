@@ -263,3 +263,10 @@ def test_a_folder_that_is_absent_for_a_run_archives_nothing(agent):
     (agent.path / "lessons").rename(agent.path / "unmounted")
     tables = run(agent, 2)
     assert (met(tables), edits(tables)) == ("A", [])
+
+
+def test_files_that_were_copied_together_are_as_old_as_the_history_and_a_later_one_is_not(agent):
+    for lesson, day in (("copied", 5), ("copied-too", 5.01), ("new", 6)):
+        edit(agent, lesson, lesson, day)
+    sessions(agent, [0], "copied")
+    assert list(map(day_of, run(agent, 7).column("lessons", "first_seen"))) == [0.5, 0.5, 6]
