@@ -37,6 +37,11 @@ def find_repository(folder: Path) -> Path | None:
     return next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), None)
 
 
+def is_shallow(top: Path) -> bool:
+    """Whether the repository was cloned without its older commits."""
+    return _git(top, "rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
 def read_changes(
     top: Path, paths: Iterable[Path], known: Collection[str], last_look: float, now: float
 ) -> list[Change]:

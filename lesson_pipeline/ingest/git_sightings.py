@@ -14,7 +14,7 @@ from lesson_pipeline.catalog.documents import DocumentError, as_texts, decode
 from lesson_pipeline.catalog.files import SKIPPED_FOLDERS, is_lesson_file, lesson_id, parse_lesson
 from lesson_pipeline.catalog.ids import is_archived
 from lesson_pipeline.catalog.yaml_text import load_mapping
-from lesson_pipeline.ingest.git import Change, GitError, find_repository, read_blobs, read_changes
+from lesson_pipeline.ingest.git import Change, GitError, find_repository, is_shallow, read_blobs, read_changes
 from lesson_pipeline.ingest.lesson_catalog import Catalog
 from lesson_pipeline.ingest.sightings import DELETED, Sighting, last_look_of
 
@@ -83,9 +83,15 @@ def look_at_git(earlier: list[Sighting], catalog: Catalog, now: float) -> tuple[
     listed = {row.lesson: row.since for row in earlier if row.promoted_to and row.commit}
     last_listing = max(listed.values(), default=0.0)
     changes: dict[Path, list[Change]] = {}
+    problems = []
     try:
         for top, paths in watched.items():
             changes[top] = read_changes(top, paths, commits, last_look, now)
+            if not last_look and changes[top] and is_shallow(top):
+                problems.append(
+                    f"{top} is a shallow clone, so earlier edits are unknown, and sessions that had an older text may "
+                    "count for today's. Run once after `git fetch --unshallow`; what git shows then is kept."
+                )
         in_order = sorted((change for found in changes.values() for change in found), key=lambda change: change.time)
         events = [
             event for event in _events(in_order, places) if (event.change.commit, event.place.lesson) not in known
@@ -100,7 +106,10 @@ def look_at_git(earlier: list[Sighting], catalog: Catalog, now: float) -> tuple[
             f"Git could not read the history in {top}: {error.args[0].rstrip('.')}. Until it can, edits are only "
             "known from the logs and from what runs see of the files."
         ]
-    return [*(_sighting(event, blobs, now) for event in events), *_promotions(listings, blobs, set(listed), now)], []
+    return [
+        *(_sighting(event, blobs, now) for event in events),
+        *_promotions(listings, blobs, set(listed), now),
+    ], problems
 
 
 def _events(changes: list[Change], places: _Places) -> Iterator[_Event]:

@@ -166,6 +166,17 @@ def test_a_repository_that_git_cannot_read_is_named_and_an_empty_one_is_not(agen
     assert "Git could not read the history" in tables.check("lesson_history")["detail"]
 
 
+def test_a_shallow_clone_is_named_and_a_later_fetch_mends_the_versions(agent):
+    for day, text in ((0, "A"), (2, "B")):
+        edit(agent, "tools/x", text, day, folder="../origin/lessons")
+        commit(agent.path / "../origin", day)
+    git(agent.path, "clone", "--depth", "1", (agent.path.parent / "origin").as_uri(), ".")
+    sessions(agent, range(4))
+    assert "shallow clone" in run(agent, 4).check("lesson_history")["detail"]
+    git(agent.path, "fetch", "--unshallow")
+    assert met(run(agent, 5)) == "AABB"
+
+
 def test_the_logs_own_names_for_versions_stand_until_the_file_changes_again(agent):
     edit(agent, "tools/x", "A", 3)
     sessions(agent, [0], version="v1")
