@@ -64,6 +64,8 @@ def require_source(source: Path) -> None:
     """Refuse a source that is neither a folder nor a regular file."""
     if not (source.is_dir() or source.is_file()):
         found = "is not a regular file or a folder" if source.exists() else "does not exist"
+        if any(place.is_symlink() and not place.exists() for place in (source, *source.parents)):
+            found = "leads into a broken link, or a loop of symbolic links"
         raise UsageError(
             f"The source {source} {found}. Give an agent's workspace folder, or one JSON Lines, CSV or "
             "Parquet file with a row for each session. To try the pipeline without data, run `lesson-pipeline demo`."

@@ -25,6 +25,7 @@ from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.derived import Label, TableFiles
 from lesson_pipeline.store.folder import OutputFolder
 from lesson_pipeline.store.migrations import open_store
+from lesson_pipeline.store.snapshots import require_clock_not_behind
 from lesson_pipeline.tables.declaration import Table
 
 NOTICES = logging.getLogger("lesson_pipeline")
@@ -126,7 +127,9 @@ class Run:
     @cached_property
     def store(self) -> Database:
         """The raw tables and the snapshots."""
-        return self._held.enter_context(closing(open_store(self.folder.store)))
+        store = self._held.enter_context(closing(open_store(self.folder.store)))
+        require_clock_not_behind(store, self.started_at)
+        return store
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -5,13 +5,25 @@ from datetime import date, datetime
 
 import polars as pl
 
+from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.tables.stored import SNAPSHOT_VERDICTS, WEEKLY_SNAPSHOT
+from lesson_pipeline.weeks import WEEK, last_finished_week
 
 
 def last_issues(store: Database) -> dict[date, int]:
     """The number of the latest issue of each week that has one."""
     return dict(store.rows("SELECT week, max(issue) FROM weekly_snapshot GROUP BY week"))
+
+
+def require_clock_not_behind(store: Database, now: datetime) -> None:
+    """A week is issued only once it has ended, so a clock for which it has not would publish an older week over it."""
+    latest = max(last_issues(store), default=date.min)
+    if latest > last_finished_week(now):
+        raise BlockedError(
+            f"This machine's clock says {now:%Y-%m-%d %H:%M} UTC, but the week of {latest} has already ended and been "
+            f"issued. Nothing was changed. Set the clock right; if it is right now, run again from {latest + WEEK} on."
+        )
 
 
 def issue_snapshots(
