@@ -378,6 +378,8 @@ class Export(Section):
 
     loo_basis: Literal["auto", "causal", "observational"] = "auto"
     """What `delta` is there: `causal`, `observational`, or `auto` for causal once any lesson has an estimate."""
+    to_gptme: bool = False
+    """Also write it to `state/lesson-thompson/` in the source folder, where gptme's tools look for it."""
 
 
 class Schedule(Section):

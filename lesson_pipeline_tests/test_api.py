@@ -9,10 +9,12 @@ import dagster as dg
 import polars as pl
 import pytest
 
+from lesson_pipeline import api
 from lesson_pipeline.api import PipelineError, build_definitions, load, run
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline_tests.agent import Agent
 from lesson_pipeline_tests.analysis.stories import add
+from lesson_pipeline_tests.test_docs import examples
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +84,14 @@ def test_a_hosts_asset_gets_a_frame_and_leaves_the_status_alone(ran):
     assert merged.resolve_job_def("digests").execute_in_process(QUIET).output_for_node("digest") == 6
     assert merged.load_asset_value(["lessons", "sessions"]).height == 6
     assert agent.status() == status
+
+
+def test_the_examples_in_the_docs_run(ran, monkeypatch, tmp_path):
+    notebook, deployment = examples("embedding.md", "python")
+    monkeypatch.setattr(api, "run", lambda *_: ran[1])
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lesson-output").symlink_to(ran[0].out)
+    names = {}
+    exec(notebook + deployment.replace("/srv", str(tmp_path)), names)
+    dg.Definitions.validate_loadable(names["defs"])
+    assert (names["verdicts"].height, names["lessons_to_archive"](names["verdicts"])) == (1, [])

@@ -13,11 +13,13 @@ from lesson_pipeline.analysis.checks.check import blocking_failure
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import UsageError
+from lesson_pipeline.ingest.discovery import folder_of
 from lesson_pipeline.orchestration.io_manager import STEP_TAG, described, table_output
 from lesson_pipeline.orchestration.names import REPORT_STEP, Names
 from lesson_pipeline.orchestration.project import Run
 from lesson_pipeline.orchestration.steps import ONE_RUN, week_to_report, working
 from lesson_pipeline.report.files import published_texts
+from lesson_pipeline.report.gptme_export import export_to_gptme
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.results import gather_results
 from lesson_pipeline.store.derived import Label, Stamp, require_stamp
@@ -136,6 +138,8 @@ def _publish(run: Run) -> tuple[Document, list[str]]:
     is_restated = run.asked_week is not None
     publish(run.folder, tables, texts, results["week"] if results["is_complete"] and not is_restated else None)
     clear_notes(run.store)
+    if run.settings.export.to_gptme and not is_restated:
+        export_to_gptme(results, run.settings.export, folder_of(run.source))
     return results, [DATABASE, *texts]
 
 

@@ -1,0 +1,37 @@
+"""The copy of `loo-results.json` that gptme's tools read from the workspace."""
+
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+from lesson_pipeline.atomic import replace_file
+from lesson_pipeline.config import Export
+from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.report.json_text import Document, to_json
+from lesson_pipeline.report.loo_results import loo_results
+
+PLACE = "state/lesson-thompson/loo-results.json"
+
+
+def export_to_gptme(results: Document, settings: Export, workspace: Path) -> None:
+    """Write the copy, once the results are published."""
+    try:
+        replace_file(workspace / PLACE, to_json(_with_short_keys(results, settings)).encode())
+    except OSError as error:
+        raise PipelineError(
+            f"The results are published, but their copy {workspace / PLACE} cannot be written: {error.strerror}. "
+            "Make that folder writable, or switch export.to_gptme off."
+        ) from error
+
+
+def _with_short_keys(results: Document, settings: Export) -> Document:
+    """One reader knows a lesson as `<parent folder>/<stem>`. A key that would fit two lessons is given to neither."""
+    document = loo_results(results, settings)
+    keys = {
+        lesson["lesson"]: "/".join(PurePosixPath(lesson["file"] or lesson["lesson"]).parts[-2:]).removesuffix(".md")
+        for lesson in results["lessons"]
+    }
+    uses = Counter(keys.values())
+    entries = [
+        entry | {"path": keys[entry["lesson"]]} for entry in document["results"] if uses[keys[entry["lesson"]]] == 1
+    ]
+    return {entry["path"]: entry["delta"] for entry in entries} | document | {"results": entries}
