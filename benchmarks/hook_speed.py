@@ -1,4 +1,4 @@
-"""How long the installed `lesson-hook match` takes with 500 lessons, against a bare Python start."""
+"""How long the installed `lesson-hook match` takes with 500 lessons, and `measure` with a 50 MB transcript."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import tempfile
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 from lesson_pipeline.harness.places import INDEX_CACHE, Workspace
@@ -16,6 +17,8 @@ from lesson_pipeline.harness.places import INDEX_CACHE, Workspace
 N_LESSONS = 500
 N_RUNS = 21
 PROMPT_WORDS = 200
+TRANSCRIPT_BYTES = 50_000_000
+PROGRAM = str(Path(sysconfig.get_path("scripts"), "lesson-hook"))
 
 
 def measure() -> dict[str, float]:
@@ -26,7 +29,7 @@ def measure() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         workspace = Path(folder)
         keywords = [_write_lesson(workspace, number, rng, vocabulary) for number in range(N_LESSONS)]
-        hook = [str(Path(sysconfig.get_path("scripts"), "lesson-hook")), "match", "--workspace", folder]
+        hook = [PROGRAM, "match", "--workspace", folder]
         commands = {"bare": [sys.executable, "-c", "pass"], "cold": hook, "warm": hook}
         # The commands take turns, so that a change in the machine's load falls on all of them alike.
         for run in range(1 + N_RUNS):
@@ -40,6 +43,35 @@ def measure() -> dict[str, float]:
                     _check_lessons_matched(workspace, session_id)
     bare, cold, warm = (statistics.median(values[1:]) for values in times.values())  # The first run writes bytecode.
     return {"bare_ms": bare, "warm_ms": warm, "cold_ms": cold, "warm_ratio": warm / bare, "cold_ratio": cold / bare}
+
+
+def measure_transcript() -> dict[str, float]:
+    """The wall time, CPU time and peak memory of measuring an invented transcript of rows near 1 kB."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, n_calls = Path(folder, "session.jsonl"), 0
+        with path.open("w") as file:
+            while file.tell() < TRANSCRIPT_BYTES:
+                file.writelines(json.dumps(row) + "\n" for row in _exchange(n_calls))
+                n_calls += 1
+        start = time.perf_counter()
+        process = subprocess.Popen([PROGRAM, "measure", path, "--json", "--workspace", folder], stdout=subprocess.PIPE)
+        output = process.stdout.read()
+        _, _, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+    if json.loads(output)["grades"]["model_calls"] != n_calls:
+        raise RuntimeError(f"lesson-hook measure did not count {n_calls} calls: {output}")
+    return {"seconds": seconds, "cpu_seconds": usage.ru_utime + usage.ru_stime, "megabytes": usage.ru_maxrss / 1000}
+
+
+def _exchange(number: int) -> list[dict]:
+    common = {"sessionId": "session-1", "timestamp": datetime.fromtimestamp(1.77e9 + number, UTC).isoformat()}
+    call = {"type": "tool_use", "id": f"t{number}", "name": "Bash", "input": {"command": "echo word " * 40}}
+    reply = {"id": f"m{number}", "model": "m", "content": [call], "usage": {"input_tokens": 900, "output_tokens": 70}}
+    result = {"type": "tool_result", "tool_use_id": call["id"], "content": "word\n" * 200}
+    return [
+        {**common, "type": "assistant", "uuid": f"a{number}", "message": reply},
+        {**common, "type": "user", "uuid": f"u{number}", "message": {"content": [result]}},
+    ]
 
 
 def _write_lesson(workspace: Path, number: int, rng: random.Random, vocabulary: list[str]) -> str:
@@ -72,5 +104,5 @@ def _check_lessons_matched(workspace: Path, session_id: str) -> None:
 
 
 if __name__ == "__main__":
-    for name, value in measure().items():
-        print(f"{name:<11}{value:7.1f}")
+    for name, value in (measure() | measure_transcript()).items():
+        print(f"{name:<12}{value:7.1f}")

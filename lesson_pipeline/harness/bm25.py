@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 K1 = 1.2
@@ -21,27 +21,33 @@ def split_words(text: str) -> list[str]:
     return [word for word in re.findall(r"[^\W_]{2,}", text.lower()) if word not in _STOP_WORDS]
 
 
-def score_documents(documents: Sequence[Sequence[str]], query: set[str]) -> list[float]:
+def invert(documents: Sequence[Sequence[str]]) -> dict[str, str]:
+    """For each word, the number of the document at each of its occurrences. As text, which loads faster than lists."""
+    places = defaultdict(list)
+    for number, document in enumerate(documents):
+        for word in document:
+            places[word].append(str(number))
+    return {word: " ".join(numbers) for word, numbers in places.items()}
+
+
+def score_documents(inverted: dict[str, str], lengths: Sequence[int], query: set[str]) -> list[float]:
     """Each document's score, where 1 is a word that occurs once, in one document of average length, and nowhere else.
 
     A long query shares words with every document by chance, so its scores are divided by the root of its length.
     """
-    shared = [query.intersection(document) for document in documents]
-    frequencies = Counter(word for words in shared for word in words)
-    if not frequencies:
-        return [0.0] * len(documents)
-    mean_length = sum(map(len, documents)) / len(documents)
-    unit = _idf(1, len(documents)) * math.sqrt(max(1, len(query) / LONG_QUERY_WORDS))
-
-    def weight(word: str, document: Sequence[str]) -> float:
-        count = document.count(word)
-        saturation = count * (K1 + 1) / (count + K1 * (1 - B + B * len(document) / mean_length))
-        return _idf(frequencies[word], len(documents)) * saturation
-
-    return [
-        math.fsum(weight(word, document) for word in words) / unit
-        for document, words in zip(documents, shared, strict=True)
-    ]
+    scores = [0.0] * len(lengths)
+    if not (shared := sorted(query & inverted.keys())):
+        return scores
+    mean_length = sum(lengths) / len(lengths)
+    unit = _idf(1, len(lengths)) * math.sqrt(max(1, len(query) / LONG_QUERY_WORDS))
+    for word in shared:
+        counts: dict[int, int] = {}
+        for number in map(int, inverted[word].split()):
+            counts[number] = counts.get(number, 0) + 1
+        weight = _idf(len(counts), len(lengths)) / unit
+        for number, count in counts.items():
+            scores[number] += weight * count * (K1 + 1) / (count + K1 * (1 - B + B * lengths[number] / mean_length))
+    return scores
 
 
 def _idf(frequency: int, n_documents: int) -> float:

@@ -87,7 +87,7 @@ def respond(event: Event, root: Path, options: Options = DEFAULT_OPTIONS, clock:
     category = session_category()
     with matching_time_limit(root):
         index = load_index(root)
-        matches = match_lessons(index.lessons, event.text, category, options.bm25_threshold)
+        matches = match_lessons(index, event.text, category, options.bm25_threshold)
         if options.thompson_results and matches:
             from lesson_pipeline.harness.thompson import rank_by_thompson  # Other calls need not import `random`.
 

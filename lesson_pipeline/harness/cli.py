@@ -1,5 +1,7 @@
 """Internal. The `lesson-hook` command. `match` runs at every step of an agent, so it imports only what it needs."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 from lesson_pipeline.harness.claude_code import parse_event, respond
 from lesson_pipeline.harness.events import OFF_VARIABLE, HookError, Options, read_payload, text_in
 from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.matcher import DEFAULT_BM25_THRESHOLD
 from lesson_pipeline.harness.notices import alert, collecting_alerts, is_news, warn
 from lesson_pipeline.harness.places import existing_folder
 
@@ -20,6 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     if next((word for word in words if word in _COMMANDS), None) == "match":
+        if argv is None:  # The process is about to end, and looking for garbage would take a tenth of its time.
+            gc.disable()
+            atexit.register(gc.freeze)
         _match(words)
         return _DONE
     from lesson_pipeline.harness import commands
@@ -63,13 +69,15 @@ def _match(words: list[str]) -> None:
 
 
 def _match_arguments(words: list[str]) -> tuple[Path, Options]:
-    from lesson_pipeline.harness.arguments import build_parser
+    """What `setup` writes is read without argparse, which takes nearly as long as a bare Python start."""
+    given: Row = {option: value for option, value in zip(words[1::2], words[2::2], strict=False) if value[:1] != "-"}
+    if len(words) != 1 + 2 * len(given.keys() & {"--workspace", "--plan"}):
+        from lesson_pipeline.harness.arguments import build_parser
 
-    given = build_parser().parse_args(words)
-    root = _root(given.workspace)
-    return root, Options(
-        given.bm25_threshold, given.thompson and root / given.thompson, given.plan and root / given.plan
-    )
+        given = {f"--{name}": value for name, value in vars(build_parser().parse_args(words)).items()}
+    root = _root(given.get("--workspace"))
+    thompson, plan = (root / given[option] if given.get(option) else None for option in ("--thompson", "--plan"))
+    return root, Options(given.get("--bm25_threshold", DEFAULT_BM25_THRESHOLD), thompson, plan)
 
 
 def _answer(payload: Row, root: Path, options: Options) -> Row | None:

@@ -42,7 +42,7 @@ def respond(payload: Row, root: Path, options: Options, clock: Clock = time.time
     said = [message["content"] for message in messages[-_RECENT_MESSAGES:] if message["role"] != "system"]
     with matching_time_limit(root):
         index = load_index(root)
-        found = match_lessons(index.lessons, "\n".join(said), session.category, float("inf"), GPTME)
+        found = match_lessons(index, "\n".join(said), session.category, float("inf"), GPTME)
     alert_if_grader_fails(index.workspace)
     context = _context(index, session, messages, clock)
     if not context.continues:

@@ -24,8 +24,10 @@ class Lesson(NamedTuple):
     keywords: list[str]
     patterns: dict[str, Requirements]
     skill_name: str | None
-    words: str
-    """What BM25 scores, separated by spaces."""
+    clues: list[str]
+    """A text that has none of these sets off no trigger. That rules most lessons out quickly."""
+    n_words: int
+    """Of those that BM25 scores."""
     fingerprint: list[int]
 
 
@@ -33,6 +35,8 @@ class Index(NamedTuple):
     workspace: Workspace
     ids: LessonIds
     lessons: list[Lesson]
+    words: dict[str, str]
+    """Their titles, descriptions and keywords, inverted for BM25."""
     files: dict[str, str]
     """The real path of each lesson, active or not."""
     inactive: dict[str, str]

@@ -12,11 +12,11 @@ from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.inventory import take_inventory
 from lesson_pipeline.catalog.policy import Policy, read_policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
-from lesson_pipeline.harness.bm25 import split_words
+from lesson_pipeline.harness.bm25 import invert, split_words
 from lesson_pipeline.harness.fingerprints import fingerprints_of
 from lesson_pipeline.harness.index import CLAUDE_CODE, GPTME, Lesson, stamp
 from lesson_pipeline.harness.log_files import Row
-from lesson_pipeline.harness.pattern_filter import required_words
+from lesson_pipeline.harness.pattern_filter import rarest_words, required_words
 from lesson_pipeline.harness.places import Workspace, claude_code_home, read_workspace
 
 FILE_IMPORT = re.compile(r"(?<!\S)@([\w~./-]*[\w-])")
@@ -56,7 +56,7 @@ def build_index(root: Path) -> Row:
 
     files = read_lessons(folders, skill_folders)
     problems = [f"{inventory.problem}; its lesson folders are left out"] if inventory.problem else []
-    lessons = _prepare_all([file for file in files if file.status == "active"], problems)
+    lessons, words = _prepare_all([file for file in files if file.status == "active"], problems)
     if not lessons:
         expected = ", ".join(str(workspace.locate(folder)) for folder in inventory.expected_folders)
         problems.append(f"no active lesson in {expected}; check the workspace")
@@ -76,6 +76,7 @@ def build_index(root: Path) -> Row:
         "settings": workspace[1:],
         "folders": inventory.lesson_folders,
         "lessons": lessons,
+        "words": words,
         "files": real_paths,
         "inactive": {file.lesson: file.status for file in files if file.status != "active"},
         "self_loaded": {
@@ -89,31 +90,36 @@ def build_index(root: Path) -> Row:
     }
 
 
-def _prepare_all(files: list[LessonFile], problems: list[str]) -> list[Lesson]:
+def _prepare_all(files: list[LessonFile], problems: list[str]) -> tuple[list[Lesson], dict[str, str]]:
     problems += [f"{file.path}: {file.problem}; skipping this lesson" for file in files if file.problem]
     files = [file for file in files if not file.problem]
     fingerprints = fingerprints_of([file.body for file in files])
-    return [_prepare(file, fingerprint, problems) for file, fingerprint in zip(files, fingerprints, strict=True)]
+    words = [split_words(" ".join([file.title or "", file.description or "", *file.keywords])) for file in files]
+    lessons = [_prepare(*parts, problems) for parts in zip(files, fingerprints, map(len, words), strict=True)]
+    return lessons, invert(words)
 
 
-def _prepare(file: LessonFile, fingerprint: list[int], problems: list[str]) -> Lesson:
+def _prepare(file: LessonFile, fingerprint: list[int], n_words: int, problems: list[str]) -> Lesson:
     patterns = {}
     for pattern in file.patterns:
         try:
             patterns[pattern] = required_words(pattern)
         except (re.error, RecursionError, OverflowError, ValueError) as error:
             problems.append(f"{file.path}: bad pattern {pattern!r:.80}: {error}; skipping this pattern")
-    words = split_words(" ".join([file.title or "", file.description or "", *file.keywords]))
+    keywords = [keyword for keyword in file.keywords if keyword.strip("* ")]
+    clues = [max(keyword.lower().split("*"), key=len) for keyword in keywords]
+    clues += [word for requirements in patterns.values() for word in rarest_words(requirements)]
     return Lesson(
         id=file.lesson,
         path=printable(str(file.path)),
         always=file.always,
         categories=list(file.session_categories),
         harnesses=list(file.harnesses),
-        keywords=[keyword for keyword in file.keywords if keyword.strip("* ")],
+        keywords=keywords,
         patterns=patterns,
         skill_name=file.skill_name,
-        words=" ".join(sorted(words)),
+        clues=[*clues, file.skill_name.lower().partition("-")[0]] if file.skill_name else clues,
+        n_words=n_words,
         fingerprint=fingerprint,
     )
 

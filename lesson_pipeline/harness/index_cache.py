@@ -16,7 +16,7 @@ from lesson_pipeline.harness.index import Index, Lesson, stamp
 from lesson_pipeline.harness.log_files import Row, open_log
 from lesson_pipeline.harness.places import INDEX_CACHE, Workspace
 
-CACHE_FORMAT = 2
+CACHE_FORMAT = 3
 # File times advance in ticks, so a file that changed this recently could change again and keep its stamp.
 SETTLE_NANOSECONDS = 20_000_000
 REBUILD_WAIT_SECONDS = 15.0
@@ -30,6 +30,7 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
         workspace=Workspace(root, *contents["settings"]),
         ids=LessonIds(contents["files"], contents["folders"]),
         lessons=[Lesson(*fields) for fields in contents["lessons"]],
+        words=contents["words"],
         files=contents["files"],
         inactive=contents["inactive"],
         self_loaded=contents["self_loaded"],

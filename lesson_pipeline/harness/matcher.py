@@ -28,15 +28,15 @@ class Match(NamedTuple):
 
 
 def match_lessons(
-    lessons: Sequence[Lesson], text: str, category: str | None, bm25_threshold: float, harness: str = CLAUDE_CODE
+    index: Index, text: str, category: str | None, bm25_threshold: float, harness: str = CLAUDE_CODE
 ) -> list[Match]:
     """The matches, those with the most keywords and patterns first, then by BM25 score."""
     if not (text := matchable(text)):
         return []
     searcher = _Searcher(text)
-    scores = score_documents([lesson.words.split() for lesson in lessons], set(split_words(text)))
+    scores = score_documents(index.words, [lesson.n_words for lesson in index.lessons], set(split_words(text)))
     ranked = []
-    for lesson, score in zip(lessons, scores, strict=True):
+    for lesson, score in zip(index.lessons, scores, strict=True):
         if lesson.always or not _applies(lesson, category, harness):
             continue
         triggers = searcher.triggers(lesson)
@@ -96,9 +96,12 @@ class _Searcher:
         self._text = text
         self._lowered = text.lower()
         self._folded = fold(text)
+        self._both = self._lowered if self._lowered == self._folded else self._lowered + self._folded
         self._runaways = 0
 
     def triggers(self, lesson: Lesson) -> list[str]:
+        if not any(map(self._both.__contains__, lesson.clues)):
+            return []
         keywords = [keyword for keyword in lesson.keywords if self._has_keyword(lesson, keyword)]
         patterns = [
             _PATTERN + pattern

@@ -6,13 +6,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lesson_pipeline.harness import matcher
-from lesson_pipeline.harness.bm25 import score_documents
+from lesson_pipeline.harness.bm25 import invert, score_documents
 from lesson_pipeline.harness.index_cache import load_index
-from lesson_pipeline.harness.pattern_filter import could_match, fold, required_words
+from lesson_pipeline.harness.pattern_filter import could_match, fold, rarest_words, required_words
 
 
 def matches(workspace, text, category=None, bm25_threshold=matcher.DEFAULT_BM25_THRESHOLD):
-    found = matcher.match_lessons(load_index(workspace.path).lessons, text, category, bm25_threshold)
+    found = matcher.match_lessons(load_index(workspace.path), text, category, bm25_threshold)
     return {match.lesson: match.matched_by for match in found}
 
 
@@ -81,9 +81,11 @@ def test_bm25_agrees_with_a_hand_calculation():
     first = math.log(1.6) * 4.4 / 4.1 + math.log(8 / 3) * 2.2 / 3.1
     second = math.log(1.6) * 2.2 / 1.75
     expected = [first / math.log(8 / 3), second / math.log(8 / 3), 0]
-    assert score_documents(documents, {"git", "push"}) == pytest.approx(expected)
+    assert score_documents(invert(documents), [4, 1, 1], {"git", "push"}) == pytest.approx(expected)
     four_times_too_long = {"git", "push", *map(str, range(198))}
-    assert score_documents(documents, four_times_too_long) == pytest.approx([score / 2 for score in expected])
+    assert score_documents(invert(documents), [4, 1, 1], four_times_too_long) == pytest.approx(
+        [score / 2 for score in expected]
+    )
 
 
 def test_a_huge_text_is_matched_at_both_ends(workspace):
@@ -108,12 +110,43 @@ def test_many_runaway_patterns_leave_only_plain_keywords(workspace, monkeypatch,
 
 PATTERNS = st.recursive(
     st.sampled_from(
-        ["a", "S", "i", "k", "ı", "σ", "日", ".", r"\b", "[as]", " ", "[]|(]", r"\(", r"\x61", "a*", "s{0,2}", "k+?"]
+        [
+            "a",
+            "S",
+            "i",
+            "k",
+            "ı",
+            "σ",
+            "日",
+            ".",
+            r"\b",
+            "[as]",
+            " ",
+            "[]|(]",
+            r"\(",
+            r"\x61",
+            "a*",
+            "s{0,2}",
+            "k+?",
+            ",",
+        ]
     ),
     lambda parts: st.builds(
         str.format,
         st.sampled_from(
-            ["{}{}", "{}|{}", "({}|){}", "({})?{}", "{}(?#(){}", "({})+{}", "(?!{}){}", "(?-i:{}){}", "(?x:{}){}"]
+            [
+                "{}{}",
+                "{}|{}",
+                "({}|){}",
+                "({})?{}",
+                "{}(?#(){}",
+                "({}|{})",
+                "(?:{}|{}){{0,1}}",
+                "({})+{}",
+                "(?!{}){}",
+                "(?-i:{}){}",
+                "(?x:{}){}",
+            ]
         ),
         parts,
         parts,
@@ -126,11 +159,15 @@ PATTERNS = st.recursive(
 @given(PATTERNS, st.text("aAsSſiIİıkKKσςΣ日 ", max_size=12))
 @example("ski", "ſKİ")
 def test_the_literal_test_never_rules_out_a_pattern_that_matches(pattern, text):
-    assert could_match(required_words(pattern), fold(text)) or not re.search(pattern, text, re.IGNORECASE)
+    requirements = required_words(pattern)
+    is_possible = could_match(requirements, fold(text)) and any(
+        word in fold(text) for word in rarest_words(requirements)
+    )
+    assert is_possible or not re.search(pattern, text, re.IGNORECASE)
 
 
 def test_the_literal_test_needs_every_plain_word_of_one_alternative():
-    requirements = required_words(r"\bGit\s+(-f )?push|rebase")
+    requirements = required_words(r"\bGit\s+(-f )?(push|fetch)|rebase")
     assert [could_match(requirements, text) for text in ("push git", "git pull", "rebase")] == [True, False, True]
 
 

@@ -118,7 +118,7 @@ def _firings(index: Index, transcript: Transcript, events: list[Event], bm25_thr
     for event in events:
         if event.context.was_emptied:
             offered.pop(event.context.name, None)
-        matches = match_lessons(index.lessons, event.text, category, threshold, harness) + standing
+        matches = match_lessons(index, event.text, category, threshold, harness) + standing
         fresh = (match for match in matches if match.lesson not in offered[event.context.name])
         for match in fit(index, fresh, MAX_TRIGGERED_BY_EVENT[event.name]):
             offered[event.context.name].add(match.lesson)
