@@ -176,6 +176,8 @@ def report(sizes: dict[int, dict[str, Timing]]) -> None:
         ]
         for cache in ("warm", "cold")
     ]
+    reading = hook_speed.measure_transcript()
+    rows += [["`lesson-hook measure`, 50 MB", f"{reading['seconds']:.1f} s, {reading['megabytes']:.0f} MB"]]
     print_table(["Command", "Time"], rows)
 
 
