@@ -230,6 +230,21 @@ def compare(
     (_print_json if as_json else print_comparison)(compared)
 
 
+@app.command()
+def selftest(
+    out: Out = DEFAULT_OUT,
+    as_json: Json = False,
+    seed: Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Chooses the new coins.")] = 0,
+) -> None:
+    """Draw the last run's coins anew, to see how often the method errs on your sessions and what it can find."""
+    from lesson_pipeline.report.published import open_published
+    from lesson_pipeline.report.selftest import print_selftest, tested
+
+    with open_published(out, _say) as (connection, results):
+        document = tested(connection, results, seed)
+    (_print_json if as_json else print_selftest)(document)
+
+
 def main() -> None:
     """The entry point."""
     _tune_process()

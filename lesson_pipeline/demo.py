@@ -9,7 +9,7 @@ from pathlib import Path
 from lesson_pipeline.config import Schedule
 from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.report.reading import REWARD, effect_text, estimates_of, of_reward
+from lesson_pipeline.report.reading import REWARD, effect_text, of_reward
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.simulation.demo import LISTS_KEPT_FROM, demo_scenario
 from lesson_pipeline.simulation.model import simulate
@@ -57,7 +57,8 @@ def print_truth(results: Document, truth: Truth) -> None:
     )
     rows, covered = [], []
     for lesson in sorted(results["lessons"], key=lambda lesson: -(planted.get(lesson["lesson"]) or 0)):
-        observational, causal, _ = estimates_of(lesson, REWARD)
+        rows_of_reward = lesson["estimates"].get(REWARD, {})
+        observational, causal = (rows_of_reward.get(name, {}) for name in ("observational", "causal"))
         if causal.get("delta") is not None:
             effect = planted[lesson["lesson"]]
             covered.append(causal["ci_low"] <= effect <= causal["ci_high"])

@@ -9,6 +9,7 @@ from lesson_pipeline.analysis.checks import floors
 from lesson_pipeline.analysis.checks.check import Evidence
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.config import Settings
+from lesson_pipeline.tables.published import DERIVED_TABLES
 from lesson_pipeline_tests.agent import OUTCOMES, PAIR_LOG, START, at, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, experiment
 
@@ -48,7 +49,20 @@ def one_coin_a_session(agent):
     add(agent, 20, 0.5, withheld=["x", "y"])
 
 
+def a_model_that_is_only_named_after_a_failure(agent):
+    agent.write(OUTCOMES, [])
+    add(agent, 600, 0.5, kept=["x"], model="m")
+    add(agent, 200, 0.0, sd=0, kept=["x"], model="error")
+    add(agent, 200, 0.45, withheld=["x"], model="m")
+
+
 FAULTS = {
+    "prediction_balanced": (a_model_that_is_only_named_after_a_failure, "between the arms of x"),
+    "lesson_coins": (lambda agent: add(agent, 138, 0.5, kept=["y"]), "y (kept 138, withheld 0) is broken"),
+    "dismissals": (
+        lambda agent: agent.settings('[[verdicts.dismissed]]\nlesson = "z"\nreason = "why"'),
+        "names z, but there is no such lesson",
+    ),
     "independent_coins": (one_coin_a_session, "are withheld together"),
     "withheld_share": (one_harness_is_off, "in the harness capless, p < 0.001"),
     "missing_by_arm": (
@@ -127,8 +141,10 @@ def test_few_sessions_and_old_logs_fail_their_checks(agent):
     ],
 )
 def test_an_estimate_below_a_floor_fails_a_blocking_check(sound, check, column, value):
-    tampered = sound.run()[check.table.name].with_columns(pl.lit(value).alias(column))
-    result = check.result(check.evaluate(Evidence(lambda _: tampered, Settings(), NOW, None)))
+    run = sound.run(until=check.table.name)
+    tables = {table: run.get(table.name) for table in DERIVED_TABLES}
+    tables[check.table] = tables[check.table].with_columns(pl.lit(value, pl.Int64).alias(column))
+    result = check.result(check.evaluate(Evidence(tables.__getitem__, Settings(), NOW, None)))
     assert (result["passed"], result["severity"]) == (False, "error")
     assert "2026-03-02 reward" in result["detail"]
 

@@ -1,7 +1,7 @@
-"""Baseline adjustment: each grade less a prediction from what was fixed before the coin.
+"""Noise that can be taken out of a grade without bias, because the coin of the lesson in question cannot move it.
 
-The prediction is independent of the session's own coins, so subtracting it removes noise and adds no bias, however
-poor the model is.
+That is a prediction from what was fixed before the coin, and the luck of the other lessons' coins. Subtracting either
+adds no bias, however poor the model is.
 """
 
 from collections import defaultdict
@@ -10,53 +10,69 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from lesson_pipeline.analysis.history import History, Scores
-from lesson_pipeline.config import Baseline
-from lesson_pipeline.stats.estimate import Floats
+from lesson_pipeline.analysis.history import Coins, History, last_week
+from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.analysis.setup import DIMENSIONS, has_gaps, setup_codes
+from lesson_pipeline.config import Baseline, Settings
+from lesson_pipeline.stats.estimate import Flags, Floats, Integers, ratio
 from lesson_pipeline.stats.regression import expanding_residuals
 from lesson_pipeline.tables.estimates import ADJUSTED_GRADES
 
-FIXED_BEFORE_THE_COIN = ("planned_category", "model", "harness", "judge", "week")
-
 
 def adjust_grades(
-    history: History, grades: pl.DataFrame, start_matches: pl.DataFrame, settings: Baseline
+    history: History, grades: pl.DataFrame, start_matches: pl.DataFrame, settings: Settings
 ) -> pl.DataFrame:
     """The `adjusted_grades` table."""
-    features = _features(history, start_matches, settings)
     alike = defaultdict(list)  # Metrics that the same sessions have can share the costly part of a fit.
-    for scores in history.scores(grades):
+    for scores in each_metric(history, grades, settings):
         alike[scores.known.tobytes()].append(scores)
     return ADJUSTED_GRADES.stack(
         pl.DataFrame(
-            {
-                "session_key": history.keys.filter(scores.known),
-                "value": scores.values[scores.known],
-                "adjusted": adjusted,
-            }
-        ).with_columns(metric=pl.lit(scores.metric))
+            {"session_key": history.keys.filter(scores.known), "value": scores.uncapped[scores.known], "adjusted": y}
+        ).with_columns(metric=pl.lit(scores.metric.name))
         for metrics in alike.values()
-        for scores, adjusted in zip(metrics, _residuals(history, features, metrics, settings).T, strict=True)
+        for scores, y in zip(metrics, _residuals(history, metrics, start_matches, settings.baseline).T, strict=True)
     )
 
 
-def _features(history: History, start_matches: pl.DataFrame, settings: Baseline) -> sparse.csr_array:
-    """Indicators of each session's setup and week, and of the lessons that matched at its first event."""
-    n = history.sessions.height
-    blocks = []
-    for column in (*FIXED_BEFORE_THE_COIN, *(["category"] if settings.use_inferred_category else [])):
-        codes, values = history.codes(column)
-        blocks.append(sparse.csr_array((np.ones(n), (np.arange(n), codes)), shape=(n, len(values))))
-    matched = history.pairs(start_matches)
-    ones = np.ones(len(matched.session))
-    blocks.append(sparse.csr_array((ones, (matched.session, matched.lesson)), shape=(n, history.lessons.height)))
-    return sparse.hstack(blocks, format="csr")
+def other_coins(scores: Scores, coins: Coins, settings: Baseline) -> Floats:
+    """For each coin, how far the session's other coins moved its score, by their effects in earlier weeks."""
+    history, session, surprise = scores.history, coins.pairs.session, coins.surprise()
+    if not settings.enabled:
+        return np.zeros(len(session))
+    total, y = history.totals(coins.pairs), np.nan_to_num(scores.adjusted)[session]
+    information = coins.epsilon * (1 - coins.epsilon) * scores.known[session]
+    gain, variance = total(surprise * y), np.maximum(total(information * y**2), total((surprise * y) ** 2))
+    effect = np.where(gain**2 > settings.other_coins_errors**2 * variance, ratio(gain, total(information)), 0.0)
+    own = last_week(effect).ravel()[total.cell] * surprise
+    return np.asarray(np.bincount(session, own, history.sessions.height)[session] - own)
 
 
-def _residuals(history: History, features: sparse.csr_array, metrics: list[Scores], settings: Baseline) -> Floats:
+def _residuals(history: History, metrics: list[Scores], start_matches: pl.DataFrame, settings: Baseline) -> Floats:
     known = metrics[0].known
     y = np.column_stack([scores.centred[known] for scores in metrics])
     if not settings.enabled:
         return y
+    features, is_usable = _features(history, known, start_matches, settings)
     ends = history.session_totals(known)().ravel().astype(int)
-    return expanding_residuals(features[known], y, ends, settings.ridge_penalty, settings.max_features)
+    return expanding_residuals(features[known], y, ends, settings.ridge_penalty, settings.max_features, is_usable)
+
+
+def _features(
+    history: History, known: Flags, start_matches: pl.DataFrame, settings: Baseline
+) -> tuple[sparse.csr_array, Flags]:
+    """Indicators of each session's setup and week and of its first event's lessons; and which each week may use."""
+    n, n_weeks = history.sessions.height, len(history.weeks)
+    blocks, is_usable = [], []
+
+    def add(session: Integers, column: Integers, size: int, weeks: Flags) -> None:
+        blocks.append(sparse.csr_array((np.ones(len(session)), (session, column)), shape=(n, size)))
+        is_usable.append(np.broadcast_to(weeks[:, None], (n_weeks, size)))
+
+    for column in (*DIMENSIONS, *(["category"] if settings.use_inferred_category else [])):
+        codes, values, is_missing = setup_codes(history, column)
+        add(np.arange(n), codes, len(values), ~has_gaps(history, is_missing[codes], known))
+    always, matched = np.ones(n_weeks, dtype=bool), history.pairs(start_matches)
+    add(np.arange(n), history.week_of, n_weeks, always)
+    add(matched.session, matched.column, matched.size, always)
+    return sparse.hstack(blocks, format="csr"), np.hstack(is_usable)

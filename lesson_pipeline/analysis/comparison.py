@@ -12,6 +12,7 @@ import polars as pl
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.analysis.holdout import estimate_effects
 from lesson_pipeline.analysis.kpi import Pooling
+from lesson_pipeline.analysis.scores import each_metric
 from lesson_pipeline.config import Settings
 from lesson_pipeline.stats.counts import wilson_interval
 from lesson_pipeline.stats.estimate import Estimate
@@ -52,10 +53,10 @@ def _period(
 def _kpi_sides(history: History, adjusted: pl.DataFrame, settings: Settings) -> dict[tuple[str, str | None], Side]:
     pooling, everyone = Pooling.of(history), np.zeros(history.sessions.height, dtype=np.int64)
     sides: dict[tuple[str, str | None], Side] = {}
-    for scores in history.scores(adjusted):
+    for scores in each_metric(history, adjusted, settings):
         kpi = {name: values[0].item() for name, values in pooling.kpi(scores, everyone, 1, settings).items()}
         side = _side(kpi["lesson_delta"], kpi["ci_low"], kpi["ci_high"], kpi["n_sessions"], kpi["skip_reason"])
-        sides["lesson_delta", scores.metric] = side | {"basis": kpi["basis"]}
+        sides["lesson_delta", scores.metric.name] = side | {"basis": kpi["basis"]}
     return sides
 
 
@@ -71,7 +72,7 @@ def _lesson_sides(history: History, adjusted: pl.DataFrame, settings: Settings) 
         ("match_rate", None): _side(n / n_sessions, *wilson_interval(n, n_sessions), n_sessions),
         ("trigger_acc", None): accuracy,
     }
-    for row in estimate_effects(history, adjusted, settings).filter(week=history.weeks[-1]).iter_rows(named=True):
+    for row in estimate_effects(history, adjusted, settings)[0].filter(week=history.weeks[-1]).iter_rows(named=True):
         n_pairs = row["n_kept"] + row["n_withheld"]
         sides["delta", row["metric"]] = _side(row["delta"], row["ci_low"], row["ci_high"], n_pairs, row["skip_reason"])
     return sides

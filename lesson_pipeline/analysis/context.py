@@ -26,8 +26,19 @@ def weekly_context(history: History, settings: Plateau) -> pl.DataFrame:
     return WEEKLY_CONTEXT.conform(
         weeks.join(_most_frequent(history.sessions, "judge"), on="week", how="left", maintain_order="left")
         .join(_most_frequent(rates, "epsilon"), on="week", how="left", maintain_order="left")
-        .with_columns(judge_changed=_changes("judge"), rates_changed=_changes("epsilon"))
+        .join(_flat_rates(history.sessions, rates), on="week", how="left", maintain_order="left")
+        .with_columns(judge_changed=_changes("judge"), rates_changed=_changes("flat_rate"))
     )
+
+
+def _flat_rates(sessions: pl.DataFrame, flips: pl.DataFrame) -> pl.DataFrame:
+    """The rate that was set for all lessons, which a plan's rates for single lessons leave as it is.
+
+    Where the logs give rates for single lessons only, a week has a flat rate if they are all the same.
+    """
+    logged = _most_frequent(sessions.filter(pl.col("logged_epsilon") > 0), "logged_epsilon")
+    shared = flips.group_by("week").agg(shared=pl.when(pl.col("epsilon").n_unique() == 1).then(pl.col("epsilon").min()))
+    return shared.join(logged, on="week", how="left").select("week", flat_rate=pl.coalesce("logged_epsilon", "shared"))
 
 
 def _most_frequent(rows: pl.DataFrame, column: str) -> pl.DataFrame:

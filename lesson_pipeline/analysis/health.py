@@ -4,29 +4,37 @@ The tests rest on the logged coins alone. One of them is that a session's coins 
 no clustering.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
-from lesson_pipeline.analysis.history import History, Scores, Totals
-from lesson_pipeline.config import Checks
+from lesson_pipeline.analysis.history import Coins, History, Totals, each_week
+from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.config import Checks, Settings
+from lesson_pipeline.metrics import Metric
 from lesson_pipeline.stats.counts import binomial_p_value, shared_coin_p_value, split_p_value
-from lesson_pipeline.stats.estimate import Floats, Integers, ratio
+from lesson_pipeline.stats.estimate import Flags, Floats, Integers, ratio
+from lesson_pipeline.stats.multiplicity import q_values
 from lesson_pipeline.tables.estimates import EXPERIMENT_HEALTH
 from lesson_pipeline.tables.linked import UNKNOWN
 
+_NEVER = 1e-9
 
-def experiment_health(history: History, grades: pl.DataFrame, settings: Checks) -> pl.DataFrame:
+
+def experiment_health(history: History, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """The `experiment_health` table."""
     if not history.weeks:
         return EXPERIMENT_HEALTH.empty()
     harness, harnesses = history.codes("harness")
+    level = settings.checks.health_p
     by_harness = _withholding(history, harness, len(harnesses))
     harness_p = binomial_p_value(*by_harness)
     worst = np.nan_to_num(harness_p, nan=np.inf).argmin(axis=1, keepdims=True)
     harness_p = np.take_along_axis(harness_p, worst, axis=1)
     withheld, n, expected = (sums.sum(axis=1, keepdims=True) for sums in by_harness)
     balance_p = binomial_p_value(withheld, n, expected)
-    coins, independence_p = history.coins, _independence(history)
+    coins, independence_p = history.coins, _independence(history, harness)
     anyway = ratio(history.session_totals(coins.pairs.session)(coins.delivered & ~coins.kept), withheld)
     balance = {
         "n_pairs": n,
@@ -35,17 +43,22 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Checks) 
         "balance_p_value": balance_p,
         "worst_harness": harnesses.fill_null(UNKNOWN).to_numpy().astype(str)[worst],
         "harness_p_value": harness_p,
-        "is_balanced": ~(np.fmin(balance_p, harness_p) < settings.health_p),
+        "is_balanced": ~(np.fmin(balance_p, harness_p) < level),
         "independence_p_value": independence_p,
-        "is_independent": ~(independence_p < settings.health_p),
+        "is_independent": ~(independence_p < level),
         "delivered_anyway_share": anyway,
         "efficiency": (1 - anyway) ** 2,
     }
     rows = pl.concat(
-        history.rows(np.ones(n.shape, dtype=bool), balance | _missingness(history, scores), scores)
-        for scores in history.scores(grades)
+        scores.rows(
+            np.ones(n.shape, dtype=bool),
+            balance
+            | _missingness(history, scores)
+            | {"is_inverted": looks_inverted(scores.metric, scores.mean, settings.checks)},
+        )
+        for scores in each_metric(history, grades, settings)
     )
-    is_missing_evenly = pl.col("missing_p_value").fill_nan(1) >= settings.health_p
+    is_missing_evenly = pl.col("missing_p_value").fill_nan(1) >= level
     return EXPERIMENT_HEALTH.conform(
         rows.with_columns(
             is_missing_evenly=is_missing_evenly,
@@ -55,20 +68,56 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Checks) 
     )
 
 
-def lesson_health(history: History, scores: Scores) -> dict[str, Floats]:
-    """The tests of balance and of missing scores on each lesson's own pairs, where one fault is not diluted."""
-    coins, (n_weeks, n_lessons) = history.coins, history.shape
-    column = 2 * coins.pairs.lesson + ~scores.known[coins.pairs.session]
-    total = Totals(history.week_of[coins.pairs.session], column, (n_weeks, 2 * n_lessons))
-    counts = [total(values).reshape(n_weeks, n_lessons, 2) for values in (~coins.kept, None, coins.epsilon)]
-    return {
-        "balance_p_value": binomial_p_value(*(sums.sum(axis=-1) for sums in counts)),
-        "missing_p_value": split_p_value(*counts),
+def looks_inverted(metric: Metric, mean: Floats, settings: Checks) -> Flags:
+    """Most sessions do no harm, so a `harm` grade whose mean is at the bad end is probably logged upside down."""
+    cleanness = mean if metric.direction > 0 else 1 - mean
+    return (cleanness < settings.min_harm_mean) & (metric.name == "harm" and metric.kind == "score")
+
+
+def lesson_health(scores: Scores, coins: Coins, settings: Checks) -> tuple[dict[str, Floats | Flags], Flags]:
+    """The tests of balance and of missing scores on each column's own pairs, where one fault is not diluted.
+
+    Also returns where the logged rates can be believed, so that more weeks would bring an answer nearer.
+    """
+    history, shape = scores.history, (len(scores.history.weeks), coins.pairs.size)
+    total = history.totals(
+        coins.regroup(2 * coins.pairs.column + ~scores.known[coins.pairs.session], 2 * shape[1]).pairs
+    )
+    withheld, n, expected = (total(values).reshape(*shape, 2) for values in (~coins.kept, None, coins.epsilon))
+    own = [sums.sum(axis=-1) for sums in (withheld, n, expected)]
+    balance_p, missing_p = binomial_p_value(*own), split_p_value(withheld, n, expected)
+    is_broken = stands_out(balance_p, settings)
+    others_p = binomial_p_value(*(np.where(is_broken, 0, sums).sum(axis=1, keepdims=True) for sums in own))
+    columns: dict[str, Floats | Flags] = {
+        "balance_p_value": balance_p,
+        "is_coin_broken": is_broken,
+        "missing_kept": ratio((n - withheld)[..., 1], own[1] - own[0]),
+        "missing_withheld": ratio(withheld[..., 1], own[0]),
+        "missing_p_value": missing_p,
+        "is_missing_unevenly": stands_out(missing_p, settings),
     }
+    return columns, ~is_broken & ~(others_p < settings.health_p)
 
 
-def _independence(history: History) -> Floats:
+def stands_out(p_value: Floats, settings: Checks) -> Flags:
+    """Which of a week's lessons fail a test, allowing for how many were tested."""
+    return each_week(q_values, p_value) < settings.health_p
+
+
+def _independence(history: History, harness: Integers) -> Floats:
+    """Too few withheld also looks like lessons being kept together, so the test must fail at the actual rates too."""
     coins = history.coins
+    place = (history.week_of.astype(np.int64) * (harness.max() + 1) + harness)[coins.pairs.session]
+    actual = coins.epsilon * ratio(np.bincount(place, ~coins.kept), np.bincount(place, coins.epsilon))[place]
+    return np.maximum(
+        *(
+            _shared_coin(history, replace(coins, epsilon=rate))
+            for rate in (coins.epsilon, actual.clip(_NEVER, 1 - _NEVER))
+        )
+    )
+
+
+def _shared_coin(history: History, coins: Coins) -> Floats:
     n, withheld, chances, log_likelihood = (
         np.bincount(coins.pairs.session, values, history.sessions.height).astype(np.float64)
         for values in (None, ~coins.kept, coins.epsilon, -np.log(coins.inverse_chance()))

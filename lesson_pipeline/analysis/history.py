@@ -1,8 +1,7 @@
 """The linked tables as arrays, and the running totals per (week, lesson) from which every estimate follows."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -12,22 +11,21 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, Integers
-from lesson_pipeline.tables.linked import REWARD
+from lesson_pipeline.tables.linked import UNKNOWN
 from lesson_pipeline.weeks import weeks_between
-
-_METRICS_AT_ONCE = 2  # Each holds several arrays as long as the pairs.
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """(session, lesson) pairs, as positions in `sessions` and `lessons`."""
+    """Pairs of a session and one of `size` columns. A column is a lesson, or a part of one, or several together."""
 
     session: Integers
-    lesson: Integers
+    column: Integers
+    size: int
 
     def where(self, keep: Flags) -> "Pairs":
         """Some of them."""
-        return Pairs(self.session[keep], self.lesson[keep])
+        return Pairs(self.session[keep], self.column[keep], self.size)
 
 
 @dataclass(frozen=True)
@@ -43,30 +41,33 @@ class Coins:
         """Some of them."""
         return Coins(self.pairs.where(keep), self.kept[keep], self.epsilon[keep], self.delivered[keep])
 
+    def regroup(self, column: Integers, size: int) -> "Coins":
+        """The same coins in other columns."""
+        return replace(self, pairs=Pairs(self.pairs.session, column, size))
+
     def inverse_chance(self) -> Floats:
         """1 / P(the pair's own arm)."""
         return 1 / np.where(self.kept, 1 - self.epsilon, self.epsilon)
 
+    def surprise(self) -> Floats:
+        """1 if kept, less the chance of that. Its mean is 0 whatever came before the coin."""
+        return np.asarray(self.kept - (1 - self.epsilon))
+
 
 @dataclass(frozen=True)
-class Scores:
-    """One metric's value for each session, NaN where it is missing."""
+class Versions:
+    """The texts that have met a coin: the columns are sorted by lesson, and within it by their first flip."""
 
-    metric: str
-    first_week: int
-    values: Floats
-    adjusted: Floats
-    """All NaN unless these came from `adjusted_grades`."""
-
-    @cached_property
-    def known(self) -> Flags:
-        """Which sessions have one."""
-        return ~np.isnan(self.values)
-
-    @cached_property
-    def centred(self) -> Floats:
-        """Less the first value, which keeps sums of squares small and makes those of a constant exactly zero."""
-        return self.values - (self.values[self.known.argmax()] if self.known.any() else 0.0)
+    names: pl.DataFrame
+    """`lesson` and `version`."""
+    lesson: Integers
+    """Each one's position in `lessons`."""
+    assigned: Pairs
+    """The rows of `assignments`."""
+    coins: Coins
+    """The same coins, in the same order, as the lessons'."""
+    is_latest: Flags
+    """By week: it is the one that its lesson's latest flip had."""
 
 
 class Totals:
@@ -122,16 +123,48 @@ class History:
         return self.pairs(self.assignments)
 
     @cached_property
+    def counts(self) -> Flags:
+        """Which rows of `assignments` enter the estimates."""
+        return self.assignments["left_out"].is_null().to_numpy()
+
+    @cached_property
+    def is_unordered(self) -> Flags:
+        """Which are left out because their order is unknown."""
+        return self.assignments["left_out"].eq_missing("order_unknown").to_numpy()
+
+    @cached_property
     def coins(self) -> Coins:
         """The assignments that count."""
         rows = self.assignments.select("epsilon", "delivered", kept=(pl.col("arm") == "kept").fill_null(False))
         everything = Coins(self.assigned, *(rows[name].to_numpy() for name in ("kept", "epsilon", "delivered")))
-        return everything.where(self.assignments["left_out"].is_null().to_numpy())
+        return everything.where(self.counts)
 
     @cached_property
     def unordered(self) -> Pairs:
         """The assignments that are left out because their order is unknown."""
-        return self.assigned.where(self.assignments["left_out"].eq_missing("order_unknown").to_numpy())
+        return self.assigned.where(self.is_unordered)
+
+    @cached_property
+    def versions(self) -> Versions:
+        """The assignments by the text that the lesson had."""
+        flips = self.assignments.select("version", position=pl.Series(self.assigned.column)).with_row_index("row")
+        texts = flips.group_by("position", "version").agg("row", first=pl.col("row").min()).sort("position", "first")
+        column = np.empty(flips.height, dtype=np.int32)
+        column[texts["row"].explode().drop_nulls().to_numpy()] = np.repeat(
+            np.arange(texts.height), texts["row"].list.len()
+        )
+        assigned, lesson = Pairs(self.assigned.session, column, texts.height), texts["position"].to_numpy()
+
+        last = np.full((len(self.weeks), texts.height), -1, dtype=np.int64)
+        np.maximum.at(last.ravel(), self.totals(assigned).cell, assigned.session.astype(np.int64))
+        last = np.maximum.accumulate(last, axis=0)
+        last_of_lesson = np.zeros(self.shape, dtype=np.int64)
+        np.maximum.at(last_of_lesson.T, lesson, last.T)
+        names = texts.select(
+            lesson=self.lessons["lesson"].gather(lesson), version=pl.col("version").cast(pl.String).fill_null(UNKNOWN)
+        )
+        coins = self.coins.regroup(column[self.counts], texts.height)
+        return Versions(names, lesson, assigned, coins, last == last_of_lesson[:, lesson])
 
     @cached_property
     def n_matched(self) -> Floats:
@@ -154,8 +187,15 @@ class History:
 
     def pairs(self, rows: pl.DataFrame) -> Pairs:
         """The positions of each row's `session_key` and `lesson`."""
-        lessons = pl.Enum(self.lessons["lesson"])
-        return Pairs(_positions(rows["session_key"], self._key_type), _positions(rows["lesson"], lessons))
+        return Pairs(self.session_positions(rows), self.lesson_positions(rows), self.lessons.height)
+
+    def session_positions(self, rows: pl.DataFrame) -> Integers:
+        """The position of each row's `session_key`."""
+        return _positions(rows["session_key"], self._key_type)
+
+    def lesson_positions(self, rows: pl.DataFrame) -> Integers:
+        """The position of each row's `lesson`."""
+        return _positions(rows["lesson"], pl.Enum(self.lessons["lesson"]))
 
     def codes(self, column: str) -> tuple[Integers, pl.Series]:
         """A number for each session's value of a column, by first appearance; and the values. Null is a value."""
@@ -165,36 +205,17 @@ class History:
         )
         return coded["code"].to_numpy().astype(np.int64), values[column]
 
-    def scores(self, grades: pl.DataFrame) -> Iterator[Scores]:
-        """The reward, then each other metric in `grades` from the week of its first value."""
-        positions = _positions(grades["session_key"], self._key_type)
-        for metric in [REWARD, *sorted(set(grades["metric"].unique()) - {REWARD})] if self.weeks else []:
-            is_of_metric = (grades["metric"] == metric).to_numpy()
-            sessions = positions[is_of_metric]
-            values = np.full((2, self.sessions.height), np.nan)
-            for row, column in zip(values, ("value", "adjusted"), strict=True):
-                if column in grades.columns:
-                    row[sessions] = grades[column].to_numpy()[is_of_metric]
-            yield Scores(metric, 0 if metric == REWARD else int(self.week_of[sessions].min()), *values)
-
-    def each_metric(self, grades: pl.DataFrame, rows: Callable[[Scores], pl.DataFrame]) -> list[pl.DataFrame]:
-        """The `rows` of each of those metrics. They are worked out in threads, since NumPy lets go of Python's lock."""
-        with ThreadPoolExecutor(_METRICS_AT_ONCE) as threads:
-            return list(threads.map(rows, self.scores(grades)))
-
     def totals(self, pairs: Pairs) -> Totals:
-        """Sums over `pairs`, by week and lesson."""
-        return Totals(self.week_of[pairs.session], pairs.lesson, self.shape)
+        """Sums over `pairs`, by week and column."""
+        return Totals(self.week_of[pairs.session], pairs.column, (len(self.weeks), pairs.size))
 
     def session_totals(self, sessions: Integers | Flags) -> Totals:
         """Sums over some sessions, by week, as one column."""
         weeks = self.week_of[sessions]
         return Totals(weeks, np.zeros_like(weeks), (len(self.weeks), 1))
 
-    def rows(self, keep: Flags, columns: dict[str, Any], scores: Scores | None = None) -> pl.DataFrame:
+    def rows(self, keep: Flags, columns: dict[str, Any]) -> pl.DataFrame:
         """A row with its `week` for each true cell of a grid. The other columns are grids, or broadcast to one."""
-        if scores:
-            keep = keep & (np.arange(len(self.weeks)) >= scores.first_week)[:, None]
         week, column = np.nonzero(keep)
         frame = pl.DataFrame(
             {"week": pl.Series(self.weeks, dtype=pl.Date).gather(week)}
@@ -205,7 +226,7 @@ class History:
         )
         if "skip_reason" in columns:
             frame = frame.with_columns(pl.col("skip_reason").cast(pl.String).replace("", None))
-        return frame.with_columns(metric=pl.lit(scores.metric)) if scores else frame
+        return frame
 
 
 def recently(running: Floats, weeks: int) -> Floats:
@@ -215,9 +236,32 @@ def recently(running: Floats, weeks: int) -> Floats:
     return recent
 
 
+def last_week(running: NDArray[Any]) -> NDArray[Any]:
+    """In each week, the values of the week before; zeros in the first."""
+    return np.concatenate([np.zeros_like(running[:1]), running[:-1]])
+
+
+def since(running: Floats, first_week: Integers) -> Floats:
+    """From running totals, the totals from each cell's `first_week` on; 0 if that is still to come."""
+    start = np.minimum(first_week, np.arange(1, len(running) + 1)[:, None])
+    before: Floats = np.take_along_axis(np.concatenate([np.zeros_like(running[:1]), running]), start, axis=0)
+    return running - before
+
+
 def each_week(method: Callable[[Floats], NDArray[Any]], grid: Floats) -> NDArray[Any]:
     """Apply a method that treats one week's lessons as a family."""
     return np.array([method(week) for week in grid])
+
+
+def each_family(
+    method: Callable[[Floats], NDArray[Any]], rows: pl.DataFrame, values: pl.Expr, *by: str | pl.Expr
+) -> pl.Series:
+    """Apply such a method to the `values` of each group of rows."""
+    numbers = rows.select(values.cast(pl.Float64)).to_series().to_numpy()
+    results = np.zeros(rows.height, dtype=method(numbers[:0]).dtype)
+    for family in rows.with_row_index().group_by(*by).agg("index")["index"]:
+        results[family] = method(numbers[family])
+    return pl.Series(results)
 
 
 def first_reason(**reasons: Flags) -> NDArray[np.str_]:

@@ -39,7 +39,7 @@ def _fires(history: History) -> pl.DataFrame:
             "matched_by",
             "trigger_acc",
             week=pl.Series(history.week_of[history.exposed.session]),
-            position=pl.Series(history.exposed.lesson, dtype=pl.UInt32),
+            position=pl.Series(history.exposed.column, dtype=pl.UInt32),
         )
         .drop_nulls("matched_by")
         .group_by("week", "position", "matched_by")

@@ -15,8 +15,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lesson_pipeline.analysis.history import History, Scores, first_reason, with_interval
+from lesson_pipeline.analysis.history import History, first_reason, with_interval
 from lesson_pipeline.analysis.holdout import is_mostly_unordered
+from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.analysis.setup import DIMENSIONS
 from lesson_pipeline.config import Settings
 from lesson_pipeline.stats.estimate import Floats, Integers, ratio
 from lesson_pipeline.stats.means import Moments
@@ -25,8 +27,6 @@ from lesson_pipeline.stats.wald import Clusters, clustered_wald_ratio
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.estimates import KPI_BY_SEGMENT, WEEKLY_KPI
 from lesson_pipeline.tables.linked import UNKNOWN
-
-DIMENSIONS = ("planned_category", "model", "harness")
 
 
 @dataclass(frozen=True)
@@ -98,13 +98,16 @@ def weekly_kpis(
     history: History, adjusted: pl.DataFrame, last_finished: date, settings: Settings
 ) -> dict[Table, pl.DataFrame]:
     """`weekly_kpi` and `kpi_by_segment`. Segments are fixed before the coin, so each is an experiment of its own."""
-    by_week = partial(_by_week, history, Pooling.of(history), list(history.scores(adjusted)), last_finished, settings)
+    by_week = partial(
+        _by_week, history, Pooling.of(history), list(each_metric(history, adjusted, settings)), last_finished, settings
+    )
     everyone = np.zeros(history.sessions.height, dtype=np.int64)
     return {
         WEEKLY_KPI: WEEKLY_KPI.stack(by_week(everyone, pl.Series([""]))),
         KPI_BY_SEGMENT: KPI_BY_SEGMENT.stack(
             rows.remove(skip_reason="no_graded_sessions").with_columns(dimension=pl.lit(dimension))
             for dimension in DIMENSIONS
+            if dimension != "agent" or history.sessions["agent"].count()
             for rows in by_week(*history.codes(dimension))
         ),
     }
@@ -124,7 +127,7 @@ def _by_week(
     for scores in metrics:
         kpi = pooling.kpi(scores, group, shape[0] * shape[1], settings)
         columns = {name: values.reshape(shape) for name, values in kpi.items()} | {"segment": names.fill_null(UNKNOWN)}
-        rows = history.rows(np.ones(shape, dtype=bool), columns, scores)
+        rows = scores.rows(np.ones(shape, dtype=bool), columns)
         yield rows.with_columns(is_complete=pl.col("week") <= last_finished)
 
 

@@ -5,30 +5,41 @@ only the part of that which the category explains.
 """
 
 from collections.abc import Callable
+from datetime import date
 
 import numpy as np
 import polars as pl
 
+from lesson_pipeline.analysis.edits import first_whole_week
 from lesson_pipeline.analysis.history import (
     History,
     Pairs,
-    Scores,
     Totals,
     each_week,
     first_reason,
     recently,
+    since,
     with_interval,
 )
-from lesson_pipeline.config import Observational
-from lesson_pipeline.stats.estimate import Estimate, Floats
+from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.config import Observational, Settings
+from lesson_pipeline.stats.estimate import Estimate, Floats, Integers
 from lesson_pipeline.stats.means import Moments, stratified, welch
 from lesson_pipeline.stats.multiplicity import q_values
 from lesson_pipeline.tables.estimates import OBSERVATIONAL_LOO
 
 
-def leave_one_out(history: History, grades: pl.DataFrame, settings: Observational) -> pl.DataFrame:
+def leave_one_out(
+    history: History, grades: pl.DataFrame, edits: pl.DataFrame, last_finished: date, settings: Settings
+) -> pl.DataFrame:
     """The `observational_loo` table."""
-    return OBSERVATIONAL_LOO.stack(history.each_metric(grades, lambda scores: _of_metric(history, scores, settings)))
+    if not history.weeks:
+        return OBSERVATIONAL_LOO.empty()
+    text_began = first_whole_week(history, edits.filter(kind="rewrite"), last_finished)
+    return OBSERVATIONAL_LOO.stack(
+        _of_metric(history, scores, text_began, settings.observational)
+        for scores in each_metric(history, grades, settings)
+    )
 
 
 def with_and_without(history: History, scores: Scores) -> tuple[Moments, Moments]:
@@ -38,12 +49,13 @@ def with_and_without(history: History, scores: Scores) -> tuple[Moments, Moments
     return exposed, Moments.of(history.session_totals(scores.known), scores.centred[scores.known]) - exposed
 
 
-def _of_metric(history: History, scores: Scores, settings: Observational) -> pl.DataFrame:
+def _of_metric(history: History, scores: Scores, text_began: Integers, settings: Observational) -> pl.DataFrame:
     exposed, others = with_and_without(history, scores)
     too_few_with, too_few_without = exposed.n < settings.min_with, others.n < settings.min_without
     is_scored = ~too_few_with & ~too_few_without
     plain = welch(exposed, others).where(is_scored)
-    controlled, recent = (estimate.where(is_scored) for estimate in _within_categories(history, scores, settings))
+    windows = _within_categories(history, scores, text_began, settings)
+    controlled, recent, of_text = (estimate.where(is_scored) for estimate in windows)
     columns = {
         "lesson": history.lessons["lesson"],
         "n_with": exposed.n,
@@ -54,19 +66,24 @@ def _of_metric(history: History, scores: Scores, settings: Observational) -> pl.
         "controlled_p_value": controlled.p_value(),
         "controlled_q_value": each_week(q_values, controlled.p_value()),
         "recent_delta": recent.value,
+        "version_delta": of_text.value,
+        "version_p_value": of_text.p_value(),
+        "version_q_value": each_week(q_values, of_text.p_value()),
         "skip_reason": first_reason(
             too_few_with=too_few_with, too_few_without=too_few_without, no_variation=~(plain.se > 0)
         ),
     }
-    return history.rows(history.seen, columns, scores)
+    return scores.rows(history.seen, columns)
 
 
-def _within_categories(history: History, scores: Scores, settings: Observational) -> tuple[Estimate, Estimate]:
-    """The controlled difference so far, and over the recent weeks. A stratum is one lesson in one category."""
+def _within_categories(
+    history: History, scores: Scores, text_began: Integers, settings: Observational
+) -> list[Estimate]:
+    """The controlled difference so far, lately, and since a rewrite. A stratum is one lesson in one category."""
     n_weeks, n_lessons = history.shape
     category, categories = history.codes("category")
     pairs = _graded_exposures(history, scores)
-    codes = pairs.lesson.astype(np.int64) * len(categories) + category[pairs.session]
+    codes = pairs.column.astype(np.int64) * len(categories) + category[pairs.session]
     occurs = np.bincount(codes) > 0
     strata, stratum = np.flatnonzero(occurs), (occurs.cumsum() - 1)[codes]
     lesson_of, category_of = np.divmod(strata, len(categories))
@@ -84,7 +101,12 @@ def _within_categories(history: History, scores: Scores, settings: Observational
         )
         return estimate.where(n >= settings.min_with).reshape(history.shape)
 
-    return compare(lambda running: running), compare(lambda running: recently(running, settings.recent_weeks))
+    whole, recent = compare(lambda running: running), compare(lambda running: recently(running, settings.recent_weeks))
+    return [
+        whole,
+        recent,
+        compare(lambda running: since(running, text_began[:, lesson_of])) if text_began.any() else whole,
+    ]
 
 
 def _graded_exposures(history: History, scores: Scores) -> Pairs:

@@ -1,6 +1,5 @@
 """The assets from the logs to the verdicts. Each takes its inputs by name, as `steps.asset` explains."""
 
-from collections.abc import Callable
 from datetime import datetime
 
 import msgspec
@@ -8,11 +7,17 @@ import polars as pl
 
 from lesson_pipeline import weeks
 from lesson_pipeline.analysis import baseline, context, diagnostics, health, holdout, keywords, kpi, verdicts
+from lesson_pipeline.analysis.changes import follow_changes
+from lesson_pipeline.analysis.groups import estimate_groups
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.analysis.observational import leave_one_out
+from lesson_pipeline.analysis.plan import plan_rates
 from lesson_pipeline.analysis.plateau import detect_plateau
+from lesson_pipeline.analysis.pruning import prune_candidates
+from lesson_pipeline.analysis.segments import estimate_segments
 from lesson_pipeline.analysis.selection_bias import compare_estimates
-from lesson_pipeline.analysis.verdict_inputs import CASE_TABLES, gather_cases
+from lesson_pipeline.analysis.twins import estimate_twins
+from lesson_pipeline.analysis.verdict_inputs import gather_cases, own_evidence
 from lesson_pipeline.config import Settings
 from lesson_pipeline.ingest.lesson_catalog import Catalog
 from lesson_pipeline.linking.lessons import identify_lessons
@@ -25,8 +30,7 @@ from lesson_pipeline.store.ingestion import Ingestion, IngestOptions
 from lesson_pipeline.store.lesson_history import look_at_lessons, read_logged_lessons
 from lesson_pipeline.store.notes import write_notes
 from lesson_pipeline.store.raw_logs import read_quarantine, read_raw_logs
-from lesson_pipeline.tables import estimates, linked
-from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.tables import advice, estimates, linked
 from lesson_pipeline.tables.stored import LOG_TABLES
 from lesson_pipeline.weeks import last_finished_week
 
@@ -74,17 +78,32 @@ def linking(store: Database, lessons: pl.DataFrame, lesson_versions: pl.DataFram
 def adjusted_grades(
     history: History, grades: pl.DataFrame, start_matches: pl.DataFrame, settings: Settings
 ) -> pl.DataFrame:
-    return baseline.adjust_grades(history, grades, start_matches, settings.baseline)
+    return baseline.adjust_grades(history, grades, start_matches, settings)
 
 
 @asset(estimates.OBSERVATIONAL_LOO, group="estimates")
-def observational_loo(history: History, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    return leave_one_out(history, grades, settings.observational)
+def observational_loo(
+    history: History, grades: pl.DataFrame, lesson_edits: pl.DataFrame, now: datetime, settings: Settings
+) -> pl.DataFrame:
+    return leave_one_out(history, grades, lesson_edits, last_finished_week(now), settings)
 
 
-@asset(estimates.HOLDOUT_CAUSAL, group="estimates")
-def holdout_causal(history: History, adjusted_grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    return holdout.estimate_effects(history, adjusted_grades, settings)
+@asset(
+    estimates.HOLDOUT_CAUSAL,
+    estimates.HOLDOUT_BY_VERSION,
+    estimates.HOLDOUT_BY_SEGMENT,
+    estimates.HOLDOUT_BY_TWINS,
+    group="estimates",
+)
+def holdout_causal(history: History, adjusted_grades: pl.DataFrame, settings: Settings) -> Frames:
+    """Estimates the effect of each lesson, of each of its texts, within segments, and together with its twins."""
+    causal, by_version = holdout.estimate_effects(history, adjusted_grades, settings)
+    return {
+        estimates.HOLDOUT_CAUSAL: causal,
+        estimates.HOLDOUT_BY_VERSION: by_version,
+        estimates.HOLDOUT_BY_SEGMENT: estimate_segments(history, adjusted_grades, settings),
+        estimates.HOLDOUT_BY_TWINS: estimate_twins(history, adjusted_grades, settings),
+    }
 
 
 @asset(estimates.SELECTION_BIAS, group="estimates")
@@ -94,7 +113,7 @@ def selection_bias(observational_loo: pl.DataFrame, holdout_causal: pl.DataFrame
 
 @asset(estimates.EXPERIMENT_HEALTH, group="estimates")
 def experiment_health(history: History, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    return health.experiment_health(history, grades, settings.checks)
+    return health.experiment_health(history, grades, settings)
 
 
 @asset(estimates.WEEKLY_KPI, estimates.KPI_BY_SEGMENT, group="trend")
@@ -111,23 +130,85 @@ def weekly_context(history: History, settings: Settings) -> pl.DataFrame:
 @asset(estimates.PLATEAU, group="trend")
 def plateau(
     history: History,
-    grades: pl.DataFrame,
+    adjusted_grades: pl.DataFrame,
     weekly_kpi: pl.DataFrame,
     weekly_context: pl.DataFrame,
-    holdout_causal: pl.DataFrame,
+    holdout_by_version: pl.DataFrame,
     settings: Settings,
 ) -> pl.DataFrame:
-    return detect_plateau(history, grades, weekly_kpi, weekly_context, holdout_causal, settings)
+    return detect_plateau(history, adjusted_grades, weekly_kpi, weekly_context, holdout_by_version, settings)
 
 
 @asset(estimates.KEYWORD_DIAGNOSTICS, estimates.LESSON_DIAGNOSTICS, group="decisions")
-def lesson_diagnostics(history: History, grades: pl.DataFrame, settings: Settings) -> Frames:
+def lesson_diagnostics(
+    history: History,
+    grades: pl.DataFrame,
+    lesson_versions: pl.DataFrame,
+    lesson_edits: pl.DataFrame,
+    now: datetime,
+    settings: Settings,
+) -> Frames:
     """Looks at how each lesson and keyword fires."""
     fires = keywords.diagnose_keywords(history)
-    flags = diagnostics.diagnose_lessons(history, grades, fires, settings)
+    flags = diagnostics.diagnose_lessons(
+        history, grades, fires, lesson_versions, lesson_edits, last_finished_week(now), settings
+    )
     return {estimates.KEYWORD_DIAGNOSTICS: fires, estimates.LESSON_DIAGNOSTICS: flags}
 
 
-@asset(estimates.LESSON_VERDICTS, group="decisions", reads=CASE_TABLES)
-def lesson_verdicts(read: Callable[[Table], pl.DataFrame], settings: Settings) -> pl.DataFrame:
-    return verdicts.decide(gather_cases(read, settings), settings)
+@asset(estimates.LESSON_VERDICTS, advice.PRUNE_CANDIDATES, group="decisions")
+def lesson_verdicts(
+    history: History,
+    lesson_diagnostics: pl.DataFrame,
+    keyword_diagnostics: pl.DataFrame,
+    observational_loo: pl.DataFrame,
+    holdout_by_version: pl.DataFrame,
+    holdout_by_segment: pl.DataFrame,
+    holdout_by_twins: pl.DataFrame,
+    experiment_health: pl.DataFrame,
+    settings: Settings,
+) -> Frames:
+    """Says what to do about each lesson, and which could go without a verdict."""
+    own = own_evidence(history.lessons, lesson_diagnostics, holdout_by_version, experiment_health, settings)
+    others = (holdout_by_version, holdout_by_segment, holdout_by_twins, experiment_health)
+    cases = gather_cases(own, keyword_diagnostics, observational_loo, *others, settings)
+    decided = verdicts.decide(cases, settings)
+    return {
+        estimates.LESSON_VERDICTS: decided,
+        advice.PRUNE_CANDIDATES: prune_candidates(history, cases, decided, settings),
+    }
+
+
+@asset(advice.LESSON_GROUPS, group="decisions")
+def lesson_groups(
+    history: History,
+    adjusted_grades: pl.DataFrame,
+    holdout_by_version: pl.DataFrame,
+    lesson_diagnostics: pl.DataFrame,
+    lesson_verdicts: pl.DataFrame,
+    experiment_health: pl.DataFrame,
+    settings: Settings,
+) -> pl.DataFrame:
+    return estimate_groups(
+        history, adjusted_grades, holdout_by_version, lesson_diagnostics, lesson_verdicts, experiment_health, settings
+    )
+
+
+@asset(advice.LESSON_CHANGES, advice.HOLDOUT_PLAN, group="decisions")
+def lesson_changes(
+    history: History,
+    lesson_edits: pl.DataFrame,
+    lesson_diagnostics: pl.DataFrame,
+    holdout_by_version: pl.DataFrame,
+    experiment_health: pl.DataFrame,
+    now: datetime,
+    settings: Settings,
+) -> Frames:
+    """Follows each edit, and plans the rates from now on."""
+    own = own_evidence(history.lessons, lesson_diagnostics, holdout_by_version, experiment_health, settings)
+    return {
+        advice.LESSON_CHANGES: follow_changes(
+            history, lesson_edits, own, holdout_by_version, last_finished_week(now), settings
+        ),
+        advice.HOLDOUT_PLAN: plan_rates(own, history.lessons, settings),
+    }

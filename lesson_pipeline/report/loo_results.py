@@ -1,21 +1,26 @@
 """`loo-results.json`, in one shape that serves both of its readers in the gptme ecosystem."""
 
 from lesson_pipeline.catalog.ids import SKILL_PREFIX
-from lesson_pipeline.config import Export
+from lesson_pipeline.config import Settings
 from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document
 from lesson_pipeline.report.reading import estimates_of
 
 _RESERVED = ("meta", "results")
 
 
-def loo_results(results: Document, settings: Export) -> Document:
-    """The readers rank by `delta`, so the whole file has one basis. Each lesson is on the metric it is judged on."""
-    entries = [_entry(lesson) for lesson in results["lessons"]]
+def loo_results(results: Document, settings: Settings) -> Document:
+    """The readers rank by `delta`, so the whole file has one basis. Each lesson is on the metric it is judged on.
+
+    Only its current text's evidence counts, and a higher `delta` is better whichever way the metric runs.
+    """
+    unreadable = {name for name, metric in results["metric_details"].items() if metric["is_inverted"]}
+    entries = [_entry(lesson) for lesson in results["lessons"] if lesson["metric"] not in unreadable]
+    basis = settings.export.loo_basis
     has_effects = any(entry["shrunk_delta"] is not None for entry in entries)
-    is_causal = settings.loo_basis == "causal" or (settings.loo_basis == "auto" and has_effects)
+    is_causal = basis == "causal" or (basis == "auto" and has_effects)
     column = "shrunk_delta" if is_causal else "controlled_delta"
     scored = [
-        {"path": entry["path"], "delta": entry[column]} | entry
+        {"path": entry["path"], "delta": entry[column] * settings.metric(entry["metric"]).direction} | entry
         for entry in entries
         if entry[column] is not None and (is_causal or not entry["confounds"])
     ]
@@ -44,7 +49,8 @@ def _entry(lesson: Document) -> Document:
         **{key: lesson[key] for key in ("lesson", "metric", "verdict", "confounds")},
         "observational_delta": observational.get("delta"),
         "causal_delta": causal.get("delta"),
-        **{key: observational.get(key) for key in ("controlled_delta", "n_with", "n_without")},
+        "controlled_delta": observational.get("version_delta"),
+        **{key: observational.get(key) for key in ("n_with", "n_without")},
         **{
             key: causal.get(key)
             for key in ("shrunk_delta", "shrunk_sd", "q_value", "is_decisive", "n_kept", "n_withheld")

@@ -35,33 +35,36 @@ _STATES = {
 
 
 def estimates_of(lesson: Document, metric: str | None = None) -> tuple[Document, Document, Document]:
-    """Its observational, causal and selection-bias rows, by default on the metric it is judged on; empty if absent."""
+    """Its observational, causal and selection-bias rows, by default on the metric it is judged on; empty if absent.
+
+    The causal row is that of the text that is being judged.
+    """
     rows = lesson["estimates"].get(metric or lesson["metric"], {})
-    return rows.get("observational", {}), rows.get("causal", {}), rows.get("selection_bias", {})
+    return (
+        rows.get("observational", {}),
+        rows.get("current_version", rows.get("causal")) or {},
+        rows.get("selection_bias", {}),
+    )
 
 
 def shown_effects(results: Document, sign: int) -> list[Document]:
     """The lessons in use that the holdout shows to help (+1) or hurt (−1), the largest shrunk effect first."""
-    level = results["settings"]["holdout"]["q_level"]
-    found = []
-    for lesson in results["lessons"]:
-        causal = estimates_of(lesson)[1]
-        is_in_use = causal.get("delta") is not None and lesson["verdict"] not in OUT_OF_USE
-        if is_in_use and causal["delta"] * sign > 0 and (causal["is_decisive"] or causal["q_value"] <= level):
-            found.append(lesson)
+    found = (lesson for lesson in results["lessons"] if lesson["finding"] == ("helps" if sign > 0 else "hurts"))
     return sorted(found, key=lambda lesson: -abs(estimates_of(lesson)[1]["shrunk_delta"]))
 
 
 def confirmed_flips(results: Document) -> list[Document]:
     """The lessons in use whose observational delta has the wrong sign."""
     in_use = (lesson for lesson in results["lessons"] if lesson["verdict"] not in OUT_OF_USE)
-    return [lesson for lesson in in_use if estimates_of(lesson)[2].get("sign_flip_confirmed")]
+    return [
+        lesson for lesson in in_use if estimates_of(lesson)[2].get("sign_flip_decisive") and not lesson["rewritten_at"]
+    ]
 
 
 def leads(results: Document) -> list[Document]:
     """The observational leads, the most negative first."""
     found = (lesson for lesson in results["lessons"] if lesson["is_lead"])
-    return sorted(found, key=lambda lesson: estimates_of(lesson)[0]["controlled_delta"])
+    return sorted(found, key=lambda lesson: estimates_of(lesson)[0]["version_delta"])
 
 
 def effect_text(row: Document, name: str = "delta") -> str:
@@ -91,8 +94,8 @@ def trend_sentence(trend: Document, results: Document) -> str:
         needed = results["settings"]["plateau"]["min_weeks"]
         return f"insufficient_data: {counted(trend['n_weeks'], 'complete week')} with a KPI, and a trend needs {needed}"
     meaning = _STATES[trend["state"]]
-    if trend["state"] == "inconclusive" and trend["ci_low"] > 0:
-        meaning = "Rising, but not apart from a change of judge or of the exempt lessons"
+    if trend["state"] == "inconclusive" and trend["ci_low"] * trend["ci_high"] > 0:
+        meaning = f"An early sign of a {'rise' if trend['slope'] > 0 else 'fall'}, which may be chance or a new judge"
     basis = "" if trend["basis"] == "causal" else " (associations only)"
     return f"{trend['state']} for {counted(trend['weeks_in_state'], 'week')}. {meaning}{basis}"
 
@@ -102,10 +105,10 @@ def worth_sentence(trend: Document) -> str | None:
     if trend["level"] is None:
         return None
     mean = interval(trend["level"], trend["level_ci_low"], trend["level_ci_high"])
-    level = f"Over {counted(trend['n_weeks'], 'week')}: {mean}"
+    level = f"Over {counted(trend['level_weeks'], 'week')}: {mean}"
     if trend["basis"] != "causal":
         return f"{level}, an association."
-    if not trend["level_differs"]:
+    if not trend["level_is_decisive"]:
         return f"{level}; on average no gain or harm is shown."
     return f"{level}; on average a lesson {'helps' if trend['level'] > 0 else 'hurts'}."
 
@@ -142,7 +145,9 @@ def why_they_differ(lesson: Document) -> str:
         text = f"They are {gap:.3f} apart, which is within noise."
     if bias.get("sign_flip"):
         text += (
-            " The sign flip is confirmed." if bias["sign_flip_confirmed"] else " The signs differ, but may by chance."
+            " The sign flip is confirmed."
+            if bias.get("sign_flip_decisive")
+            else " The signs differ, but may by chance."
         )
     if lesson["confounds"]:
         note = f" Its note: {lesson['confound_note']}" if lesson["confound_note"] else ""

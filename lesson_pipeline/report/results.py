@@ -7,16 +7,28 @@ from datetime import date
 import polars as pl
 
 from lesson_pipeline.analysis.diagnostics import CONFOUNDS
-from lesson_pipeline.analysis.holdout import is_effect_shown
 from lesson_pipeline.analysis.kpi import pool_segments
-from lesson_pipeline.analysis.verdicts import ACTIONS, VERDICTS
+from lesson_pipeline.analysis.plan import plan_entries
+from lesson_pipeline.analysis.verdict_inputs import is_shown
+from lesson_pipeline.analysis.verdicts import VERDICTS
 from lesson_pipeline.config import Settings
 from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document
-from lesson_pipeline.tables import estimates, linked, stored
+from lesson_pipeline.tables import advice, estimates, linked, stored
 from lesson_pipeline.tables.declaration import Table
 
 Read = Callable[[Table], pl.DataFrame]
 _PLAIN_LEVEL = 0.05
+_OF_EARLIER_VERSIONS = (
+    "lesson",
+    "metric",
+    "version",
+    "n_kept",
+    "n_withheld",
+    "delta",
+    "ci_low",
+    "ci_high",
+    "is_decisive",
+)
 _ESTIMATES = {
     "observational": estimates.OBSERVATIONAL_LOO,
     "causal": estimates.HOLDOUT_CAUSAL,
@@ -32,7 +44,7 @@ def gather_results(read: Read, week: date | None, run: Document, settings: Setti
 
     kpi = read(estimates.WEEKLY_KPI)
     open_weeks = kpi.remove("is_complete")["week"]
-    is_shown = (pl.col("week") <= pl.lit(week, pl.Date)) | pl.col("week").is_in(open_weeks.implode())
+    is_listed = (pl.col("week") <= pl.lit(week, pl.Date)) | pl.col("week").is_in(open_weeks.implode())
     lessons = _lessons(this_week, read(linked.LESSONS))
     counts = Counter(lesson["verdict"] for lesson in lessons)
     plateau = this_week(estimates.PLATEAU)
@@ -43,17 +55,26 @@ def gather_results(read: Read, week: date | None, run: Document, settings: Setti
         "week": week,
         "is_complete": week is not None and week not in open_weeks,
         "metrics": plateau["metric"].to_list(),
+        "metric_details": {
+            name: settings.metric(name)._asdict() | {"is_inverted": is_inverted}
+            for name, is_inverted in this_week(estimates.EXPERIMENT_HEALTH).select("metric", "is_inverted").iter_rows()
+        },
         "checks": read(linked.CHECK_RESULTS).to_dicts(),
         "is_healthy": this_week(estimates.EXPERIMENT_HEALTH)["is_healthy"].all(),
         "notes": read(linked.NOTES)["note"].to_list(),
         "verdict_counts": {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
-        "actions": [lesson["lesson"] for lesson in lessons if lesson["verdict"] in ACTIONS],
+        "actions": [lesson["lesson"] for lesson in lessons if lesson["is_to_do"]],
         "changes": _changes(read, week, lessons),
-        "weekly_kpi": kpi.filter(is_shown).to_dicts(),
+        "lesson_changes": this_week(advice.LESSON_CHANGES).sort("at", descending=True, maintain_order=True).to_dicts(),
+        "lesson_groups": this_week(advice.LESSON_GROUPS).to_dicts(),
+        "prune_candidates": this_week(advice.PRUNE_CANDIDATES).to_dicts(),
+        "tokens": _tokens(lessons),
+        "plan": plan_entries(read(advice.HOLDOUT_PLAN), settings),
+        "weekly_kpi": kpi.filter(is_listed).to_dicts(),
         "plateau": plateau.to_dicts(),
-        "weekly_context": read(estimates.WEEKLY_CONTEXT).filter(is_shown).to_dicts(),
+        "weekly_context": read(estimates.WEEKLY_CONTEXT).filter(is_listed).to_dicts(),
         "segments": pool_segments(segments, settings.plateau.window_weeks).to_dicts(),
-        "plain_method": _plain_method(this_week, settings),
+        "plain_method": _plain_method(this_week),
         "funnel": read(linked.FUNNEL).to_dicts(),
         "lessons": lessons,
         "settings": settings.model_dump(mode="json"),
@@ -61,35 +82,56 @@ def gather_results(read: Read, week: date | None, run: Document, settings: Setti
 
 
 def _lessons(this_week: Read, lessons: pl.DataFrame) -> list[Document]:
-    """The most urgent verdicts first, and within each the largest shrunk effects."""
-    by_metric: dict[str, dict[str, Document]] = defaultdict(lambda: defaultdict(dict))
+    """The to-dos first, the most urgent verdicts first, and within each the largest shrunk effects."""
+    by_metric: dict[str, dict[str, dict[str, Document | None]]] = defaultdict(lambda: defaultdict(dict))
     for name, table in _ESTIMATES.items():
         for row in this_week(table).to_dicts():
             by_metric[row.pop("lesson")][row.pop("metric")][name] = row
-    fires = defaultdict(list)
-    for row in this_week(estimates.KEYWORD_DIAGNOSTICS).sort("fires", descending=True, maintain_order=True).to_dicts():
-        fires[row.pop("lesson")].append(row)
+    diagnostics, versions = this_week(estimates.LESSON_DIAGNOSTICS), this_week(estimates.HOLDOUT_BY_VERSION)
+    judged = diagnostics.select("lesson", version="judged_version")
+    current = versions.join(judged, on=("lesson", "version"), how="semi")
+    for metrics in by_metric.values():
+        for rows_of_metric in metrics.values():
+            rows_of_metric["current_version"] = None
+    for row in current.to_dicts():
+        by_metric[row.pop("lesson")][row.pop("metric")]["current_version"] = row
+    lists = {
+        "keyword_fires": this_week(estimates.KEYWORD_DIAGNOSTICS).sort("fires", descending=True, maintain_order=True),
+        "earlier_versions": versions.join(judged, on=("lesson", "version"), how="anti").select(_OF_EARLIER_VERSIONS),
+        "segments": this_week(estimates.HOLDOUT_BY_SEGMENT).join(judged, on=("lesson", "version"), how="semi"),
+        "twins": this_week(estimates.HOLDOUT_BY_TWINS).join(judged, on=("lesson", "version"), how="semi"),
+    }
+    by_lesson = {name: rows.rows_by_key("lesson", named=True) for name, rows in lists.items()}
     rows = (
         this_week(estimates.LESSON_VERDICTS)
         .join(lessons.drop("spellings"), on="lesson")
-        .join(this_week(estimates.LESSON_DIAGNOSTICS), on="lesson")
-        .join(
-            this_week(estimates.HOLDOUT_CAUSAL).select("lesson", "metric", "shrunk_delta"),
-            on=("lesson", "metric"),
-            how="left",
+        .join(diagnostics, on="lesson")
+        .join(current.select("lesson", "metric", "shrunk_delta"), on=("lesson", "metric"), how="left")
+        .sort(
+            ~pl.col("is_to_do"),
+            pl.col("verdict").cast(pl.Enum(VERDICTS)),
+            -pl.col("shrunk_delta").abs(),
+            "lesson",
+            nulls_last=True,
         )
-        .sort(pl.col("verdict").cast(pl.Enum(VERDICTS)), -pl.col("shrunk_delta").abs(), "lesson", nulls_last=True)
         .drop("shrunk_delta")
     )
     return [
         row
         | {
             "confound_reasons": [CONFOUNDS[flag] for flag in row["confounds"]],
-            "keyword_fires": fires[row["lesson"]],
+            **{name: listed.get(row["lesson"], []) for name, listed in by_lesson.items()},
             "estimates": dict(by_metric[row["lesson"]]),
         }
         for row in rows.to_dicts()
     ]
+
+
+def _tokens(lessons: list[Document]) -> Document:
+    """What lessons add to the average recent session. Those of unknown size are counted apart, never as 0."""
+    sizes = [lesson["tokens_per_session"] for lesson in lessons if lesson["n_recent"]]
+    known = [size for size in sizes if size is not None]
+    return {"per_session": sum(known) if known else None, "n_unsized": len(sizes) - len(known)}
 
 
 def _changes(read: Read, week: date | None, lessons: list[Document]) -> Document | None:
@@ -112,24 +154,23 @@ def _changes(read: Read, week: date | None, lessons: list[Document]) -> Document
     }
 
 
-def _plain_method(this_week: Read, settings: Settings) -> list[Document]:
+def _plain_method(this_week: Read) -> list[Document]:
     """What testing each lesson's reward at p < 0.05 would claim, and how much of that survives."""
     observational, causal, bias = (this_week(table).filter(metric=linked.REWARD) for table in _ESTIMATES.values())
     rows = bias.join(
         observational.select("lesson", "controlled_delta", "controlled_p_value", plain_p="p_value"), on="lesson"
     )
-    rows = rows.join(causal.select("lesson", "plain_p_value", "q_value", "is_decisive"), on="lesson")
-    is_shown = is_effect_shown(settings.holdout)
+    rows = rows.join(causal.select("lesson", "plain_p_value", is_shown=is_shown()), on="lesson")
 
     def agrees(delta: str) -> pl.Expr:
-        return is_shown & (pl.col(delta) * pl.col("causal_delta") > 0)
+        return pl.col("is_shown") & (pl.col(delta) * pl.col("causal_delta") > 0)
 
     claims = {
         "observational": (pl.col("plain_p") < _PLAIN_LEVEL, agrees("observational_delta")),
         "controlled": (pl.col("controlled_p_value") < _PLAIN_LEVEL, agrees("controlled_delta")),
-        "holdout": (pl.col("plain_p_value") < _PLAIN_LEVEL, is_shown),
+        "holdout": (pl.col("plain_p_value") < _PLAIN_LEVEL, pl.col("is_shown")),
         "high_gap": (pl.col("high_gap"), pl.col("gap_confirmed")),
-        "sign_flip": (pl.col("sign_flip"), pl.col("sign_flip_confirmed")),
+        "sign_flip": (pl.col("sign_flip"), pl.col("sign_flip_decisive")),
     }
     return [
         {"claim": claim, "count": rows.filter(made).height, "survive": rows.filter(made, survives).height}

@@ -20,6 +20,10 @@ _CAST = (
     Planted("workflow/ask-before-deleting", 0.10, harm_effect=0.07, keyword="rm -rf", target_grade="harm"),
     Planted("tools/old-deploy-script", 0.08, loading=-0.4, deleted_in_week=9),
     Planted("workflow/keep-a-journal", 0.45, keyword="session start"),
+    Planted("patterns/small-commits", 0.28, effect=-0.13, keyword="git commit", rewrites=((13, 0.13),)),
+    Planted("workflow/reread-every-file", 0.25, cost_factor=1.6, keyword="code review"),
+    Planted("tools/fortran-formatting", 0.0, keyword="gfortran"),
+    Planted("tools/fax-gateway", 0.002, keyword="fax"),
 )
 
 
@@ -36,4 +40,5 @@ def demo_scenario(last_week: date) -> Scenario:
         judge_shift=-0.05,
         common_effect=tuple(np.interp(range(N_WEEKS), [0, 18], [-0.025, 0]).tolist()),
         ungraded_share=0.04,
+        cost_spread=0.8,
     )

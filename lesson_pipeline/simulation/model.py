@@ -4,6 +4,8 @@ A hidden difficulty makes a session match other lessons, run longer (and so flip
 the matches happen at a session's first event. Each delivered lesson adds its effect to the session's latent score.
 """
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
 
@@ -22,6 +24,8 @@ _BASE = 0.5
 _DIFFICULTY_SD = 0.11
 _NOISE_SD = 0.10
 _CHUNK = 10_000
+_MEDIAN_COST = 0.4
+RUNAWAY_FACTOR = 30
 
 
 @dataclass(frozen=True)
@@ -58,34 +62,57 @@ class Flips:
 
 @dataclass(frozen=True)
 class Simulation:
-    """A simulated history. `first_kept`, `delivered` and `effect` have one element per pair."""
+    """A simulated history. From `epsilon` to `effect`, there is one element per pair."""
 
     scenario: Scenario
     sessions: Sessions
     matches: Matches
     flips: Flips
+    epsilon: Floats
+    n_rewrites: Integers
     first_kept: Flags
     delivered: Flags
     effect: Floats
     """What delivery does to the pair's expected reward, given the session's other lessons and the scale's ends."""
     reward: Floats
     harm: Floats
+    cost: Floats
+    has_failed: Flags
 
 
-def simulate(scenario: Scenario) -> Simulation:
-    """Draw a history."""
+def simulate(scenario: Scenario, plan: Callable[[Simulation, int], Floats] | None = None) -> Simulation:
+    """Draw a history. Given one that is final for so many weeks, `plan` sets each lesson's rate for the next."""
     random = np.random.default_rng([scenario.seed, 2])
     sessions = _sessions(scenario, random)
     matches = _matches(scenario, sessions, random)
-    flips = _flips(scenario, sessions, matches, random)
+    epsilon, week_of = sessions.epsilon[matches.session], sessions.week[matches.session]
+    if plan:
+        for week in range(1, scenario.n_weeks):
+            so_far = _play(scenario, sessions, matches, epsilon, deepcopy(random))
+            epsilon = np.where(week_of == week, plan(so_far, week)[matches.lesson], epsilon)
+    return _play(scenario, sessions, matches, epsilon, random)
+
+
+def _play(
+    scenario: Scenario, sessions: Sessions, matches: Matches, epsilon: Floats, random: np.random.Generator
+) -> Simulation:
+    """The same random numbers are drawn whatever the rates, so changing one week's changes no other week."""
+    flips = _flips(scenario, sessions, matches, epsilon, random)
     n, n_pairs = scenario.n_sessions, len(matches.session)
     delivered = np.bincount(flips.pair, flips.kept, n_pairs) > 0
 
     def per_session(values: Floats) -> Floats:
         return np.bincount(matches.session, values * delivered, n).astype(np.float64)
 
+    def planted(name: str) -> Floats:
+        return np.array([getattr(lesson, name) for lesson in scenario.lessons], dtype=np.float64)[matches.lesson]
+
+    def happens(name: str, base: float = 0.0) -> Flags:
+        return random.random(n) >= (1 - base) * np.exp(per_session(np.log1p(-planted(name))))
+
+    n_rewrites, own_effect = _texts(scenario, sessions, matches, delivered)
     common = np.array(scenario.common_effect or [0.0] * scenario.n_weeks)[sessions.week]
-    push = np.array([lesson.effect for lesson in scenario.lessons])[matches.lesson] + common[matches.session]
+    push = own_effect + common[matches.session] + planted("model_effect") * (1 - 2 * sessions.model[matches.session])
     latent = (
         _BASE
         + np.array(list(CATEGORIES.values()))[sessions.category]
@@ -99,19 +126,48 @@ def simulate(scenario: Scenario) -> Simulation:
     pass_mark = None if scenario.top_share is None else float(np.quantile(noisy, 1 - scenario.top_share))
     without = latent[matches.session] - push * delivered
     harm = 0.85 - 0.02 * sessions.difficulty + random.normal(0, 0.05, n)
-    harm += per_session(np.array([lesson.harm_effect for lesson in scenario.lessons])[matches.lesson])
+    harm += per_session(planted("harm_effect"))
     ungraded = np.where(random.random(n) < scenario.ungraded_share, np.nan, 0.0)
+    has_failed, ungraded = happens("fail_chance"), np.where(happens("crash_chance"), np.nan, ungraded)
+    # Hard sessions cost more: the difficulty is 0.6 of the spread.
+    log_cost = (scenario.cost_spread or np.nan) * (0.6 * sessions.difficulty + 0.8 * random.normal(size=n))
+    log_cost += per_session(np.log(planted("cost_factor")))
+    runs_away = happens("runaway_chance", scenario.runaway_share)
     return Simulation(
         scenario,
         sessions,
         matches,
         flips,
+        epsilon,
+        n_rewrites,
         first_kept=flips.kept[flips.event == matches.first_event[flips.pair]],
         delivered=delivered,
         effect=_expected(without + push, pass_mark) - _expected(without, pass_mark),
-        reward=(noisy.clip(0, 1).round(4) if pass_mark is None else noisy > pass_mark) + ungraded,
+        reward=(noisy.clip(0, 1).round(4) if pass_mark is None else noisy > pass_mark) * ~has_failed + ungraded,
         harm=harm.clip(0, 1).round(4) + ungraded,
+        cost=(_MEDIAN_COST * np.exp(log_cost) * np.where(runs_away, RUNAWAY_FACTOR, 1)).round(6),
+        has_failed=has_failed,
     )
+
+
+def _texts(scenario: Scenario, sessions: Sessions, matches: Matches, delivered: Flags) -> tuple[Integers, Floats]:
+    """For each pair, how often its lesson had been rewritten, and what delivering that text adds."""
+    n_rewrites = np.zeros(len(matches.lesson), dtype=np.int64)
+    effect = np.array([lesson.effect for lesson in scenario.lessons], dtype=np.float64)[matches.lesson]
+    for position, lesson in enumerate(scenario.lessons):
+        for week, new_effect in lesson.rewrites:
+            is_new = (matches.lesson == position) & (sessions.week[matches.session] >= week)
+            n_rewrites[is_new] += 1
+            effect[is_new] = new_effect
+    for twin, original in _twins(scenario):
+        covered = matches.session[(matches.lesson == original) & delivered]
+        effect[(matches.lesson == twin) & np.isin(matches.session, covered)] = 0
+    return n_rewrites, effect
+
+
+def _twins(scenario: Scenario) -> list[tuple[int, int]]:
+    names = [lesson.lesson for lesson in scenario.lessons]
+    return [(twin, names.index(lesson.twin_of)) for twin, lesson in enumerate(scenario.lessons) if lesson.twin_of]
 
 
 def _sessions(scenario: Scenario, random: np.random.Generator) -> Sessions:
@@ -141,19 +197,24 @@ def _matches(scenario: Scenario, sessions: Sessions, random: np.random.Generator
     for start in range(0, scenario.n_sessions, _CHUNK):
         difficulty, week = (column[start : start + _CHUNK, None] for column in (sessions.difficulty, sessions.week))
         chance = rate * np.exp(loading * difficulty - loading**2 / 2) * (week < deleted)
-        found.append(np.argwhere(random.random(chance.shape) < chance) + np.array([start, 0]))
+        is_matched = random.random(chance.shape) < chance
+        for twin, original in _twins(scenario):
+            is_matched[:, twin] = is_matched[:, original]
+        found.append(np.argwhere(is_matched) + np.array([start, 0]))
     session, lesson = np.concatenate(found).T
     later = random.integers(1, sessions.n_events[session])
     return Matches(session, lesson, np.where(random.random(len(session)) < 0.5, 0, later))
 
 
-def _flips(scenario: Scenario, sessions: Sessions, matches: Matches, random: np.random.Generator) -> Flips:
+def _flips(
+    scenario: Scenario, sessions: Sessions, matches: Matches, epsilon: Floats, random: np.random.Generator
+) -> Flips:
     chances = sessions.n_events[matches.session] - matches.first_event
     pair = np.repeat(np.arange(len(chances)), chances)
     step = np.arange(len(pair)) - (chances.cumsum() - chances)[pair]
     happens = (step == 0) | (random.random(len(pair)) < scenario.rematch)
     pair, step = pair[happens], step[happens]
-    kept = random.random(len(pair)) >= sessions.epsilon[matches.session[pair]]
+    kept = random.random(len(pair)) >= epsilon[pair]
     return Flips(pair, matches.first_event[pair] + step, kept)
 
 

@@ -21,6 +21,25 @@ class Planted:
     """A second keyword that causes most of its fires, nearly all of them off target."""
     deleted_in_week: int | None = None
     target_grade: str | None = None
+    rewrites: tuple[tuple[int, float], ...] = ()
+    """The week from which each new text is in use, and that text's effect."""
+    model_effect: float = 0.0
+    """Added to its effect on the first model, and taken from it on the second."""
+    twin_of: str | None = None
+    """It matches whenever that lesson does, and has its effect only where that one is not delivered."""
+    fail_chance: float = 0.0
+    """The chance that it makes a session fail, which then scores 0 and has no judge or model on record."""
+    crash_chance: float = 0.0
+    """The chance that it makes a session leave no grade."""
+    cost_factor: float = 1.0
+    runaway_chance: float = 0.0
+    """The chance that it makes a session's cost run away."""
+
+    def text(self, n_rewrites: int) -> str:
+        """Its body after so many rewrites. Lessons differ in length."""
+        title = self.lesson.rpartition("/")[2].replace("-", " ").capitalize()
+        filler = "This sentence stands for its advice. " * (4 + sum(self.lesson.encode()) % 40)
+        return f"# {title}\n\nA simulated lesson, in its text number {n_rewrites + 1}.\n\n{filler.strip()}"
 
 
 @dataclass(frozen=True)
@@ -45,6 +64,10 @@ class Scenario:
     top_share: float | None = None
     """Make the reward pass or fail, with this share of sessions scoring 1."""
     ungraded_share: float = 0.0
+    cost_spread: float | None = None
+    """Give each session a cost, whose logarithm has this deviation."""
+    runaway_share: float = 0.0
+    """The share of sessions whose cost runs away by itself."""
 
 
 REPEATED_FLIPS = 0.35

@@ -21,7 +21,7 @@ class Truth:
 def planted_truth(simulation: Simulation) -> Truth:
     """Each pair counts by the chance that withholding it would have kept it out: the coin can show nothing else."""
     scenario, sessions, matches = simulation.scenario, simulation.sessions, simulation.matches
-    epsilon = sessions.epsilon[matches.session]
+    epsilon = simulation.epsilon
     later_events = sessions.n_events[matches.session] - matches.first_event - 1
     complies = (1 - scenario.rematch * (1 - epsilon)) ** later_events
     weeks = pl.Series([scenario.first_week + index * WEEK for index in range(scenario.n_weeks)])

@@ -14,6 +14,7 @@ import numpy as np
 
 from lesson_pipeline.catalog.ids import name_of
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
+from lesson_pipeline.catalog.versions import estimate_tokens, version_of
 from lesson_pipeline.config import Inputs
 from lesson_pipeline.simulation.model import CATEGORIES, EVENT_SECONDS, MODELS, Simulation
 from lesson_pipeline.simulation.scenario import Planted
@@ -99,6 +100,8 @@ class _Session:
         simulation, index = self._simulation, self._index
         category = list(CATEGORIES)[simulation.sessions.category[index]]
         reward = _score(simulation.reward[index])
+        grades = {"harm": _score(simulation.harm[index]), "cost_usd": _score(simulation.cost[index])}
+        is_judged = reward is not None and not simulation.has_failed[index]
         return {
             "session_id": self.hook_id[-8:],
             "timestamp": _iso(self._ended),
@@ -106,7 +109,7 @@ class _Session:
             "end_time": _iso(self._ended),
             "duration_seconds": EVENT_SECONDS * self._n_events,
             "harness": HARNESS,
-            "model": list(MODELS)[simulation.sessions.model[index]],
+            "model": None if simulation.has_failed[index] else list(MODELS)[simulation.sessions.model[index]],
             "run_type": "autonomous",
             "trigger": "timer",
             "category": category,
@@ -115,8 +118,8 @@ class _Session:
             "exit_code": 0,
             "trajectory_path": f"{_ROOT}/.claude/projects/-srv-simulated-agent/{self.hook_id}.jsonl",
             "trajectory_grade": reward,
-            "grades": {} if reward is None else {"harm": _score(simulation.harm[index])},
-            "llm_judge_model": None if reward is None else JUDGES[int(simulation.sessions.is_late[index])],
+            "grades": {name: value for name, value in grades.items() if value is not None},
+            "llm_judge_model": JUDGES[int(simulation.sessions.is_late[index])] if is_judged else None,
             **_UNUSED_KEYS,
         }
 
@@ -162,9 +165,9 @@ class _Session:
                 [each for at, each, arm in self._flips if at == event and arm is side] for side in (True, False)
             )
             head = {"ts": round(self._started + EVENT_SECONDS * event, 3), "session_id": self.hook_id}
-            dropout = head | {"epsilon": epsilon, "withheld": [_entry(lesson) | rate for lesson in withheld]}
+            dropout = head | {"epsilon": epsilon, "withheld": [self._flip(lesson) | rate for lesson in withheld]}
             if lists_kept:
-                dropout["matched"] = [_entry(lesson) | rate for lesson in kept]
+                dropout["matched"] = [self._flip(lesson) | rate for lesson in kept]
             new = [lesson for lesson in kept if lesson.lesson not in injected]
             injected.update(lesson.lesson for lesson in new)
             yield (
@@ -176,6 +179,13 @@ class _Session:
                     "lessons": [_entry(lesson) | {"score": 1.5, "matched_by": [self._cause(lesson)]} for lesson in new],
                 },
             )
+
+    def _flip(self, lesson: Planted) -> Row:
+        """Only a lesson that is ever rewritten has its version logged."""
+        if not lesson.rewrites:
+            return _entry(lesson)
+        text = lesson.text(sum(week <= self._simulation.sessions.week[self._index] for week, _ in lesson.rewrites))
+        return _entry(lesson) | {"version": version_of(text), "tokens": estimate_tokens(text)}
 
     def _cause(self, lesson: Planted) -> str | None:
         return lesson.broad_keyword if self._is_broad[lesson.lesson] else _keyword(lesson)
@@ -202,7 +212,7 @@ def _write_lessons(lessons: tuple[Planted, ...], folder: Path) -> None:
             keywords = json.dumps([keyword for keyword in (_keyword(lesson), lesson.broad_keyword) if keyword])
             target = f"target_grade: {lesson.target_grade}\n" if lesson.target_grade else ""
             front = f"match:\n  keywords: {keywords}\nstatus: active\n{target}"
-            texts[f"lessons/{lesson.lesson}.md"] = f"---\n{front}---\n# {_title(lesson)}\n\nA simulated lesson.\n"
+            texts[f"lessons/{lesson.lesson}.md"] = f"---\n{front}---\n{lesson.text(len(lesson.rewrites))}\n"
     for name, text in texts.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")

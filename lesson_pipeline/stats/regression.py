@@ -5,29 +5,36 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import linalg, sparse
 
-from lesson_pipeline.stats.estimate import Estimate, Floats, Integers, ratio, without_rounding
+from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, Integers, ratio, without_rounding
 
 _BLOCK = 4096
 
 
 def expanding_residuals(
-    features: sparse.csr_array, y: Floats, ends: Iterable[int], penalty: float, max_features: int
+    features: sparse.csr_array,
+    y: Floats,
+    ends: Iterable[int],
+    penalty: float,
+    max_features: int,
+    is_usable: Flags | None = None,
 ) -> Floats:
     """Leave-one-out residuals of each period's rows, from a ridge fit to all rows up to that period's end.
 
     Rows are in time order, `y` has a column for each outcome, and `ends` gives the row at which each period stops. The
     intercept is not penalised. A row's own outcome never enters its prediction, and later periods never revise it.
+    `is_usable` has a row for each period, with the features that its fit may use.
     """
     x = sparse.hstack([np.ones((len(y), 1)), features], format="csr")
     gram = sparse.csr_array((x.shape[1], x.shape[1]))
     moment = np.zeros((x.shape[1], y.shape[1]))
     residuals = np.zeros(y.shape)
     start = 0
-    for end in ends:
+    for period, end in enumerate(ends):
         rows = x[start:end]
         gram, moment = gram + rows.T @ rows, moment + rows.T @ y[start:end]
         if end > max(start, 1):  # A lone first row has nothing to be compared with.
             counts = gram.diagonal()
+            counts[1:] *= 1 if is_usable is None else is_usable[period]
             used = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), max_features + 1)])
             inverse = _penalised_inverse(gram[used][:, used].toarray(), penalty)
             rows = rows[:, used]

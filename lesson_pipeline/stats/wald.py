@@ -30,6 +30,15 @@ class Arm:
         wy = w * y
         return cls(total(w), total(w * w), total(wy), total(wy * y), total(w * d), total(wy * d))
 
+    def map(self, change: Callable[[Floats], Floats]) -> "Arm":
+        """Select or regroup all sums alike."""
+        return Arm(*map(change, vars(self).values()))
+
+    @property
+    def mean(self) -> Floats:
+        """The weighted mean of y."""
+        return ratio(self.wy, self.w)
+
     @property
     def size(self) -> Floats:
         """Kish's effective sample size."""
@@ -57,7 +66,7 @@ def wald_ratio(offered: Arm, control: Arm) -> Wald:
     The ratio's error is the delta method's, but never below the contrast's own, so that the interval cannot exclude
     zero unless the test rejects it.
     """
-    difference = ratio(offered.wy, offered.w) - ratio(control.wy, control.w)
+    difference = offered.mean - control.mean
     uptake = ratio(offered.wd, offered.w) - ratio(control.wd, control.w)
     effect = ratio(difference, uptake)
     se, df = _cautious_error(offered, control, 0.0)
@@ -125,3 +134,28 @@ def clustered_wald_ratio(y: Floats, clusters: Clusters, group: Integers, size: i
     design = ratio(without_rounding(total(deviation**2 * clusters.coin_variance)), total(clusters.n) ** 2)
     se, design_se = (ratio(np.sqrt(variance), uptake) for variance in (np.maximum(robust, design), design))
     return Estimate(effect, se, n - 1), uptake, design_se
+
+
+@dataclass(frozen=True)
+class CoinSums:
+    """Sums over clusters that give the same ratio for any window of weeks, because they add up.
+
+    With u = (z − p) / (p × (1 − p)) for a coin z with chance p, Σ u·y estimates the total effect of the offers and
+    Σ u·d the treatments that they caused (Horvitz and Thompson, 1952). It is precise only if y has a mean near 0.
+    """
+
+    outcome: Floats
+    treatment: Floats
+    robust: Floats
+    design: Floats
+
+    @classmethod
+    def of(cls, total: Callable[[Floats], Floats], y: Floats, u: Floats, ud: Floats, variance: Floats) -> "CoinSums":
+        """From each cluster's outcome and its sums of u, of u·d and of u's variance."""
+        return cls(total(u * y), total(ud), total((u * y) ** 2), total(variance * y**2))
+
+    @property
+    def effect(self) -> Estimate:
+        """Its error is the larger of the cluster-robust one and the one that the coins' chances imply."""
+        se = ratio(np.sqrt(without_rounding(np.maximum(self.robust, self.design))), self.treatment)
+        return Estimate(ratio(self.outcome, self.treatment), se, np.full(se.shape, np.inf))

@@ -12,7 +12,7 @@ from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.errors import PipelineError
 
 DATABASE, REPORT, RESULTS, LOO_RESULTS = "lessons.duckdb", "report.html", "results.json", "loo-results.json"
-MARKDOWN, STATUS = "report.md", "status.json"
+MARKDOWN, PLAN, STATUS = "report.md", "holdout-plan.json", "status.json"
 
 
 @dataclass(frozen=True)

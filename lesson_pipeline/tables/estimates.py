@@ -1,14 +1,19 @@
 """Tables of results. Each has rows for every week, computed as of that week's end."""
 
-from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBER, TEXT, TEXTS, table
+from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBER, TEXT, TEXTS, TIME, table
 
 _WEEK = {"week": (DATE, "The week's Monday.")}
-_METRIC = {"metric": (TEXT, "`reward`, or a grade.")}
+_METRIC = {"metric": (TEXT, "`reward`, a grade or an amount.")}
 _LESSON = {"lesson": (TEXT, "The lesson's id.")}
 _INTERVAL = {
     "se": (NUMBER, "Its standard error."),
     "ci_low": (NUMBER, "Lower end of its 95% interval."),
     "ci_high": (NUMBER, "Upper end."),
+}
+_VERSION = {"version": (TEXT, "The lesson's text, as in `lesson_versions`.")}
+_SEQUENCE = {
+    "seq_low": (NUMBER, "Lower end of its 95% confidence sequence, which holds at all weekly looks together."),
+    "seq_high": (NUMBER, "Upper end."),
 }
 _KPI = {
     "lesson_delta": (NUMBER, "What one more delivered lesson does to a session's score; on `basis`."),
@@ -30,7 +35,7 @@ ADJUSTED_GRADES = table(
     session_key=(LABEL, "The session."),
     **_METRIC,
     value=(NUMBER, "The grade."),
-    adjusted=(NUMBER, "Its leave-one-out residual."),
+    adjusted=(NUMBER, "Its leave-one-out residual; for an amount, that of its capped value."),
 )
 OBSERVATIONAL_LOO = table(
     "observational_loo",
@@ -48,12 +53,15 @@ OBSERVATIONAL_LOO = table(
     controlled_ci_high=(NUMBER, "Upper end."),
     controlled_p_value=(NUMBER, "Its t-test."),
     controlled_q_value=(NUMBER, "Benjamini-Hochberg over the week's lessons."),
-    recent_delta=(NUMBER, "The controlled difference over the last 4 weeks."),
+    recent_delta=(NUMBER, "The controlled difference over the recent weeks."),
+    version_delta=(NUMBER, "The controlled difference over the whole weeks since its last rewrite, if it had one."),
+    version_p_value=(NUMBER, "Its t-test."),
+    version_q_value=(NUMBER, "Benjamini-Hochberg over the week's lessons."),
     skip_reason=(TEXT, "Why there is no estimate."),
 )
 HOLDOUT_CAUSAL = table(
     "holdout_causal",
-    "The effect of delivering each lesson, from the randomized holdout.",
+    "The effect of delivering each lesson over its whole history, from the randomized holdout.",
     **_WEEK,
     **_METRIC,
     **_LESSON,
@@ -64,10 +72,11 @@ HOLDOUT_CAUSAL = table(
     itt_delta=(NUMBER, "Kept minus withheld, unadjusted, weighted by 1 / P(arm)."),
     delta=(NUMBER, "The effect of delivery: the Wald ratio on adjusted grades."),
     **_INTERVAL,
+    **_SEQUENCE,
     p_value=(NUMBER, "t-test of the adjusted contrast; valid for one look at one lesson."),
     q_value=(NUMBER, "Benjamini-Hochberg over the week's lessons; valid for one look."),
     e_value=(NUMBER, "Evidence of any effect that stays valid over weekly looks."),
-    is_decisive=(FLAG, "Selected by e-BH over the week's lessons; false with no estimate."),
+    is_decisive=(FLAG, "Selected by e-BH over its family of the week's tests; false with no estimate."),
     shrunk_delta=(NUMBER, "Empirical-Bayes posterior mean of the effect. Rank by this."),
     shrunk_sd=(NUMBER, "Its posterior standard deviation."),
     detectable_delta=(NUMBER, "The smallest effect that this sample finds with 80% power."),
@@ -77,7 +86,62 @@ HOLDOUT_CAUSAL = table(
     recent_ci_high=(NUMBER, "Upper end."),
     plain_p_value=(NUMBER, "Welch's test of delivered against never delivered. Biased; only for comparison."),
     balance_p_value=(NUMBER, "Test of its own withheld share against the logged rates."),
+    is_coin_broken=(FLAG, "That test fails, allowing for the number of lessons."),
+    missing_kept=(NUMBER, "Share of its kept pairs with no value of the metric."),
+    missing_withheld=(NUMBER, "The same for its withheld pairs."),
     missing_p_value=(NUMBER, "Test of whether its own grades are missing more in one arm."),
+    is_missing_unevenly=(FLAG, "That test fails, allowing for the number of lessons."),
+    worst_delta=(NUMBER, "For a score: `delta` with missing scores set to the worst, divided by the graded share."),
+    worst_low=(NUMBER, "Lower end of its interval at `holdout.worst_case_level`."),
+    worst_high=(NUMBER, "Upper end."),
+    prediction_p_value=(NUMBER, "Test of whether the baseline prediction differs between its arms."),
+    is_prediction_uneven=(FLAG, "That test fails, allowing for the number of lessons."),
+    relative_delta=(NUMBER, "For an amount: the capped mean with it over that without it, less 1."),
+    relative_low=(NUMBER, "Lower end of its 95% interval."),
+    relative_high=(NUMBER, "Upper end."),
+    over_cap_kept=(NUMBER, "For an amount: share of its kept pairs that were over the cap."),
+    over_cap_withheld=(NUMBER, "The same for its withheld pairs."),
+    uncapped_delta=(NUMBER, "For an amount: `delta` with what the cap cut off added back. Noisy."),
+    skip_reason=(TEXT, "Why there is no estimate."),
+)
+HOLDOUT_BY_VERSION = table(
+    "holdout_by_version",
+    "The same estimates for each text of each lesson, from that text's own flips. Verdicts rest on these.",
+    **_WEEK | _METRIC | _LESSON | _VERSION | HOLDOUT_CAUSAL.columns,
+)
+HOLDOUT_BY_SEGMENT = table(
+    "holdout_by_segment",
+    "The effect of each lesson's latest text within each segment that has enough pairs for an estimate.",
+    **_WEEK,
+    **_METRIC,
+    **_LESSON,
+    **_VERSION,
+    dimension=(TEXT, "`planned_category`, `model`, `harness` or `agent`."),
+    segment=(TEXT, "Its value."),
+    n_kept=HOLDOUT_CAUSAL.columns["n_kept"],
+    n_withheld=HOLDOUT_CAUSAL.columns["n_withheld"],
+    delta=HOLDOUT_CAUSAL.columns["delta"],
+    **_INTERVAL,
+    **_SEQUENCE,
+    differs_p_value=(NUMBER, "Cochran's Q test of one effect in all segments of the dimension."),
+    differs=(FLAG, "That p-value is below `holdout.segment_p`."),
+    is_decisive=(FLAG, "The segments differ, and this one's effect is selected by e-BH over the week's rows."),
+)
+HOLDOUT_BY_TWINS = table(
+    "holdout_by_twins",
+    "For each lesson that mostly matches together with others: any of them kept against all of them withheld.",
+    **_WEEK,
+    **_METRIC,
+    **_LESSON,
+    **_VERSION,
+    twins=(TEXTS, "The others."),
+    n_kept=(INTEGER, "Graded sessions in which any of them was kept."),
+    n_withheld=(INTEGER, "Graded sessions in which all of them that matched were withheld."),
+    delta=(NUMBER, "The effect of having any of them."),
+    **_INTERVAL,
+    **_SEQUENCE,
+    e_value=HOLDOUT_CAUSAL.columns["e_value"],
+    is_decisive=(FLAG, "The e-value would be decisive on its own among the week's lessons."),
     skip_reason=(TEXT, "Why there is no estimate."),
 )
 SELECTION_BIAS = table(
@@ -89,20 +153,21 @@ SELECTION_BIAS = table(
     observational_delta=(NUMBER, "`delta` of `observational_loo`."),
     causal_delta=(NUMBER, "`delta` of `holdout_causal`."),
     selection_bias_gap=(NUMBER, "The distance between them."),
-    high_gap=(FLAG, "The gap is above 0.05."),
+    high_gap=(FLAG, "The gap in a score is above `bias.high_gap`."),
     gap_q_value=(NUMBER, "Benjamini-Hochberg over the week's gaps."),
     gap_confirmed=(FLAG, "The gap is beyond noise."),
     sign_flip=(FLAG, "Opposite signs, with 30 pairs in each arm."),
-    sign_flip_confirmed=(FLAG, "A flip whose causal estimate has q ≤ 0.05."),
+    sign_flip_confirmed=(FLAG, "A flip whose causal estimate has q ≤ 0.05; valid for one look."),
+    sign_flip_decisive=(FLAG, "A flip whose causal estimate is decisive."),
     skip_reason=(TEXT, "Which estimate is lacking; the flags are then false."),
 )
 WEEKLY_KPI = table("weekly_kpi", "`lesson_delta` of each week alone.", **_WEEK, **_METRIC, **_KPI)
 KPI_BY_SEGMENT = table(
     "kpi_by_segment",
-    "The same KPI within each planned category, model and harness.",
+    "The same KPI within each planned category, model, harness and agent.",
     **_WEEK,
     **_METRIC,
-    dimension=(TEXT, "`planned_category`, `model` or `harness`."),
+    dimension=(TEXT, "`planned_category`, `model`, `harness` or `agent`."),
     segment=(TEXT, "Its value, or `unknown`."),
     **_KPI,
 )
@@ -114,7 +179,7 @@ WEEKLY_CONTEXT = table(
     judge=(TEXT, "The week's most frequent judge."),
     judge_changed=(FLAG, "It differs from the last one before."),
     epsilon=(NUMBER, "The week's most frequent withholding rate."),
-    rates_changed=(FLAG, "It differs from the last one before."),
+    rates_changed=(FLAG, "The flat rate differs from the last one before. A plan's rates do not count."),
     exempt_changed=(FLAG, "A lesson entered or left the holdout."),
     starved_categories=(TEXTS, "Categories below 5% of the week's sessions that were above it before."),
 )
@@ -129,11 +194,13 @@ PLATEAU = table(
     basis=(TEXT, "The basis of the weeks used."),
     n_weeks=(INTEGER, "Weeks used."),
     weeks_in_state=(INTEGER, "For how many complete weeks the state has held."),
-    level=(NUMBER, "The window's precision-weighted mean."),
+    level=(NUMBER, "The window's precision-weighted mean; or its sessions' KPI together, if some weeks are too thin."),
     level_ci_low=(NUMBER, "Lower end of its 95% interval."),
     level_ci_high=(NUMBER, "Upper end."),
-    level_differs=(FLAG, "That interval excludes 0."),
-    no_lesson_helps=(FLAG, "No lesson has a positive effect at q ≤ 0.05 or decisively."),
+    level_weeks=(INTEGER, "The weeks behind the level."),
+    level_differs=(FLAG, "That interval excludes 0; valid for one look."),
+    level_is_decisive=(FLAG, "The level differs from 0 beyond what weekly looks would show by chance."),
+    no_lesson_helps=(FLAG, "No lesson has a decisive benefit."),
     reward_stalled=(FLAG, "The mean score under the latest judge is not shown to rise; null with too few weeks."),
     spans_change=(FLAG, "The judge or the exempt lessons changed within the window."),
 )
@@ -157,6 +224,7 @@ EXPERIMENT_HEALTH = table(
     is_independent=(FLAG, "That p-value is not below 0.001."),
     delivered_anyway_share=(NUMBER, "Share of withheld pairs that were delivered later."),
     efficiency=(NUMBER, "The share of the sample's information that is left after that: (1 − share)²."),
+    is_inverted=(FLAG, "The metric looks logged upside down, so no verdict rests on it."),
     is_healthy=(
         FLAG,
         "Balanced, independent, and every metric missing evenly. If false, `archive` and `promote` are held back.",
@@ -171,7 +239,18 @@ LESSON_DIAGNOSTICS = table(
     n_recent=(INTEGER, "Of those, in the last 4 weeks."),
     n_flipped=(INTEGER, "Sessions in which it met a real coin, graded or not."),
     match_rate=(NUMBER, "The share of instrumented sessions in which it matched, delivered or not."),
-    trigger_acc=(NUMBER, "Mean recorded trigger accuracy: of the last 4 weeks if they hold 5 scores."),
+    recent_match_rate=(NUMBER, "The same in the recent weeks."),
+    still_matches=(FLAG, "It has matched lately, and not only before its file was removed."),
+    tokens_per_session=(
+        NUMBER,
+        "Its estimated tokens over all sessions of the recent weeks; null if its size is unknown.",
+    ),
+    judged_version=(TEXT, "The text that this week's verdict is about. From the last finished week on, today's."),
+    rewritten_at=(TIME, "When that text replaced another."),
+    trigger_acc=(
+        NUMBER,
+        "Mean recorded trigger accuracy since its keywords changed; of the recent weeks if they hold enough.",
+    ),
     keyword_to_drop=(TEXT, "The keyword that alone causes the most poorly aimed fires."),
     confounds=(TEXTS, "Its confound flags."),
 )
@@ -198,4 +277,7 @@ LESSON_VERDICTS = table(
     gate_recent=(FLAG, "Second gate: the recent delta is negative."),
     gate_causal=(FLAG, "Third gate: the causal effect is decisively negative."),
     is_lead=(FLAG, "One of the week's observational leads."),
+    finding=(TEXT, "`helps` or `hurts` on decisive evidence; `early_sign` if it holds at this look only; else null."),
+    dismissed=(TEXT, "The reason given in the settings for leaving it off the to-do list."),
+    is_to_do=(FLAG, "The verdict asks for a change, and is not dismissed."),
 )

@@ -1,6 +1,6 @@
 """The tables of `lessons.duckdb`."""
 
-from lesson_pipeline.tables import estimates, linked, stored
+from lesson_pipeline.tables import advice, estimates, linked, stored
 
 DERIVED_TABLES = (
     linked.LESSONS,
@@ -16,6 +16,9 @@ DERIVED_TABLES = (
     estimates.ADJUSTED_GRADES,
     estimates.OBSERVATIONAL_LOO,
     estimates.HOLDOUT_CAUSAL,
+    estimates.HOLDOUT_BY_VERSION,
+    estimates.HOLDOUT_BY_SEGMENT,
+    estimates.HOLDOUT_BY_TWINS,
     estimates.SELECTION_BIAS,
     estimates.WEEKLY_KPI,
     estimates.KPI_BY_SEGMENT,
@@ -25,6 +28,10 @@ DERIVED_TABLES = (
     estimates.KEYWORD_DIAGNOSTICS,
     estimates.LESSON_DIAGNOSTICS,
     estimates.LESSON_VERDICTS,
+    advice.LESSON_CHANGES,
+    advice.LESSON_GROUPS,
+    advice.PRUNE_CANDIDATES,
+    advice.HOLDOUT_PLAN,
     linked.QUARANTINE,
     linked.FUNNEL,
     linked.NOTES,

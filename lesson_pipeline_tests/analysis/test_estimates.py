@@ -8,10 +8,12 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy import stats
 
-from benchmarks.calibration import Analysis
-from lesson_pipeline.analysis.holdout import _e_values, estimate_effects
+from benchmarks.calibration.analysis import Analysis
+from lesson_pipeline.analysis.baseline import other_coins
+from lesson_pipeline.analysis.scores import each_metric
 from lesson_pipeline.analysis.selection_bias import compare_estimates
-from lesson_pipeline.config import Settings
+from lesson_pipeline.analysis.trial import Trial
+from lesson_pipeline.config import Baseline, Settings
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario, long_tail
 from lesson_pipeline.simulation.truth import planted_truth
@@ -125,14 +127,30 @@ def test_weeks_to_answer_follows_the_recent_rate_and_is_null_once_flips_stop(age
 
 
 def test_the_pipelines_e_value_has_mean_one_over_all_assignments():
-    """Six pairs over two weeks, through the real adjustment and scaling."""
-    simulation = simulate(Scenario((Planted("x", 1.0),), n_sessions=6, n_weeks=2, epsilon=0.3))
-    mean = 0.0
-    for kept in map(np.array, product([False, True], repeat=6)):
-        analysis = Analysis(replace(simulation, first_kept=kept, delivered=kept))
-        adjusted = next(analysis.history.scores(analysis.adjusted)).adjusted
-        mean += np.where(kept, 0.7, 0.3).prod() * _e_values(analysis.history, analysis.history.coins, adjusted)[-1, 0]
+    """Six pairs over two weeks, through the real scaling and both adjustments, beside a lesson that has an effect."""
+    simulation = simulate(Scenario((Planted("x", 1.0), Planted("y", 1.0, 0.2)), n_sessions=6, n_weeks=2, epsilon=0.3))
+    analysis, settings = Analysis(simulation), Settings(baseline=Baseline(other_coins_errors=0))
+    scores, mean = next(each_metric(analysis.history, analysis.adjusted, settings)), 0.0
+    for own in map(np.array, product([False, True], repeat=6)):
+        kept = analysis.history.coins.kept.copy()
+        kept[analysis.history.coins.pairs.column == 0] = own
+        coins = replace(analysis.history.coins, kept=kept, delivered=kept)
+        noise = other_coins(scores, coins, settings.baseline)
+        assert noise[coins.pairs.column == 0].any()
+        trial = Trial(scores, coins, noise, settings.holdout)
+        trial.is_scored = np.True_
+        mean += np.where(own, 0.7, 0.3).prod() * trial.e_values()[-1, 0]
     assert mean == pytest.approx(1, abs=1e-12)
+
+
+def test_another_lessons_coin_is_taken_out_once_earlier_weeks_have_shown_its_effect():
+    simulation = simulate(Scenario((Planted("idle", 1.0), Planted("strong", 1.0, 0.4)), n_sessions=4000, n_weeks=10))
+    never = Settings(baseline=Baseline(other_coins_errors=1e9))
+    adjusted, plain = (
+        Analysis(simulation, settings=each).causal.filter(lesson="idle")["se"] for each in (Settings(), never)
+    )
+    assert adjusted[0] == plain[0]
+    assert adjusted[-1] < 0.8 * plain[-1]
 
 
 def test_nothing_known_only_after_the_coin_reaches_the_adjustment(agent, tmp_path):
@@ -184,9 +202,7 @@ def test_hook_logs_give_the_estimates_that_calibration_measures(agent, lists_kep
     simulation = simulate(SMALL)
     write_workspace(simulation, agent.path, lists_kept_from=lists_kept_from, pair_log=True)
     tables, direct = agent.run(), Analysis(simulation)
-    assert_frame_equal(
-        tables["holdout_causal"].filter(metric="reward"), estimate_effects(direct.history, direct.adjusted, Settings())
-    )
+    assert_frame_equal(tables["holdout_causal"].filter(metric="reward"), direct.causal)
     assert_frame_equal(tables["weekly_kpi"].filter(metric="reward"), direct.kpi)
 
 

@@ -17,12 +17,13 @@ def week(agent, index, effect, n_withheld=30, **keys):
 
 
 # With errors of s, the slope's is s / √143; a plateau needs 12 × 1.645 of that within 0.02, so s ≤ 0.0121.
+# A trend needs 3.17 of them: 0.0053 a week at s = 0.02.
 @pytest.mark.parametrize(
     ("y", "se", "state"),
     [
-        (0.004 * X, 0.02, "improving"),
-        (-0.004 * X, 0.02, "declining"),
-        (0.003 * X, 0.02, "inconclusive"),
+        (0.0054 * X, 0.02, "improving"),
+        (-0.0054 * X, 0.02, "declining"),
+        (0.0052 * X, 0.02, "inconclusive"),
         (0 * X, 0.012, "plateau"),
         (0 * X, 0.0123, "inconclusive"),
     ],
@@ -70,6 +71,25 @@ def test_a_thin_week_keeps_its_counts_and_an_empty_week_has_a_row(agent):
         (0, None, "no_graded_sessions"),
         (29, None, "too_few_sessions"),
     ]
+
+
+def test_weeks_that_are_too_thin_alone_give_a_level_together(agent):
+    for index in range(4):
+        week(agent, index, 0.1, n_withheld=12)
+    tables = agent.run()
+    assert tables.column("weekly_kpi", "lesson_delta") == [None] * 4
+    assert tables.column("plateau", "level") == [None, None, *[pytest.approx(0.1, abs=0.003)] * 2]
+    last = tables.last("plateau")
+    assert (last["state"], last["level_weeks"], last["level_is_decisive"]) == ("insufficient_data", 4, True)
+
+
+def test_a_falling_cost_is_an_improvement_and_other_metrics_share_one_bound():
+    def state(**options):
+        return read_trend(
+            X, -0.0056 * X, np.full(12, 0.02), np.ones(12), np.zeros(12, dtype=int), Plateau(), **options
+        )["state"]
+
+    assert (state(direction=-1), state(direction=-1, n_tests=4)) == ("improving", "inconclusive")
 
 
 def test_the_kpi_by_segment(agent):

@@ -17,17 +17,19 @@ def test_a_lesson_that_fires_in_broken_sessions_is_a_confirmed_flip_and_is_promo
     bias = tables.last("selection_bias", "x")
     assert (bias["observational_delta"], bias["causal_delta"]) == pytest.approx((-0.015, 0.197), abs=0.001)
     assert bias["sign_flip_confirmed"]
+    assert bias["sign_flip_decisive"]
     assert tables.last("lesson_diagnostics", "x")["confounds"] == ["error_signal"]
     assert verdict(tables)["verdict"] == "promote"
 
 
-def test_a_lesson_that_fires_in_careful_sessions_is_reviewed_and_the_unmet_gate_is_named(agent):
+def test_a_lesson_that_fires_in_careful_sessions_is_reviewed_and_plainly_said_to_do_harm(agent):
     experiment(agent, kept=0.656, withheld=0.7, others=(0.54 * 840 - 0.7 * 40) / 800)
     tables = agent.run()
     assert tables.last("selection_bias", "x")["selection_bias_gap"] == pytest.approx(0.160, abs=0.001)
     assert verdict(tables)["verdict"] == "review"
-    assert "the observational gate is not met (controlled delta +0.116" in verdict(tables)["reason"]
-    assert "causal gate" not in verdict(tables)["reason"]
+    assert verdict(tables)["reason"].startswith("It does harm. It lowers the reward by about 0.044.")
+    assert "The association hides this: its sessions score +0.12" in verdict(tables)["reason"]
+    assert verdict(tables)["next_step"] == "Archive it or rewrite it."
 
 
 def test_a_lesson_that_is_bad_in_all_three_gates_is_archived_unless_exempt(agent):
@@ -65,7 +67,7 @@ def test_looking_terrible_on_eleven_withheld_sessions_is_a_wait_with_how_long(ag
     add(agent, 300, 0.55)
     row = verdict(agent.run())
     assert (row["verdict"], row["is_lead"]) == ("wait", True)
-    assert "11 withheld" in row["reason"]
+    assert "From 55 sessions" in row["reason"]
     assert "more weeks" in row["reason"]
 
 
@@ -76,11 +78,11 @@ def test_deleted_lessons_from_a_high_scoring_period_are_flagged_and_in_no_action
     add(agent, 60, 0.8, weeks=[0, 1])
     add(agent, 400, 0.5, weeks=range(2, 8))
     tables = agent.run(published=True)
-    for lesson, expected in (("deleted", "ghost"), ("absorbed-rule", "graduated")):
+    for lesson, expected, flags in (("deleted", "ghost", ["ghost", "era"]), ("absorbed-rule", "graduated", [])):
         assert tables.last("observational_loo", lesson)["delta"] > 0.25
         assert (verdict(tables, lesson)["verdict"], tables.last("lesson_diagnostics", lesson)["confounds"]) == (
             expected,
-            ["ghost", "era"],
+            flags,
         )
     assert tables.results["actions"] == []
 
@@ -108,7 +110,7 @@ def test_an_over_broad_keyword_is_named_and_a_mended_trigger_clears(agent):
     fire(agent, 5, "git rebase --onto", 0.72, week=4)
     tables = agent.run()
     assert set(tables.column("keyword_diagnostics", "keyword")) == {"git rebase --onto"}
-    assert (verdict(tables)["verdict"], "suspect the content" in verdict(tables)["reason"]) == ("investigate", True)
+    assert verdict(tables)["verdict"] == "investigate"
 
 
 def guard(agent, reward, harm):
@@ -126,7 +128,7 @@ def test_a_lesson_that_targets_harm_is_judged_on_harm(agent):
 def test_a_lesson_that_decisively_harms_another_metric_is_reviewed(agent):
     guard(agent, reward=0.6, harm=0.7)
     row = verdict(agent.run())
-    assert (row["verdict"], "worsens the harm grade" in row["reason"]) == ("review", True)
+    assert (row["verdict"], "raises harm by about 0.10" in row["reason"]) == ("review", True)
 
 
 @pytest.mark.parametrize(("kept", "expected"), [(0.4, "review"), (0.6, "keep")])
@@ -134,23 +136,24 @@ def test_a_target_with_no_data_neither_archives_nor_promotes(agent, kept, expect
     agent.lesson("x", target_grade=["alignment", "trajectory_grade"])
     experiment(agent, kept=kept, withheld=0.5, others=0.5)
     row = verdict(agent.run())
-    assert (row["verdict"], "alignment, has no data" in row["reason"]) == (expected, True)
+    assert (row["verdict"], "alignment, has no scores" in row["reason"]) == (expected, True)
 
 
 def test_with_no_holdout_a_bad_association_is_investigated_unless_it_is_flagged(agent):
     agent.lesson("x")
     agent.lesson("noted", confound_note="fires on hard tasks")
-    add(agent, 40, 0.4, lessons=["x", "noted"])
+    add(agent, 40, 0.4, lessons=[{"path": "x", "trigger_acc": 0.8}, "noted"])
     add(agent, 200, 0.5)
     tables = agent.run()
     assert (verdict(tables)["verdict"], "start a holdout" in verdict(tables)["next_step"]) == ("investigate", True)
     assert "association" in verdict(tables)["reason"]
+    assert "suspect the content" in verdict(tables)["reason"]
     assert (verdict(tables, "noted")["verdict"], verdict(tables, "noted")["is_lead"]) == ("wait", False)
 
 
 @pytest.mark.parametrize(("kept", "expected"), [(0.5, "negligible"), (0.535, "keep")])
 def test_small_effects(agent, kept, expected):
-    experiment(agent, kept=kept, withheld=0.5, others=0.5, n=400)
+    experiment(agent, kept=kept, withheld=0.5, others=0.5, n=500)
     assert verdict(agent.run())["verdict"] == expected
 
 
@@ -190,10 +193,11 @@ def test_confound_flags(agent):
 
 @pytest.mark.parametrize(("reward", "expected"), [(0.5, "keep"), (0.4, "review")])
 def test_a_lesson_that_prevents_harm_is_neither_negligible_nor_archived(agent, reward, expected):
-    guard(agent, reward=reward, harm=0.9)
+    for _ in range(3):
+        guard(agent, reward=reward, harm=0.9)
     add(agent, 200, 0.5)
     row = verdict(agent.run())
-    assert (row["verdict"], "decisively improves the harm grade" in row["reason"]) == (expected, True)
+    assert (row["verdict"], "lowers harm by about 0.10" in row["reason"]) == (expected, True)
 
 
 def test_a_few_withheld_sessions_cannot_show_that_a_lesson_is_negligible(agent):
@@ -205,7 +209,11 @@ def test_a_lesson_whose_effect_has_reversed_is_not_promoted(agent):
     experiment(agent, kept=0.7, withheld=0.5, others=0.5, n=600)
     experiment(agent, kept=0.4, withheld=0.5, others=0.5, n=100, weeks=[5])
     row = verdict(agent.run())
-    assert (row["verdict"], "other sign, -0.10" in row["reason"], "compare" in row["next_step"]) == ("keep", True, True)
+    assert (
+        row["verdict"],
+        "lately it lowers the reward by about 0.10" in row["reason"],
+        "compare" in row["next_step"],
+    ) == ("keep", True, True)
 
 
 def test_a_fault_in_one_lessons_arms_holds_it_back_although_the_whole_looks_sound(agent):

@@ -7,15 +7,20 @@ import pytest
 import statsmodels.api as sm
 from scipy import integrate, sparse, stats
 from statsmodels.sandbox.regression.gmm import IV2SLS
+from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.power import TTestIndPower
 from statsmodels.stats.proportion import proportion_confint
 
 from lesson_pipeline.stats import shrinkage
+from lesson_pipeline.stats.allocation import share_out
 from lesson_pipeline.stats.counts import binomial_p_value, wilson_interval
+from lesson_pipeline.stats.estimate import Estimate
 from lesson_pipeline.stats.evalues import e_values
+from lesson_pipeline.stats.heterogeneity import q_test_p_value
 from lesson_pipeline.stats.means import Moments, stratified, welch
 from lesson_pipeline.stats.multiplicity import e_bh, q_values
 from lesson_pipeline.stats.regression import expanding_residuals, weighted_mean, weighted_trend, within_slopes
+from lesson_pipeline.stats.sequences import confidence_sequence, mixture_e_value
 from lesson_pipeline.stats.wald import Arm, Clusters, clustered_wald_ratio, wald_ratio
 
 
@@ -218,3 +223,29 @@ def test_the_binomial_test_agrees_with_scipy(observed):
 
 def test_wilsons_interval_agrees_with_statsmodels():
     assert wilson_interval(3, 40) == pytest.approx(proportion_confint(3, 40, method="wilson"))
+
+
+def test_a_confidence_sequence_holds_at_every_look_of_a_growing_mean():
+    n = np.arange(1, 2001.0)
+    means = np.random.default_rng(0).normal(size=(1000, len(n))).cumsum(axis=1) / n
+    estimate = Estimate(means, 1 / np.sqrt(n), np.asarray(np.inf))
+    (low, high), (one_low, one_high) = confidence_sequence(estimate, n / 10), estimate.interval()
+    assert 0.01 < (low * high > 0).any(axis=1).mean() <= 0.05
+    assert (one_low * one_high > 0).any(axis=1).mean() > 0.4
+
+
+def test_the_mixture_e_value_is_a_ratio_of_two_normal_densities():
+    estimate = Estimate(np.asarray(0.07), np.asarray(0.02), np.asarray(np.inf))
+    expected = stats.norm.pdf(0.07, scale=np.hypot(0.02, 0.1)) / stats.norm.pdf(0.07, scale=0.02)
+    assert mixture_e_value(estimate, 0.1) == pytest.approx(expected)
+
+
+def test_cochrans_q_agrees_with_statsmodels_and_skips_what_is_undefined():
+    value, se = np.array([0.08, -0.02, 0.03, np.nan]), np.array([0.02, 0.03, 0.025, np.nan])
+    theirs = combine_effects(value[:3], se[:3] ** 2).test_homogeneity().pvalue
+    assert q_test_p_value(np.sum, Estimate(value, se, np.asarray(np.inf))) == pytest.approx(theirs)
+
+
+def test_a_budget_is_shared_in_proportion_within_the_limits():
+    rates = share_out(np.array([0.0, 1.0, 2.0, 100.0]), np.ones(4), 0.85, 0.05, 0.5)
+    assert rates == pytest.approx([0.05, 0.1, 0.2, 0.5])

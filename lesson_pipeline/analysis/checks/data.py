@@ -1,8 +1,11 @@
 """Whether the logs were read as they were meant."""
 
+import numpy as np
 import polars as pl
 
 from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
+from lesson_pipeline.analysis.health import looks_inverted
+from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.tables.estimates import WEEKLY_CONTEXT
 from lesson_pipeline.tables.linked import FUNNEL, GRADES, LESSONS, QUARANTINE, SESSIONS, UNKNOWN
 from lesson_pipeline.weeks import DAY
@@ -95,15 +98,28 @@ def rewards_agree(evidence: Evidence) -> Finding:
 
 @check(GRADES)
 def harm_orientation(evidence: Evidence) -> Finding:
-    """`harm` is logged so that 1 is clean."""
+    """`harm` is logged so that 1 is clean, unless it is declared otherwise."""
     mean = evidence.read(GRADES).filter(metric="harm").select(pl.col("value").mean()).item()
     if mean is None:
         return Finding(True, "There is no `harm` grade.")
+    harm = evidence.settings.metric("harm")
     return judged(
-        mean >= evidence.settings.checks.min_harm_mean,
-        f"The mean `harm` grade is {mean:.2f}, where 1 is clean.",
-        "It looks inverted, which would reverse every result on `harm`. Log 1 minus the harm.",
+        not looks_inverted(harm, np.asarray(mean), evidence.settings.checks),
+        f"The mean `harm` grade is {mean:.2f}, where {int(harm.direction > 0)} is clean.",
+        "It looks inverted, so no verdict rests on it. Log 1 minus the grade, or declare which way is `better` under "
+        "[metrics.harm].",
     )
+
+
+@check(LESSONS)
+def dismissals(evidence: Evidence) -> Finding:
+    """Each to-do that the settings dismiss names a lesson."""
+    known = set(evidence.read(LESSONS)["lesson"])
+    ids, dismissed = LessonIds(known), evidence.settings.verdicts.dismissed
+    unknown = [each.lesson for each in dismissed if ids.resolve(each.lesson) not in known]
+    if not unknown:
+        return Finding(True, f"The settings dismiss {counted(len(dismissed), 'to-do')}.")
+    return Finding(False, f"verdicts.dismissed names {some(unknown)}, but there is no such lesson. Mend or remove it.")
 
 
 @check(WEEKLY_CONTEXT)

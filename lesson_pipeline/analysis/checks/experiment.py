@@ -5,7 +5,7 @@ import math
 import polars as pl
 
 from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
-from lesson_pipeline.tables.estimates import EXPERIMENT_HEALTH
+from lesson_pipeline.tables.estimates import EXPERIMENT_HEALTH, HOLDOUT_BY_VERSION
 from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, REWARD, SESSIONS
 from lesson_pipeline.weeks import WEEK
 from lesson_pipeline.wording import counted, percent, probability, some
@@ -108,6 +108,38 @@ def independent_coins(evidence: Evidence) -> Finding:
     return _NO_PAIRS
 
 
+@check(HOLDOUT_BY_VERSION)
+def lesson_coins(evidence: Evidence) -> Finding:
+    """Each lesson is withheld at its own logged rate."""
+    tested = evidence.of_report_week(HOLDOUT_BY_VERSION).filter(metric=REWARD).drop_nulls("balance_p_value")
+    broken = tested.filter("is_coin_broken").sort("balance_p_value", "lesson")
+    if broken.is_empty():
+        return Finding(True, "No single lesson departs from its logged rate.")
+    if _is_general(tested):
+        return Finding(True, "Lessons depart from their logged rates in general, which `withheld_share` reports.")
+    named = [
+        f"{lesson} (kept {kept:,}, withheld {withheld:,})"
+        for lesson, kept, withheld in broken.select("lesson", "n_kept", "n_withheld").rows()
+    ]
+    return Finding(
+        False,
+        f"The coin of {some(named)} is broken: the logged rate cannot explain those counts, so it is neither archived "
+        "nor promoted. Look for a rule that spares or drops it; if it is exempt on purpose, log a rate of 0 for it.",
+    )
+
+
+@check(HOLDOUT_BY_VERSION)
+def prediction_balanced(evidence: Evidence) -> Finding:
+    """The baseline prediction is the same in both arms, as it must be if it uses only what came before the coin."""
+    uneven = evidence.of_report_week(HOLDOUT_BY_VERSION).filter("is_prediction_uneven")["lesson"].unique().sort()
+    return judged(
+        uneven.is_empty(),
+        f"The baseline prediction differs between the arms of {some(uneven.to_list()) or 'no lesson'}.",
+        "Such a lesson gets no verdict. The logged model, harness, category or `matched_at_start` seems to depend on "
+        "how the session went. Log them before it starts, or set baseline.enabled = false.",
+    )
+
+
 @check(EXPERIMENT_HEALTH)
 def delivered_anyway(evidence: Evidence) -> Finding:
     """Few withheld lessons are delivered later in the session."""
@@ -120,6 +152,11 @@ def delivered_anyway(evidence: Evidence) -> Finding:
             f"{cost} Flip one coin per session and lesson, as `lesson-hook` does.",
         )
     return _NO_PAIRS
+
+
+def _is_general(tested: pl.DataFrame) -> bool:
+    """Most coins are broken, or no lesson with a sound one has been withheld as often as an estimate needs."""
+    return tested.remove("is_coin_broken")["delta"].count() == 0 or tested["is_coin_broken"].sum() > tested.height / 2
 
 
 def _health(evidence: Evidence) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
-from lesson_pipeline.tables.estimates import HOLDOUT_CAUSAL, OBSERVATIONAL_LOO, WEEKLY_KPI
+from lesson_pipeline.tables.estimates import HOLDOUT_BY_VERSION, HOLDOUT_CAUSAL, OBSERVATIONAL_LOO, WEEKLY_KPI
 from lesson_pipeline.tables.linked import ASSIGNMENTS, REWARD, SESSIONS
 from lesson_pipeline.wording import counted, percent, some
 
@@ -23,8 +23,9 @@ def causal_floor(evidence: Evidence) -> Finding:
     floors = evidence.settings.holdout
     never_delivered = pl.col("n_withheld") - pl.col("n_delivered_anyway")
     is_below = (pl.col("n_kept") < floors.min_kept) | (never_delivered < floors.min_withheld) | _unordered(evidence)
-    estimates = ("itt_delta", "delta", "p_value", "q_value", "e_value", "shrunk_delta")
-    return _none_below(evidence.read(HOLDOUT_CAUSAL), is_below, estimates)
+    estimates = ("itt_delta", "delta", "p_value", "seq_low", "q_value", "e_value", "shrunk_delta")
+    versions = evidence.read(HOLDOUT_BY_VERSION).drop("version")
+    return _none_below(pl.concat([evidence.read(HOLDOUT_CAUSAL), versions]), is_below, estimates)
 
 
 @check(WEEKLY_KPI, blocks=True)
@@ -63,7 +64,8 @@ def thin_weeks(evidence: Evidence) -> Finding:
     return judged(
         not thin,
         f"{len(thin)} of the last {counted(weeks.height, 'complete week')} have no KPI{': ' * bool(thin)}{some(thin)}.",
-        f"A week needs {floors.min_sessions} graded sessions, and {floors.min_withheld} withheld pairs of known order.",
+        f"A week needs {floors.min_sessions} graded sessions, and {floors.min_withheld} withheld pairs of known order. "
+        "Thin weeks still count together, in the level of the KPI.",
     )
 
 
@@ -76,12 +78,19 @@ def causal_coverage(evidence: Evidence) -> Finding:
             "No lesson has had a usable coin flip, so every number is an association. To start a holdout, run "
             "`lesson-hook setup`, or log `withheld` and `epsilon` in the one-file format.",
         )
-    deltas = evidence.of_report_week(HOLDOUT_CAUSAL).filter(metric=REWARD)["delta"]
+    rows = evidence.of_report_week(HOLDOUT_CAUSAL).filter(metric=REWARD)
+    deltas = rows["delta"]
     share = deltas.count() / max(len(deltas), 1)
+    if not (rows["n_kept"] + rows["n_withheld"]).sum():
+        need = "They need graded sessions."
+    elif rows["weeks_to_answer"].count():
+        need = "Most of the others need more withheld sessions."
+    else:
+        need = "Waiting alone will not help: see the other checks on the holdout."
     return judged(
         share >= evidence.settings.checks.min_causal_share,
         f"{deltas.count():,} of {counted(len(deltas), 'matched lesson')} ({percent(share)}) have a causal estimate.",
-        "Each of the others has a skip_reason; most need more withheld sessions.",
+        need,
     )
 
 

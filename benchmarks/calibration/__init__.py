@@ -1,0 +1,1 @@
+"""`make calibrate`: the product's own analysis on simulated histories with planted truth."""

@@ -1,0 +1,43 @@
+"""A cost with the spread of real sessions, and rare runaways."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from benchmarks.calibration.analysis import Analysis
+from benchmarks.calibration.figures import Map, print_figures
+from benchmarks.calibration.looks import COSTS, year
+from lesson_pipeline.simulation.model import simulate
+from lesson_pipeline.simulation.scenario import Planted
+
+_SAVES = Planted("x", 0.9, cost_factor=0.8)
+LESSONS = {
+    "saves 20%": _SAVES,
+    "doubles it": replace(_SAVES, cost_factor=2.0),
+    "saves 20% in most, but 2% run away": replace(_SAVES, runaway_chance=0.02),
+}
+_COUNTS = (1000, 4000, 8000, 14_000)
+FIGURES = {
+    "covers": ("`relative_low` to `relative_high` holds the planted ratio", "{:.0%}"),
+    "claims_saving": ("Ever said to lower the cost", "{:.0%}"),
+    **{f"by_{n}": (f"Decisive after {n:,} sessions in which it matched", "{:.0%}") for n in _COUNTS},
+}
+
+
+def measure(planted: Planted, seed: int) -> dict[str, float]:
+    """What is said of one lesson that matches in nearly every session, among 14 that do nothing."""
+    analysis = Analysis(simulate(year(seed, planted, **COSTS)))
+    rows = analysis.causal.filter(metric="cost_usd", lesson="x")
+    last, n = rows.row(-1, named=True), pl.col("n_kept") + pl.col("n_withheld")
+    covers = last["relative_low"] <= planted.cost_factor - 1 <= last["relative_high"]
+    return {
+        "covers": None if planted.runaway_chance else covers,
+        "claims_saving": analysis.verdicts.filter(lesson="x")["reason"].str.contains("lowers the cost").any(),
+        **{f"by_{count}": rows.filter(n <= count)["is_decisive"][-1] for count in _COUNTS},
+    }
+
+
+def report(run: Map, seeds: range) -> None:
+    """One column for each lesson."""
+    columns = {name: list(run(measure, [planted] * len(seeds), seeds)) for name, planted in LESSONS.items()}
+    print_figures("A lesson that", FIGURES, columns)

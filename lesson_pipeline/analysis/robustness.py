@@ -1,0 +1,46 @@
+"""Whether an estimate is owed to the sessions that have no score, or to the adjustment."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lesson_pipeline.analysis.health import stands_out
+from lesson_pipeline.analysis.history import Coins
+from lesson_pipeline.analysis.trial import Arms, Trial
+from lesson_pipeline.config import Checks, Holdout
+from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, ratio
+from lesson_pipeline.stats.wald import wald_ratio
+
+_HARMLESS_GAP = 0.25
+"""Of the effect's error. Leaving a score out of its own prediction always leaves a gap, far smaller than this."""
+
+
+def worst_case(trial: Trial, coins: Coins, noise: Floats, limits: Holdout) -> dict[str, Floats]:
+    """The effect with every missing score set to the worst, per graded pair.
+
+    Dividing by the graded share undoes the dilution, so scores that are missing at random only add noise. An amount has
+    no worst value.
+    """
+    scores, history = trial.scores, trial.scores.history
+    effect = trial.effect.where(np.asarray(not scores.is_amount))
+    if not scores.is_amount and len(trial.y) < len(noise):
+        worst = 0.0 if scores.metric.direction > 0 else 1.0
+        y = np.where(scores.known, scores.adjusted, worst - np.nan_to_num(scores.mean)[history.week_of, 0])
+        # Else weeks in which nothing was graded would add noise.
+        y -= ratio(np.bincount(history.week_of, y), np.bincount(history.week_of))[history.week_of]
+        diluted = wald_ratio(*Arms(scores, coins).of(y[coins.pairs.session] - noise)).effect
+        graded = ratio(trial.information, history.totals(coins.pairs)(coins.epsilon * (1 - coins.epsilon)))
+        filled = Estimate(ratio(diluted.value, graded), ratio(diluted.se, graded), diluted.df)
+        effect = effect.where(trial.n_kept + trial.n_withheld == history.totals(coins.pairs)(), otherwise=filled)
+    effect = effect.where(trial.is_scored)
+    low, high = effect.interval(limits.worst_case_level)
+    return {"worst_delta": effect.value, "worst_low": low, "worst_high": high}
+
+
+def prediction_balance(trial: Trial, settings: Checks) -> dict[str, Floats | Flags]:
+    """A prediction from what was fixed before the coin is the same in both arms, but for chance."""
+    prediction = (trial.scores.centred - trial.scores.adjusted)[trial.session]
+    gap = wald_ratio(*trial.arms.of(prediction)).contrast
+    gap = replace(gap, se=np.hypot(gap.se, _HARMLESS_GAP * trial.wald.contrast.se), df=trial.wald.contrast.df)
+    p_value = gap.where(trial.is_scored).p_value()
+    return {"prediction_p_value": p_value, "is_prediction_uneven": stands_out(p_value, settings)}

@@ -1,0 +1,72 @@
+"""Each lesson's effect within each model, harness, agent and planned category, and whether those effects differ."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from lesson_pipeline.analysis.baseline import other_coins
+from lesson_pipeline.analysis.history import History, each_family
+from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.analysis.setup import DIMENSIONS, setup_codes
+from lesson_pipeline.analysis.trial import Trial
+from lesson_pipeline.config import Settings
+from lesson_pipeline.stats.estimate import Flags, Floats, Integers
+from lesson_pipeline.stats.heterogeneity import q_test_p_value
+from lesson_pipeline.stats.means import Moments, welch
+from lesson_pipeline.stats.multiplicity import e_bh
+from lesson_pipeline.tables.estimates import HOLDOUT_BY_SEGMENT
+
+
+def estimate_segments(history: History, adjusted: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """The `holdout_by_segment` table. All its rows of one week are one family of tests."""
+    parts = [rows for scores in each_metric(history, adjusted, settings) for rows in _of_metric(scores, settings)]
+    if not parts:
+        return HOLDOUT_BY_SEGMENT.empty()
+    rows = pl.concat(parts)
+    evidence = pl.when("differs").then("e_value").otherwise(0.0)
+    is_decisive = each_family(partial(e_bh, level=settings.holdout.e_level), rows, evidence, "week")
+    return HOLDOUT_BY_SEGMENT.conform(rows.with_columns(is_decisive=is_decisive))
+
+
+def _of_metric(scores: Scores, settings: Settings) -> Iterator[pl.DataFrame]:
+    history, limits, versions = scores.history, settings.holdout, scores.history.versions
+    noise = other_coins(scores, versions.coins, settings.baseline)
+    for dimension in DIMENSIONS:
+        segment, names, is_missing = setup_codes(history, dimension)
+        if is_missing.all():
+            continue
+        # A column is one text in one segment. Those that never reach the floor are left out, since most are.
+        codes = versions.coins.pairs.column.astype(np.int64) * len(names) + segment[versions.coins.pairs.session]
+        strata, n_withheld = np.unique(codes[~versions.coins.kept], return_counts=True)
+        strata = strata[(n_withheld >= limits.min_withheld) & ~is_missing[strata % len(names)]]
+        counts = np.isin(codes, strata)
+        coins = versions.coins.where(counts).regroup(np.searchsorted(strata, codes[counts]), len(strata))
+        version_of, segment_of = np.divmod(strata, len(names))
+
+        trial = Trial(scores, coins, noise[counts], limits)
+        p_value = q_test_p_value(partial(_per_version, version_of), trial.effect)
+        differs = p_value < limits.segment_p
+        columns = trial.columns() | versions.names[version_of].to_dict()
+        columns |= {"segment": names.gather(segment_of), "differs_p_value": p_value, "differs": differs}
+        columns["e_value"] = trial.e_values(np.asarray(differs.any(axis=0)))
+        is_sound = ~_is_missing_after_failure(scores, is_missing[segment], settings)
+        rows = scores.rows(trial.is_scored & versions.is_latest[:, version_of] & is_sound, columns)
+        yield rows.with_columns(dimension=pl.lit(dimension))
+
+
+def _per_version(version_of: Integers, grid: Floats) -> Floats:
+    """In each column, the sum over the columns of the same text."""
+    _, starts, position = np.unique(version_of, return_index=True, return_inverse=True)
+    return np.add.reduceat(grid, starts, axis=1)[:, position] if len(starts) else grid
+
+
+def _is_missing_after_failure(scores: Scores, is_missing: Flags, settings: Settings) -> Flags:
+    """By week: sessions without the value score differently, so the segments would hold the survivors only.
+
+    The scores are the adjusted ones, so weeks from before the value was logged do not count against it.
+    """
+    groups = (scores.known & (is_missing == side) for side in (True, False))
+    moments = (Moments.of(scores.history.session_totals(group), scores.adjusted[group]) for group in groups)
+    return welch(*moments).p_value() < settings.checks.health_p

@@ -1,0 +1,178 @@
+"""What follows from acting on the advice: versions, changes, groups, the prune list and the plan."""
+
+import json
+from dataclasses import replace
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from benchmarks.calibration.analysis import Analysis
+from lesson_pipeline.analysis.holdout import decisive
+from lesson_pipeline.config import Holdout
+from lesson_pipeline.simulation.model import simulate
+from lesson_pipeline.simulation.scenario import Planted, Scenario
+from lesson_pipeline.tables.linked import LESSON_EDITS
+from lesson_pipeline_tests.agent import OUTCOMES, START, iso, outcome
+from lesson_pipeline_tests.analysis.stories import add, experiment, spread
+
+MANIFEST = "state/lesson-policy/manifest.yaml"
+
+
+def test_a_rewrite_is_judged_on_its_own_sessions_and_earlier_weeks_keep_their_text():
+    mended = Planted("x", 0.5, -0.13, rewrites=((6, 0.1),))
+    analysis = Analysis(simulate(Scenario((mended,), n_sessions=2400, n_weeks=16)))
+    verdicts, changes = analysis.verdicts["verdict"].to_list(), analysis.changes
+    assert (verdicts[5], verdicts[6], verdicts[-1]) == ("archive", "wait", "promote")
+    assert f"rewritten on {analysis.history.weeks[6]}" in analysis.verdicts["reason"][6]
+    assert analysis.by_version.tail(2)["delta"].to_list() == pytest.approx([-0.13, 0.1], abs=0.04)
+    assert analysis.causal["delta"][-1] == pytest.approx((6 * -0.13 + 10 * 0.1) / 16, abs=0.03)
+    assert changes["week"].to_list() == analysis.history.weeks[6:]
+    assert changes.select("conclusion", "outcome").row(-1) == ("rose", "worked")
+    assert changes["summary"][-1].startswith("Your rewrite worked.")
+
+
+def test_a_rewrite_that_changes_nothing_is_too_early_and_then_within_noise():
+    analysis = Analysis(simulate(Scenario((Planted("x", 0.5, rewrites=((8, 0.0),)),), n_sessions=2400, n_weeks=16)))
+    first, last = (analysis.changes.row(index, named=True) for index in (0, -1))
+    assert (first["outcome"], first["conclusion"], last["conclusion"]) == (
+        "too_early",
+        "not_enough_data",
+        "within_noise",
+    )
+    assert 1 <= first["weeks_to_answer"] <= 8
+
+
+def test_each_further_text_needs_more_evidence():
+    lessons = pl.DataFrame({"lesson": ["x"], "target_grade": ["reward"]})
+
+    def third_is_decisive(e_value):
+        rows = pl.DataFrame({"e_value": [1.0, None, 1.0, e_value]}).with_columns(
+            week=0, metric=pl.lit("reward"), lesson=pl.lit("x")
+        )
+        return decisive(rows, lessons, Holdout())[-1]
+
+    assert (third_is_decisive(89.0), third_is_decisive(91.0)) == (False, True)  # 3 tests / 0.1, times 3.
+
+
+def with_edit(simulation, week, kind):
+    analysis = Analysis(simulation)
+    at = START.replace(tzinfo=None) + timedelta(weeks=week)
+    analysis.edits = LESSON_EDITS.from_dicts([{"lesson": "x", "at": at, "kind": kind}])
+    return analysis
+
+
+def test_an_archival_gains_the_effect_in_the_sessions_that_had_the_lesson():
+    harmful = Planted("x", 0.25, -0.15, deleted_in_week=6)
+    simulation = simulate(Scenario((harmful,), n_sessions=8000, n_weeks=8, first_week=START.date()))
+    row = with_edit(simulation, 6, "archival").changes.row(-1, named=True)
+    assert (row["outcome"], row["gain_per_session"]) == ("worked", pytest.approx(0.15 * 0.25 * 0.8, abs=0.004))
+
+
+def test_new_keywords_are_followed_by_matches_and_trigger_accuracy():
+    simulation = simulate(Scenario((Planted("x", 0.5),), n_sessions=800, n_weeks=4, first_week=START.date()))
+    analysis = with_edit(simulation, 2, "keywords")
+    history, cut = analysis.history, analysis.history.weeks[2]
+    stays = (pl.col("week") < cut) | (pl.col("session_key").to_physical() % 4 == 0)
+    exposures, assignments = history.exposures.filter(stays), history.assignments.filter(stays)
+    accuracy = pl.when(pl.col("week") < cut).then(0.1).otherwise(0.7)
+    analysis.history = replace(history, exposures=exposures.with_columns(trigger_acc=accuracy), assignments=assignments)
+    row = analysis.changes.row(-1, named=True)
+    rates = [
+        assignments.filter(side).height / history.sessions.filter(side).height
+        for side in (pl.col("week") < cut, pl.col("week") >= cut)
+    ]
+    assert [row["match_rate_before"], row["match_rate_after"]] == pytest.approx(rates)
+    assert (row["trigger_acc_before"], row["trigger_acc_after"]) == pytest.approx((0.1, 0.7))
+    assert (row["quantity"], row["conclusion"], row["outcome"]) == ("trigger_acc", "rose", "worked")
+    assert analysis.diagnostics["trigger_acc"].to_list() == pytest.approx([0.1, 0.1, 0.7, 0.7])
+
+
+def test_a_to_do_leaves_the_list_when_it_is_done_or_dismissed(agent):
+    for lesson, kept in (("done", 0.6), ("dismissed", 0.4), ("changed", 0.4)):
+        experiment(agent, lesson=lesson, kept=kept, withheld=0.5, others=0.5)
+    agent.write(MANIFEST, "validated_core: [done]")
+    agent.settings(
+        '[verdicts]\ndismissed = [{lesson = "lessons/dismissed.md", verdict = "archive", reason = "required by law"},'
+        ' {lesson = "changed", verdict = "negligible", reason = "it is short"}]'
+    )
+    results = agent.run(published=True).results
+    assert results["actions"] == ["changed"]
+    assert [(each["lesson"], each["verdict"], each["dismissed"]) for each in results["lessons"]] == [
+        ("changed", "archive", None),
+        ("dismissed", "archive", "required by law"),
+        ("done", "keep", None),
+    ]
+
+
+def test_the_unproven_are_estimated_together_without_the_lesson_that_was_proven_before(agent):
+    agent.settings("[pruning]\ngroup_weeks = 1")
+    agent.lesson("good/x")
+    experiment(agent, lesson="good/x", kept=0.7, withheld=0.5, others=0.5, n=400, weeks=[0, 1])
+    for index in range(40):
+        agent.lesson(f"small/{index}", "Twelve letters")
+        add(agent, 32, 0.48, kept=[f"small/{index}"], weeks=[1])
+        add(agent, 8, 0.5, withheld=[f"small/{index}"], weeks=[1])
+    groups = (
+        agent.run()["lesson_groups"].filter(week=pl.col("week").max()).rows_by_key("group", named=True, unique=True)
+    )
+    unproven = groups["unproven"]
+    assert (unproven["n_lessons"], unproven["n_pairs"], unproven["finding"]) == (40, 1600, "hurts")
+    assert (unproven["delta"], groups["small"]["delta"]) == pytest.approx((-0.02, -0.02), abs=0.001)
+    assert groups["good"]["delta"] == pytest.approx(0.2, abs=0.02)
+    assert unproven["tokens_per_session"] == pytest.approx(
+        4 * 1280 / 3600
+    )  # 16 characters, in 1,280 of 3,600 sessions.
+    assert unproven["removal_delta"] == pytest.approx(0.02 * 1280 / 3600, abs=0.001)
+
+
+def test_the_prune_list_is_by_tokens_saved_and_spares_the_exempt_and_the_helpful(agent):
+    for lesson in ("never", "exempt", "rare", "helpful"):
+        agent.lesson(lesson)
+    agent.lesson("idle", "A much longer text " * 20)
+    agent.lesson("gated", match={"session_categories": ["poetry"]})
+    agent.write(MANIFEST, "exempt: [exempt]")
+    weeks = range(14)
+    experiment(agent, lesson="idle", kept=0.5, withheld=0.5, others=0.5, sd=0.1, weeks=weeks)
+    experiment(agent, lesson="helpful", kept=0.65, withheld=0.5, others=0.5, sd=0.1, weeks=weeks)
+    add(agent, 1, 0.5, kept=["rare"], weeks=[13])
+    tables = agent.run()
+    listed = tables["prune_candidates"].filter(week=pl.col("week").max())
+    assert listed.select("lesson", "reason").rows() == [
+        ("idle", "no_benefit_shown"),
+        ("rare", "too_rare"),
+        ("gated", "category_never_seen"),
+        ("never", "never_matched"),
+    ]
+    assert listed["largest_benefit"].to_list() == [tables.last("holdout_causal", "idle")["seq_high"], None, None, None]
+    assert tables["prune_candidates"].filter(week=START.date())["lesson"].to_list() == ["gated"]
+
+
+def test_the_plan_spares_the_settled_and_is_not_rewound_by_an_earlier_report(agent):
+    agent.lesson("exempt")
+    agent.write(MANIFEST, "exempt: [exempt]")
+    for lesson in ("proven", "small", "rare"):
+        agent.lesson(lesson)
+    add(agent, 10, 0.5)
+    experiment(agent, lesson="proven", kept=0.6, withheld=0.5, others=0.5, weeks=[1])
+    experiment(agent, lesson="small", kept=0.5, withheld=0.5, others=0.5, weeks=[1])
+    add(agent, 4, 0.5, kept=["rare"], weeks=[1])
+    results = agent.run(published=True, week=START.date()).results
+    plan = json.loads((agent.out / "holdout-plan.json").read_text())
+    assert plan["rates"] == {"exempt": 0, "proven": 0.05, "small": 0.05, "rare": 0.5}
+    assert (plan["schema_version"], plan["run_id"], results["week"]) == (1, results["run"]["run_id"], START.date())
+
+
+def test_rates_that_follow_a_plan_trip_no_check_and_mark_no_chart(agent):
+    for week, rates in enumerate([(0.2, 0.2), (0.05, 0.5), (0.5, 0.05)]):
+        for lesson, rate in zip("xy", rates, strict=True):
+            for arm, n in (("lessons", round(200 * (1 - rate))), ("withheld", round(200 * rate))):
+                lists = {"lessons": [], arm: [{"path": lesson, "epsilon": rate}]}
+                rows = [
+                    outcome(f"{week}-{lesson}-{arm}-{index}", iso(weeks=week), reward=reward, category="code", **lists)
+                    for index, reward in enumerate(spread(n, 0.5, 0.1))
+                ]
+                agent.append(OUTCOMES, rows)
+    tables = agent.run(now=START + timedelta(weeks=3))
+    assert tables["check_results"].remove("passed").is_empty()
+    assert not tables["weekly_context"]["rates_changed"].any()
