@@ -52,7 +52,7 @@ def parse_event(payload: Row) -> Event | None:
         session_id=text_in(payload, "session_id"),
         context=Context(
             name=text_in(payload, "agent_id"),
-            was_emptied=source in ("compact", "clear"),
+            was_emptied=source == "compact",
             continues=source if source in ("fork", "resume") else None,
         ),
         model=text_in(payload, "model") or None,

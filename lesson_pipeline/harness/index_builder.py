@@ -129,7 +129,7 @@ def _loaded_by_claude_code(root: Path, lessons: list[LessonFile], stamps: _Stamp
     home = claude_code_home()
     rules = stamps.watch_below([root / ".claude/rules", home / "rules"])
     skills = stamps.watch_below([root / ".claude/skills", home / "skills"])
-    nested = [file.path for file in lessons if file.path.name == "CLAUDE.md"]
+    nested = [file.path for file in lessons if re.search(r"/CLAUDE\.md$|/\.claude/(rules|skills)/", str(file.path))]
     waiting = [*(root / name for name in _INSTRUCTION_FILES), home / "CLAUDE.md", *nested, *rules]
     loaded: set[Path] = set()
     while waiting:

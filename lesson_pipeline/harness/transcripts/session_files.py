@@ -42,6 +42,8 @@ class _Head(NamedTuple):
     first_uuid: str
     created: float
     follows_compaction: bool
+    is_agents: bool
+    """Older versions kept a subagent's file beside its session's."""
 
 
 def find_transcripts(paths: Iterable[Path], workspace: Workspace) -> list[Transcript]:
@@ -56,8 +58,8 @@ def find_transcripts(paths: Iterable[Path], workspace: Workspace) -> list[Transc
     for file in sorted(files, key=lambda file: (file.stat().st_size, file)):
         if file.name == _GPTME_NAME:
             session_id = logged_ids.get(str(file), file.parent.name)
-        elif not file.name.startswith("agent-") and (head := _head(file)):
-            session_id = file.stem if re.fullmatch(_UUID, file.stem) else head.session_id or file.stem
+        elif (head := _read_head(file)) and not head.is_agents:
+            session_id = _session_id(file, head)
         else:
             continue
         if is_real_id(session_id):
@@ -90,7 +92,7 @@ class OwnRows:
     def _subagent_files(self) -> list[Path]:
         path, session_id = self.transcript.path, self.transcript.session_id
         older = [
-            file for file in path.parent.glob("agent-*.jsonl") if (h := _head(file)) and h.session_id == session_id
+            file for file, head in _heads_in(path.parent).items() if head.is_agents and head.session_id == session_id
         ]
         return sorted([*(path.with_suffix("") / "subagents").rglob("agent-*.jsonl"), *older])
 
@@ -129,40 +131,49 @@ def text_of(content: object) -> str:
     return "\n".join(text_in(block, "text") for block in blocks_of(content) if block.get("type") == "text")
 
 
-def _is_conversation(row: Row) -> bool:
-    return row.get("type") in ("user", "assistant")
-
-
-def _head(path: Path) -> _Head | None:
-    try:
-        return _read_head(path, path.stat().st_mtime_ns) if path.is_file() else None
-    except OSError:
-        return None
-
-
-@lru_cache(maxsize=100_000)
-def _read_head(path: Path, _changed: int) -> _Head | None:
+def _read_head(path: Path) -> _Head | None:
     created = None
     for row in rows_of(path):
         created = created or time_of(row)
-        if _is_conversation(row):
-            return _Head(text_in(row, "sessionId"), text_in(row, "uuid"), created or 0, "isCompactSummary" in row)
+        if row.get("type") in ("user", "assistant"):
+            session_id, uuid = text_in(row, "sessionId"), text_in(row, "uuid")
+            return _Head(
+                session_id, uuid, created or 0, bool(row.get("isCompactSummary")), path.name.startswith("agent-")
+            )
     return None
+
+
+def _session_id(path: Path, head: _Head) -> str:
+    """The first rows of a fork may still have its parent's id, so a name that is an id counts for more."""
+    return path.stem if re.fullmatch(_UUID, path.stem) else head.session_id or path.stem
+
+
+def _heads_in(folder: Path) -> dict[Path, _Head]:
+    return _read_heads(folder, tuple(os.listdir(folder)))
+
+
+@lru_cache(maxsize=64)
+def _read_heads(folder: Path, names: tuple[str, ...]) -> dict[Path, _Head]:
+    """Every session of a folder looks at all the others, so they are read once."""
+    heads = {}
+    for path in (folder / name for name in names if name.endswith(".jsonl")):
+        with suppress(OSError):
+            if path.is_file() and (head := _read_head(path)):
+                heads[path] = head
+    return heads
 
 
 def _copied_uuids(path: Path) -> set[str]:
     """A fork has no marker. Of two files with rows in common, the parent is the one that was written to first."""
-    head, copied = _head(path), set[str]()
+    head, copied = _read_head(path), set[str]()
     if not head or not head.first_uuid:
         return copied
-    for other in path.parent.glob("*.jsonl"):
-        if other == path or other.name.startswith("agent-") or not (theirs := _head(other)):
+    for other, theirs in _heads_in(path.parent).items():
+        if theirs.created > head.created or theirs.is_agents:
             continue
-        if theirs.session_id == head.session_id and theirs.session_id not in (path.stem, other.stem):
-            continue  # A copy of the same session.
         # A fork of a compacted session begins in the middle of its parent.
         is_related = theirs.first_uuid == head.first_uuid or (head.follows_compaction and _has(other, head.first_uuid))
-        if is_related and theirs.created <= head.created:
+        if is_related and _session_id(other, theirs) != _session_id(path, head):
             own, others = _times_by_uuid(path), _times_by_uuid(other)
             if (theirs.created, _parting(others, own), other) < (head.created, _parting(own, others), path):
                 copied |= own.keys() & others.keys()
