@@ -132,6 +132,25 @@ def report(
 
 
 @app.command()
+def apply(
+    source: Source,
+    lessons: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[LESSON]...", help="Only these. One under review or on the prune list is archived."),
+    ] = None,
+    write: Annotated[bool, typer.Option("--write", help="Make the edits, and print no patch.")] = False,
+    out: Out = DEFAULT_OUT,
+    config: Annotated[
+        Path | None, typer.Option("--config", metavar="FILE", help="Settings. [default: those of the last run]")
+    ] = None,
+) -> None:
+    """Print this week's archivals, promotions and keyword drops as a patch for `git apply`."""
+    from lesson_pipeline.applying.command import apply_advice
+
+    apply_advice(source, out, config, lessons or [], _say, write=write)
+
+
+@app.command()
 def backfill(
     source: Source,
     first: Annotated[date, _date_option("--from", "A date in the first week.")],

@@ -176,12 +176,12 @@ class Agent:
             mock.patch.multiple(cli, _tune_process=mock.DEFAULT, signal=mock.DEFAULT, os=mock.Mock(path=os.path)),
             mock.patch.object(NOTICES, "filters", []),
             mock.patch.object(launch, "open_instance", return_value=nullcontext(_instance())),
-            redirect_stdout(io.StringIO()) as out,
+            redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)) as out,
             redirect_stderr(io.StringIO()) as err,
             pytest.raises(SystemExit) as ended,
         ):
             cli.main()
-        return subprocess.CompletedProcess(line, ended.value.code, out.getvalue(), err.getvalue())
+        return subprocess.CompletedProcess(line, ended.value.code, out.buffer.getvalue().decode(), err.getvalue())
 
     def process(self, *arguments, **options):
         """The installed command. A run costs about ten seconds, so keep this for what needs a real process."""

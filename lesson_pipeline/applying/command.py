@@ -8,15 +8,21 @@ from pathlib import Path
 from lesson_pipeline.applying.advice import read_advice
 from lesson_pipeline.applying.editing import prepare_edits
 from lesson_pipeline.applying.patch import as_patch, write_edits
+from lesson_pipeline.config import load_settings
 from lesson_pipeline.ingest.discovery import folder_of, require_source
 from lesson_pipeline.wording import counted, inert
 
 
-def apply_advice(source: Path, out: Path, lessons: Sequence[str], say: Callable[[str], None], *, write: bool) -> None:
+def apply_advice(
+    source: Path, out: Path, config: Path | None, lessons: Sequence[str], say: Callable[[str], None], *, write: bool
+) -> None:
     """Only the patch goes to standard output, so that it can be piped."""
     require_source(source)
     workspace = folder_of(Path(os.path.realpath(source)))
-    edits = prepare_edits(workspace, read_advice(out, lessons, say))
+    advice = read_advice(out, lessons, say)
+    if config:
+        advice = advice._replace(manifest=load_settings(source, config).inputs.policy_manifest)
+    edits = prepare_edits(workspace, advice)
     files = list(edits.files.values())
     if write:
         write_edits(workspace, files)
