@@ -38,6 +38,7 @@ class Project:
             "ANTHROPIC_API_KEY": "sk-ant-invented-for-these-tests",
             "ANTHROPIC_BASE_URL": model.url,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "GPTME_TIKTOKEN_TIMEOUT": "0",  # Or gptme tries to download a tokenizer.
         }
         self.run("git", "init", "-q")
 

@@ -38,6 +38,16 @@ def test_a_withheld_lesson_stays_withheld_on_resuming_until_the_agent_reads_it(r
     assert (ready.flips(), ready.deliveries()) == ([("pushing", "withheld", 1)], ["pushing"])
 
 
+def test_a_kept_lesson_returns_after_compaction(ready):
+    ready.write("gptme.toml", "[context]\nkeep_recent_tokens = 0")
+    before = ready.gptme("--name", "one", "git push")
+    ready.gptme("--name", "one", "/compact")
+    after = ready.gptme("--name", "one", "git push", rate=1)
+    assert after[0] == ["pushing"]
+    assert ready.rows("outcomes")[-1]["grades"]["model_calls"] == len(before + after)
+    assert (ready.flips(), ready.deliveries()) == ([("pushing", "matched", 0)], ["pushing"] * 2)
+
+
 def test_a_fork_is_not_randomized(ready):
     ready.gptme("--name", "one", "git push")
     ready.add_lesson("pulling", keywords=["git pull"])

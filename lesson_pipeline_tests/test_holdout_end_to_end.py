@@ -1,11 +1,12 @@
 """Simulated sessions through the real matcher, coin and logs, and then the pipeline."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from lesson_pipeline.harness import record_outcome
 from lesson_pipeline.harness.claude_code import Event, respond
+from lesson_pipeline.harness.delivery import Context
 from lesson_pipeline.harness.places import SALT
 from lesson_pipeline_tests.agent import START, at
 
@@ -47,3 +48,35 @@ def test_planted_effects_are_recovered_from_the_hooks_own_logs(agent, monkeypatc
         assert (row["n_delivered_anyway"], row["is_decisive"]) == (0, name != "cedar")
         assert abs(tables.last("observational_loo", f"tools/{name}")["delta"] - EFFECTS[name]) > 0.03
     assert tables.last("holdout_causal", "tools/dune")["skip_reason"] == "no_holdout"
+
+
+def test_the_pipeline_reads_from_the_logs_what_each_session_saw(agent, monkeypatch):
+    monkeypatch.setenv("LESSON_DROPOUT_EPSILON", "0.5")
+    agent.settings("[inputs]\nreward_scale = [0, 10]")
+    agent.lesson("git", match={"keywords": ["git push"]})
+    push, read = {"name": "PreToolUse", "text": "git push"}, {"name": "PreToolUse", "opened": "lessons/git.md"}
+    stories = {
+        "kept-with-a-subagent": [push, push | {"context": Context("a")}],
+        "withheld-from-all": [push, push | {"context": Context("a")}],
+        "withheld-then-read": [push, read],
+        "kept-after-reading": [read, push],
+        "withheld-but-forked": [{"name": "SessionStart", "context": Context(continues="fork")}, push],
+    }
+    monkeypatch.setattr("lesson_pipeline.harness.coin.Coin.draw", lambda _, session, *__: session.startswith("kept"))
+    for session, events in stories.items():
+        for event in events:
+            respond(Event(session_id=session, **event), agent.path, clock=lambda: at(days=2))
+        for reward, day in ((1, 3), (8, 2)):
+            record_outcome(agent.path, session, reward=reward, timestamp=datetime.fromtimestamp(at(days=day), UTC))
+
+    tables = agent.link()
+    pairs = tables["assignments"].join(tables["sessions"], on="session_key")
+    assert {row[0]: row[1:] for row in pairs.select("session_id", "arm", "delivered", "left_out").rows()} == {
+        "kept-with-a-subagent": ("kept", True, None),
+        "withheld-from-all": ("withheld", False, None),
+        "withheld-then-read": ("withheld", True, None),
+        "kept-after-reading": ("kept", True, "already_delivered"),
+        "withheld-but-forked": ("kept", True, "not_randomized"),
+    }
+    assert set(pairs["reward"]) == {0.8}
+    assert set(pairs["version"]) == set(tables["lessons"]["version"])

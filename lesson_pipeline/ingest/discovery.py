@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
+from lesson_pipeline.catalog import settings_file
 from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.ingest.gptme_transcripts import CONVERSATION
@@ -79,7 +80,7 @@ def folder_of(source: Path) -> Path:
 
 def locate(source: Path, setting: str) -> Path:
     """Where a path in the settings points."""
-    return folder_of(source) / os.path.expanduser(os.fsdecode(setting.encode()))  # UTF-8 in any locale.
+    return settings_file.locate(folder_of(source), setting)
 
 
 def shown(path: Path, source: Path) -> str:

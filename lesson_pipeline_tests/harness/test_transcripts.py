@@ -122,10 +122,11 @@ def test_a_fork_whose_parent_is_gone_is_cut_at_the_time_that_the_hook_logged(wor
     assert measured()["a-fork"]["model_calls"] == 1
 
 
-def test_a_gptme_conversation_is_measured_under_the_id_that_it_was_logged_with(workspace, measured):
+def test_a_gptme_conversation_is_measured_whole_under_the_id_that_it_was_logged_with(workspace, measured):
     metadata = {"cost": 0.5, "usage": {"input_tokens": 10, "cache_read_tokens": 5, "output_tokens": 1}}
     rows = [{"role": "assistant", "timestamp": f"2026-03-02T09:00:0{n}", "metadata": metadata} for n in (0, 7)]
-    path = workspace.write("transcripts/chat/conversation.jsonl", "\n".join(map(json.dumps, rows)))
+    path = workspace.write("transcripts/chat/conversation.jsonl", json.dumps(rows[1]))
+    workspace.write("transcripts/chat/lossless.jsonl", "\n".join(map(json.dumps, rows)))
     workspace.write("state/lesson-dropout/a1.jsonl", json.dumps({"session_id": "a1", "transcript_path": str(path)}))
     assert measured() == {"a1": {"tokens": 32, "model_calls": 2, "active_seconds": 7, "cost_usd": 1}}
 

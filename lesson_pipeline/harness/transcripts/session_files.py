@@ -34,6 +34,12 @@ class Transcript(NamedTuple):
     def harness(self) -> str:
         return GPTME if self.path.name == _GPTME_NAME else CLAUDE_CODE
 
+    @property
+    def whole(self) -> Path:
+        """Compacting a gptme conversation by hand rewrites its file, and keeps every message in another."""
+        lossless = self.path.with_name("lossless.jsonl")
+        return lossless if self.harness == GPTME and lossless.is_file() else self.path
+
 
 class _Head(NamedTuple):
     """How a file of Claude Code's begins."""
@@ -77,12 +83,12 @@ class OwnRows:
         events = [] if self._copied else read_events(workspace, transcript.session_id)
         self._forked = next((event["ts"] for event in events if event.get("inherited") == "fork"), None)
         if self._forked and transcript.harness == GPTME:  # The plugin first runs after the fork's first prompt.
-            prompts = (time_of(row) or 0 for row in rows_of(transcript.path) if row.get("role") == "user")
+            prompts = (time_of(row) or 0 for row in rows_of(transcript.whole) if row.get("role") == "user")
             self._forked = max((time for time in prompts if time <= self._forked), default=self._forked)
         self.is_fork = bool(self._copied or self._forked)
 
     def __iter__(self) -> Iterator[Row]:
-        for row in rows_of(self.transcript.path):
+        for row in rows_of(self.transcript.whole):
             is_before_fork = self._forked and (time_of(row) or self._forked) < self._forked
             if text_in(row, "uuid") not in self._copied and not is_before_fork:
                 yield row
