@@ -3,6 +3,8 @@
 `05/03/2026` and `1,234` can each be read in two ways. The rest of the file decides, else a setting; never a guess.
 """
 
+from typing import NamedTuple
+
 import polars as pl
 
 from lesson_pipeline.errors import PipelineError
@@ -15,6 +17,8 @@ _NUMBERS = ("reward", "base_reward", "outcome", "epsilon")
 _WITH_POINT = r"^[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?%?$"
 _WITH_COMMA = r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?%?$"
 _ORNAMENTS = r"[\s$€£'’]"
+_PATH = r"[A-Za-z0-9_./:@+~-]+"
+_ONLY_PATHS = rf'^(\[("{_PATH}"(, ?"{_PATH}")*)?\]|{_PATH}([,|] ?{_PATH})*)$'
 _DATE_AND_TIME = r"^(?<date>.*?\d)(?:[,T ]+(?<time>\d{1,2}:\d\d.*))?$"
 _PLAIN_DATES = ("%d.%m.%y", "%d.%m.%Y", "%d %b %y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y")
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
@@ -26,10 +30,17 @@ _DAYS_BEFORE_1970 = 25_569
 """Spreadsheets count days from the end of 1899."""
 
 
-def as_records(
-    rows: pl.DataFrame, found: dict[str, str], names: list[str], file: LogFile, bounds: Bounds
-) -> pl.DataFrame:
-    """The `line`, `text` and JSON `record` of each row that holds anything. `found` gives the column of each key."""
+class Records(NamedTuple):
+    """The rows of a table that hold anything."""
+
+    rows: pl.DataFrame
+    """Each one's `line`, its `text` as written, and its cells as a JSON `record`."""
+    lessons: pl.DataFrame
+    """`line`, `list` and `path` of the lists that hold only simple paths. The records have those lists empty."""
+
+
+def as_records(rows: pl.DataFrame, found: dict[str, str], names: list[str], file: LogFile, bounds: Bounds) -> Records:
+    """`found` gives the column of each of our keys."""
     every_cell = pl.exclude("line")
     is_header = pl.all_horizontal(pl.col(f"c{index}").eq_missing(name) for index, name in enumerate(names))
     cells = (
@@ -41,17 +52,30 @@ def as_records(
         )
         .with_columns(pl.lit(None, pl.String).alias(key) for key in ("session_id", "timestamp") if key not in found)
     )
-    grades = [key for key in found if key.startswith("grades.")]
+    grades, lists = [key for key in found if key.startswith("grades.")], [key for key in LISTS if key in found]
     cells = cells.with_columns(
         pl.col("session_id").fill_null(""),
         _times(cells, file, bounds),
         *_numbers(cells, [key for key in found if key in _NUMBERS] + grades, file, bounds),
-        *_lists([key for key in LISTS if key in found], has_rate="epsilon" in found),
+        *_lists(lists, has_rate="epsilon" in found),
     )
+    cells, lessons = _take_out_paths(cells, lists)
     record = [pl.col(key) for key in cells.columns if key not in ("line", "text", *grades)]
     if grades:
         record.append(pl.struct(pl.col(key).alias(key.removeprefix("grades.")) for key in grades).alias(DECLARED_KEY))
-    return cells.select("line", "text", record=pl.struct(record).struct.json_encode().cast(pl.Binary))
+    return Records(cells.select("line", "text", record=pl.struct(record).struct.json_encode().cast(pl.Binary)), lessons)
+
+
+def _take_out_paths(cells: pl.DataFrame, lists: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Most of a table is lesson paths. Splitting them a column at a time takes a third off the time to read it."""
+    lessons = [pl.DataFrame(schema={"line": cells.schema["line"], "list": pl.String, "path": pl.String})]
+    for key in lists:
+        is_simple = cells[key].str.contains(_ONLY_PATHS).fill_null(False)
+        paths = cells.select("line", list=pl.lit(key), path=pl.col(key)).filter(is_simple)
+        bare = pl.col("path").str.replace_many(["[", "]", '"', " ", "|"], ["", "", "", "", ","])
+        lessons.append(paths.with_columns(bare.str.split(",")).explode("path").filter(pl.col("path") != ""))
+        cells = cells.with_columns(pl.when(is_simple).then(pl.lit("")).otherwise(key).alias(key))
+    return cells, pl.concat(lessons)
 
 
 def _filled(column: str, key: str) -> pl.Expr:

@@ -23,7 +23,6 @@ MAX_TEXT = 1 << 30
 MAX_COLUMNS = 5000
 _HEADER_WITHIN_LINES = 50
 _SEPARATORS = ",;\t|"
-_ROWS_AT_ONCE = 20_000
 _REASONS = {
     "MISSING COLUMNS": "the row has fewer cells than the header; it may be cut off",
     "TOO MANY COLUMNS": "the row has more cells than the header; put quotes around a cell that holds the separator",
@@ -62,9 +61,7 @@ def read_table(
         sink.reject(line, text, reason)
     if rows.height:
         records = as_records(rows, {ours: f"c{names.index(name)}" for ours, name in found.items()}, names, file, bounds)
-        for part in records.iter_slices(_ROWS_AT_ONCE):
-            for line, text, record in zip(*(column.to_list() for column in part), strict=True):
-                sink.load_cells(line, text, record)
+        sink.load_table(*records)
 
 
 def read_cells(file: LogFile, opened: BinaryIO, size: int, bounds: Bounds, limit: int | None = None) -> Cells:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from lesson_pipeline.ingest.values import Bounds, Number, Parsed, count, label, name, row_type, share
+from lesson_pipeline.ingest.values import Bounds, Number, Parsed, Share, refuse_empty, row_type, share
 from lesson_pipeline.tables.stored import RAW_DROPOUT, RAW_DROPOUT_LESSONS, RAW_INJECTION_LESSONS, RAW_INJECTIONS
 
 _DropoutRow, _FlipRow = row_type(RAW_DROPOUT), row_type(RAW_DROPOUT_LESSONS)
@@ -16,7 +16,7 @@ class Flip(Struct, gc=False):
 
     path: str
     title: str | None = None
-    effective_epsilon: Number = None
+    effective_epsilon: Share = None
     version: Any = None
     tokens: Any = None
 
@@ -57,30 +57,30 @@ class Injection(Struct, gc=False):
 def parse_dropout(record: Dropout, row_id: int, bounds: Bounds) -> Parsed:
     """The row and its flips."""
     flips = [
-        _FlipRow(row_id=row_id, is_kept=is_kept, path=name(flip, "path"))
+        _FlipRow(row_id=row_id, is_kept=is_kept, path=flip.strip() or refuse_empty("path"))
         if isinstance(flip, str)
         else _FlipRow(
             row_id=row_id,
             is_kept=is_kept,
-            path=name(flip.path, "path"),
+            path=flip.path.strip() or refuse_empty("path"),
             title=flip.title,
-            epsilon=share(flip.effective_epsilon, "effective_epsilon"),
-            version=label(flip.version),
-            tokens=count(flip.tokens),
+            epsilon=share(rate, "effective_epsilon") if isinstance(rate := flip.effective_epsilon, str) else rate,
+            version=flip.version,
+            tokens=flip.tokens,
         )
         for is_kept, arm in ((False, record.withheld), (True, record.matched))
         for flip in arm or ()
     ]
     row = _DropoutRow(
-        session_id=name(record.session_id, "session_id"),
+        session_id=record.session_id.strip() or refuse_empty("session_id"),
         ts=bounds.time(record.ts, "ts"),
         epsilon=share(record.epsilon, "epsilon"),
         lists_kept=record.matched is not None,
-        category=label(record.category),
-        model=label(record.model),
-        harness=label(record.harness),
-        agent=label(record.agent),
-        transcript_path=label(record.transcript_path),
+        category=record.category,
+        model=record.model,
+        harness=record.harness,
+        agent=record.agent,
+        transcript_path=record.transcript_path,
     )
     return Parsed(row, flips)
 
@@ -88,18 +88,21 @@ def parse_dropout(record: Dropout, row_id: int, bounds: Bounds) -> Parsed:
 def parse_injection(record: Injection, row_id: int, bounds: Bounds) -> Parsed:
     """The row and its lessons."""
     lessons = [
-        _InjectedRow(row_id=row_id, path=name(entry, "path"))
+        _InjectedRow(row_id=row_id, path=entry.strip() or refuse_empty("path"))
         if isinstance(entry, str)
         else _InjectedRow(
             row_id=row_id,
-            path=name(entry.path, "path"),
+            path=entry.path.strip() or refuse_empty("path"),
             title=entry.title,
             matched_by=("\n".join(causes) if isinstance(causes := entry.matched_by, list) else causes) or None,
-            version=label(entry.version),
-            tokens=count(entry.tokens),
+            version=entry.version,
+            tokens=entry.tokens,
         )
         for entry in record.lessons
     ]
     return Parsed(
-        _InjectionRow(session_id=name(record.session_id, "session_id"), ts=bounds.time(record.ts, "ts")), lessons
+        _InjectionRow(
+            session_id=record.session_id.strip() or refuse_empty("session_id"), ts=bounds.time(record.ts, "ts")
+        ),
+        lessons,
     )

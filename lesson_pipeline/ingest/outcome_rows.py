@@ -15,10 +15,8 @@ from lesson_pipeline.ingest.values import (
     Number,
     Parsed,
     Score,
-    count,
-    label,
-    name,
     number,
+    refuse_empty,
     row_type,
     share,
 )
@@ -72,25 +70,26 @@ def parse_outcome(record: Outcome, row_id: int, bounds: Bounds) -> Parsed:
     """The row, its lessons and its grades."""
     lists = {key: entries for key in LISTS if (entries := getattr(record, key)) is not None}
     lessons = [
-        _LessonRow(row_id=row_id, list=key, path=name(entry, "path"))
+        _LessonRow(row_id=row_id, list=key, path=entry.strip() or refuse_empty("path"))
         if isinstance(entry, str)
         else _described_lesson(entry, row_id, key)
         for key, entries in lists.items()
+        if entries
         for entry in (_list_in(entries, key) if isinstance(entries, str) else entries)
     ]
     row = _Row(
-        session_id=name(record.session_id, "session_id"),
+        session_id=record.session_id.strip() or refuse_empty("session_id"),
         ts=bounds.time(record.timestamp, "timestamp"),
         reward=_reward(record, bounds),
         reward_low=bounds.reward_scale[0],
         reward_high=bounds.reward_scale[1],
-        category=label(record.category),
-        model=label(record.model),
-        harness=label(record.harness),
-        agent=label(record.agent),
+        category=record.category,
+        model=record.model,
+        harness=record.harness,
+        agent=record.agent,
         epsilon=share(record.epsilon, "epsilon"),
         lists=" ".join(lists),
-        transcript_path=label(record.transcript_path),
+        transcript_path=record.transcript_path,
     )
     return Parsed(row, lessons, bounds.grades(_grades(record), row_id, _GradeRow, strict=True))
 
@@ -137,9 +136,9 @@ def _described_lesson(entry: Entry, row_id: int, key: str) -> Any:
     return _LessonRow(
         row_id=row_id,
         list=key,
-        path=name(entry.path, "path"),
+        path=entry.path.strip() or refuse_empty("path"),
         epsilon=share(entry.epsilon, f"{key}[].epsilon"),
         trigger_acc=accuracy,
-        version=label(entry.version),
-        tokens=count(entry.tokens),
+        version=entry.version,
+        tokens=entry.tokens,
     )

@@ -4,7 +4,7 @@ import hashlib
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -13,17 +13,24 @@ import polars as pl
 
 from lesson_pipeline.ingest.discovery import LogFile
 from lesson_pipeline.ingest.logs import LOGS, MAX_DEPTH, decoder_for, respell
-from lesson_pipeline.ingest.values import BadRowError, Bounds, FutureTimeError, row_type
+from lesson_pipeline.ingest.values import BadRowError, Bounds, FutureTimeError, count, label, row_type, segment
 from lesson_pipeline.tables.declaration import Table
-from lesson_pipeline.tables.stored import LOG_TABLES, RAW_QUARANTINE
+from lesson_pipeline.tables.stored import LOG_TABLES, RAW_OUTCOME_LESSONS, RAW_QUARANTINE
 
 Exceptions = Mapping[int, Bounds | None]
 """By their digests, the rows that keep earlier scales, and with None those that were forgotten."""
 
 _BAD = (msgspec.DecodeError, ValueError)
+_TIDIED: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("category", "recommended_category", "model", "harness", "agent", "trigger"), segment),
+    **dict.fromkeys(("version", "failure_reason", "transcript_path"), label),
+    **dict.fromkeys(("tokens", "token_count"), count),
+}
+"""Parsers pass these columns on as logged. They repeat, so each distinct value is tidied once."""
 _ROWS_PER_FRAME = 20_000
 _SESSION_ID = re.compile(r'"session_id"\s*:\s*"([ !#-\[\]-~]{1,200})"')
 _QuarantinedRow = row_type(RAW_QUARANTINE)
+_BLANK_SHA1 = hashlib.sha1(usedforsecurity=False)
 _first_integer = struct.Struct(">q").unpack_from
 
 
@@ -43,6 +50,11 @@ class Rows:
         if self.count % _ROWS_PER_FRAME == 0:
             self._convert()
 
+    def add_frame(self, table: Table, frame: pl.DataFrame) -> None:
+        """Add what some rows list. The columns that `frame` lacks are null."""
+        absent = (pl.lit(None).alias(name) for name in table.columns if name not in frame.columns)
+        self._frames[table.name].append(table.conform(frame.with_columns(absent)))
+
     def discard_from(self, row_id: int) -> None:
         """Take back the rows from `row_id` on."""
         self._discarded.append((row_id, self.count))
@@ -58,9 +70,22 @@ class Rows:
     def _convert(self) -> None:
         for table, rows in self.pending.items():
             if rows:
-                columns = {name: list(map(attrgetter(name), rows)) for name in table.columns}
-                self._frames[table.name].append(pl.DataFrame(columns, schema=table.schema))
+                columns = [_column(rows, name, dtype) for name, dtype in table.schema.items()]
+                self._frames[table.name].append(pl.DataFrame(columns))
                 rows.clear()
+
+
+def _column(rows: list[Any], name: str, dtype: pl.DataType) -> pl.Series:
+    values = list(map(attrgetter(name), rows))
+    if values[0] is None and values.count(None) == len(values):
+        return pl.repeat(None, len(values), dtype=dtype, eager=True).alias(name)
+    if tidy := _TIDIED.get(name):
+        try:
+            tidied = {value: tidy(value) for value in set(values)}
+            values = list(map(tidied.get, values))
+        except TypeError:  # A list or an object.
+            values = list(map(tidy, values))
+    return pl.Series(name, values, dtype)
 
 
 class FileSink:
@@ -98,12 +123,21 @@ class FileSink:
             except _BAD as error:
                 self._refuse(line, text, error)
 
-    def load_cells(self, line: int, text: str, record: bytes) -> None:
-        """Load or quarantine a table's row: its `text` as written, and its cells as a JSON `record` with our keys."""
-        try:
-            self._add(line, text.encode(), self._log.decode(record))
-        except _BAD as error:
-            self._refuse(line, text, error)
+    def load_table(self, rows: pl.DataFrame, lessons: pl.DataFrame) -> None:
+        """Load or quarantine the rows of a table, and add their lessons; see `cells.Records`."""
+        row_ids = {}
+        for line, text, record in rows.iter_rows(buffer_size=_ROWS_PER_FRAME):
+            row_id = self._rows.count
+            try:
+                self._add(line, text.encode(), self._log.decode(record))
+            except _BAD as error:
+                self._refuse(line, text, error)
+            else:
+                row_ids[line] = row_id if self._rows.count > row_id else None  # A forgotten row gets none.
+        loaded = lessons.with_columns(
+            row_id=pl.col("line").replace_strict(row_ids, default=None, return_dtype=pl.Int64)
+        )
+        self._rows.add_frame(RAW_OUTCOME_LESSONS, loaded.drop_nulls("row_id").sort("row_id", maintain_order=True))
 
     def reject(self, line: int, text: str, reason: str) -> None:
         """Quarantine `text`."""
@@ -142,5 +176,7 @@ class FileSink:
             self._rows.add(self._own_rows, row)
 
     def _digest(self, data: bytes) -> int:
-        digest: int = _first_integer(hashlib.sha1(data + self._salt, usedforsecurity=False).digest())[0]
+        hashed = _BLANK_SHA1.copy()
+        hashed.update(data + self._salt)
+        digest: int = _first_integer(hashed.digest())[0]
         return digest

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from lesson_pipeline.ingest.values import DECLARED_KEY, Bounds, Number, Parsed, Score, count, label, number, row_type
+from lesson_pipeline.ingest.values import DECLARED_KEY, Bounds, Number, Parsed, Score, label, number, row_type
 from lesson_pipeline.tables.stored import RAW_RECORD_GRADES, RAW_RECORD_LESSONS, RAW_RECORDS
 from lesson_pipeline.weeks import DAY
 
@@ -73,20 +73,20 @@ def parse_record(record: Record, row_id: int, bounds: Bounds) -> Parsed:
         reward=bounds.reward(record.trajectory_grade, "trajectory_grade"),
         reward_low=bounds.reward_scale[0],
         reward_high=bounds.reward_scale[1],
-        category=label(record.category),
-        recommended_category=label(record.recommended_category),
-        model=label(record.model),
-        harness=label(record.harness),
-        agent=label(record.agent),
-        trigger=label(record.trigger),
+        category=record.category,
+        recommended_category=record.recommended_category,
+        model=record.model,
+        harness=record.harness,
+        agent=record.agent,
+        trigger=record.trigger,
         judge=" ".join(filter(None, (record.llm_judge_model, meta.backend, meta.judge_version))) or None,
         duplicate_of=label(record.duplicate_of),
         workers=record.child_session_ids if record.execution_role == "controller" else None,
-        failure_reason=label(record.failure_reason),
-        token_count=count(record.token_count),
+        failure_reason=record.failure_reason,
+        token_count=record.token_count,
     )
     lessons = [
-        _LessonRow(row_id=row_id, path=path, version=label(event.version), tokens=count(event.tokens))
+        _LessonRow(row_id=row_id, path=path, version=event.version, tokens=event.tokens)
         for event in record.lesson_events or ()
         if (path := label(event.lesson_file))
     ]

@@ -1,19 +1,22 @@
 """Times, scores and names as logs spell them, and the rows that they are parsed into."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, NoReturn
 
-from msgspec import Struct, defstruct
+from msgspec import Meta, Struct, defstruct
 
 from lesson_pipeline.metrics import REWARD, USUAL_AMOUNTS, Metric
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.weeks import DAY
 
 Number = float | str | None
+Share = Annotated[float, Meta(ge=0, le=1)] | str | None
+"""The decoder checks a number. One that it refuses comes back as text, for `share` to say what is wrong."""
 Score = float | bool | str | None
 
 NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "<na>", "nan", "null", "none", "\\n"})
@@ -65,6 +68,8 @@ class Bounds:
 
     def time(self, value: Number, key: str) -> float:
         """Epoch seconds, from ISO 8601 text or epoch seconds or milliseconds."""
+        if type(value) is float and _EARLIEST <= value <= self.now:
+            return value
         if value is None or value == "":
             raise BadRowError(f"`{key}` is missing")
         seconds = _read_time(value, key) if isinstance(value, str) else value
@@ -79,6 +84,8 @@ class Bounds:
     def reward(self, value: Score, key: str) -> float | None:
         """A reward on the configured scale, or None if it is missing."""
         scale = self.reward_scale
+        if type(value) is float and scale[0] <= value <= scale[1]:
+            return value
         return _within(_score(value, key, scale), key, scale, "; if that is your scale, set inputs.reward_scale")
 
     def grades(self, values: dict[str, Any], row_id: int, make: Callable[..., Any], *, strict: bool) -> list[Any]:
@@ -96,13 +103,14 @@ class Bounds:
                     raise
                 continue
             # An undeclared grade is stored even off its scale. Dropping its high values alone would bias it.
-            if is_checked:
+            if value is None:
+                continue
+            low, high = scale or (None, None)
+            if is_checked and not (low or 0) <= value <= (MAX_AMOUNT if high is None else high):
                 setting = f"metrics.{metric}.scale" if known else "inputs.grade_scale"
                 _within(value, key, scale or (0, MAX_AMOUNT), f"; if that is your scale, set {setting}" * bool(scale))
-            if value is not None:
-                low, high = scale or (None, None)
-                metric = f"grades.{REWARD}" if metric == REWARD else metric
-                rows.append(make(row_id=row_id, metric=metric, value=value, low=low, high=high))
+            metric = f"grades.{REWARD}" if metric == REWARD else metric
+            rows.append(make(row_id=row_id, metric=metric, value=value, low=low, high=high))
         return rows
 
 
@@ -124,10 +132,8 @@ def number(value: Any, key: str) -> float | None:
     return None if parsed is None or math.isnan(parsed) else parsed
 
 
-def name(value: str, key: str) -> str:
-    """An id or a path, which cannot be empty."""
-    if stripped := value.strip():
-        return stripped
+def refuse_empty(key: str) -> NoReturn:
+    """An id or a path cannot be empty."""
     raise BadRowError(f"`{key}` is empty")
 
 
@@ -136,6 +142,11 @@ def label(value: object) -> str | None:
     if type(value) is str:
         return value.strip() or None
     return str(value) if type(value) is int else None
+
+
+def segment(value: object) -> str | None:
+    """A label that groups sessions. An accent is the same however it was typed."""
+    return (text := label(value)) and unicodedata.normalize("NFC", text)
 
 
 def count(value: Any) -> int | None:
@@ -148,7 +159,7 @@ def count(value: Any) -> int | None:
 
 def _score(value: Any, key: str, scale: tuple[float, float] | None) -> float | None:
     """True and false are the ends of the scale."""
-    if isinstance(value, str):
+    if isinstance(value, str) and not value[-1:].isdigit():
         text = value.strip().lower()
         if text.endswith("%") and scale in (None, (0, 1), (0, 100)):
             percent = number(text[:-1], key)

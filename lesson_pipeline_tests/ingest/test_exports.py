@@ -50,7 +50,7 @@ def contents(frames):
     assert frames.get("raw_quarantine", RAW_QUARANTINE.empty()).rows() == []
     return (
         frames["raw_outcomes"].select("session_id", "ts", "reward", "epsilon", "lists").rows(),
-        frames["raw_outcome_lessons"].select("row_id", "list", "path").rows(),
+        sorted(frames["raw_outcome_lessons"].select("row_id", "list", "path").rows()),
         frames["raw_outcome_grades"].select("row_id", "metric", "value").rows(),
     )
 

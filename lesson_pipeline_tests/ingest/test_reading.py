@@ -254,3 +254,9 @@ def test_every_line_cut_anywhere_is_loaded_or_quarantined(read, lengths):
 def test_a_stray_value_before_a_record_on_its_line_costs_only_itself(read, content):
     rows, quarantine = read(content)
     assert (rows.height, quarantine.height) == (3, 1)
+
+
+def test_optional_keys_are_tidied_and_never_cost_a_row(read):
+    agents = [" cafe\u0301 ", "café", 7, "", {"name": "another program's key"}]
+    rows, _ = read("".join(json.dumps(outcome("a", agent=agent)) + "\n" for agent in agents))
+    assert rows["agent"].to_list() == ["café", "café", "7", None, None]
