@@ -20,8 +20,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import hook_speed
-from benchmarks.calibration import print_table, scenario
+from benchmarks import formats, hook_speed
+from benchmarks.calibration.estimates import scenario
+from benchmarks.calibration.figures import print_table
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import REPEATED_FLIPS
 from lesson_pipeline.simulation.workspace import write_workspace
@@ -200,6 +201,7 @@ def main() -> None:
             shutil.rmtree(folder)
     print()
     report(sizes)
+    formats.report(min(max(sizes), LARGE), arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ OTHER_NAMES = {
     "epsilon": "holdout_rate dropout_rate withhold_rate",
 }
 """The keys that an analysis needs, and what exports often call them, the likeliest first."""
+ESSENTIAL = ("session_id", "timestamp")
 OUR_KEYS = (
     *OTHER_NAMES,
     *("base_reward", "outcome", "category", "model", "harness", "agent", "transcript_path", "grades"),
@@ -55,23 +56,25 @@ def guess_mapping(missing: Iterable[str], unused: Iterable[str]) -> dict[str, st
     return guesses
 
 
-def mapping_advice(file: str, missing: Collection[str], unused: list[str], needed: Iterable[str]) -> str:
-    """What is missing, what went unused, and the settings to paste. Each `needed` key gets a line, guessed or not."""
-    mapping = dict.fromkeys(needed, "NAME OF YOUR COLUMN") | guess_mapping(missing, unused)
-    lines = "".join(f"\n{ours} = {json.dumps(theirs, ensure_ascii=False)}" for ours, theirs in mapping.items())
+def mapping_advice(file: str, missing: Collection[str], unused: list[str]) -> str:
+    """What is missing, what went unused, and the settings to paste."""
+    mapping = {key: "NAME OF YOUR COLUMN" for key in ESSENTIAL if key in missing} | guess_mapping(missing, unused)
     return (
         f"Missing from {file}: {', '.join(missing)}. Not used: {some(unused, 20) or 'nothing'}.\n"
-        f"If these are the same things, add this to lesson-pipeline.toml:\n\n[inputs.columns]{lines}\n"
+        f"If these are the same things, add this to lesson-pipeline.toml:\n\n[inputs.columns]\n{_toml(mapping)}\n\n"
+        "If an unused one is a further metric, declare it under [metrics.NAME] instead."
     )
 
 
 def unused_advice(file: str, missing: Collection[str], unused: list[str]) -> str:
     """The same in one line, for a file that can be analysed as it is."""
     metric = next((name for name in map(plain_name, unused) if name in USUAL_AMOUNTS), "NAME")
-    mapping = guess_mapping(missing, unused) or {next(iter(missing), "category"): "NAME"}
-    lines = " and ".join(f"`{ours} = {json.dumps(theirs, ensure_ascii=False)}`" for ours, theirs in mapping.items())
-    lacks = f" Missing: {', '.join(missing)}." * bool(missing)
-    return (
-        f"Not used in {file}: {some(unused, 20)}.{lacks} To analyse one as a metric, declare it under "
-        f"[metrics.{metric}]. To read one as a key of ours, add {lines} under [inputs.columns]."
-    )
+    found = f"Not used in {file}: {some(unused, 20)}. To analyse one as a metric, declare it under [metrics.{metric}]."
+    if not missing:
+        return found
+    lines = _toml(guess_mapping(missing, unused) or {next(iter(missing)): "NAME"}).replace("\n", "` and `")
+    return f"{found} Missing: {', '.join(missing)}. To map another name, add `{lines}` under [inputs.columns]."
+
+
+def _toml(mapping: dict[str, str]) -> str:
+    return "\n".join(f"{ours} = {json.dumps(theirs, ensure_ascii=False)}" for ours, theirs in mapping.items())

@@ -21,7 +21,7 @@ _BLANK = re.compile(r"[\s\ufeff]+")
 _ARRAY = re.compile(r"\[\s*[{\]]")
 _NULS = re.compile(r"\0+(?=\{)")  # What a crash can leave before the next append.
 _PRETTY = re.compile(r"\{[ \t\r]*\n")
-_FIRST_KEY = re.compile(r'\{\s*"\w{1,50}"')
+_FIRST_KEY = re.compile(r'\{\s*"(\w{1,50})"')
 
 
 class Place(NamedTuple):
@@ -163,7 +163,7 @@ def _end_of_damage(buffer: str, start: int) -> int:
             return following.start()
         return len(buffer)
     end = buffer.find("\n", start) if buffer.find("\n", start) >= 0 else len(buffer)
-    if opening := _FIRST_KEY.match(buffer, start):  # The next object on the line that opens as this one does.
-        following = re.compile(rf"\}}(?=[\s,]*{re.escape(opening[0])})").search(buffer, start, end)
-        return following.end() if following else end
-    return end
+    # The next object on the line that opens with a record's key. One in a list of lessons does not.
+    own_key = opening[1] if (opening := _FIRST_KEY.match(buffer, start)) else "session_id"
+    following = re.compile(rf'\}}(?=[\s,]*\{{\s*"(?:{own_key}|session_id|timestamp|ts)")').search(buffer, start, end)
+    return following.end() if following else end

@@ -30,12 +30,13 @@ from lesson_pipeline.store.ingestion import Ingestion, IngestOptions
 from lesson_pipeline.store.lesson_history import look_at_lessons, read_logged_lessons
 from lesson_pipeline.store.notes import write_notes
 from lesson_pipeline.store.raw_logs import read_quarantine, read_raw_logs
+from lesson_pipeline.store.scales import read_grades
 from lesson_pipeline.tables import advice, estimates, linked
 from lesson_pipeline.tables.stored import LOG_TABLES
 from lesson_pipeline.weeks import last_finished_week
 
 
-@asset(*LOG_TABLES, linked.QUARANTINE, linked.NOTES, group="ingestion")
+@asset(*LOG_TABLES, linked.QUARANTINE, linked.LEFT_OUT_GRADES, linked.NOTES, group="ingestion")
 def ingestion(run: Run, settings: Settings, now: datetime) -> Frames:
     """Takes in what is new in the logs, in one transaction."""
     options = IngestOptions(run.project.rebuild, run.project.forget_missing, run.project.moved)
@@ -45,6 +46,7 @@ def ingestion(run: Run, settings: Settings, now: datetime) -> Frames:
     run.tables.record_ingestion(LastIngestion(Stamp(run.run_id, now, run.fingerprint), msgspec.to_builtins(ingested)))
     return {
         linked.QUARANTINE: read_quarantine(run.store, transcripts=settings.inputs.transcripts),
+        linked.LEFT_OUT_GRADES: read_grades(run.store, settings)[1],
         linked.NOTES: write_notes(run.store, run.source, settings, run.catalog),
     }
 

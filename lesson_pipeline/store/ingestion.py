@@ -1,5 +1,7 @@
 """Bringing the raw tables up to date with the source, in one transaction."""
 
+import heapq
+import json
 from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -14,6 +16,7 @@ from lesson_pipeline.ingest.changed_files import FileRead, Progress, Task
 from lesson_pipeline.ingest.columns import guess_mapping, unused_advice
 from lesson_pipeline.ingest.discovery import LogFile, find_logs, find_transcripts, is_table, places
 from lesson_pipeline.ingest.logs import GRADED_LOGS
+from lesson_pipeline.ingest.samples import compare_keys
 from lesson_pipeline.ingest.values import Bounds
 from lesson_pipeline.ingest.workers import read_batches
 from lesson_pipeline.metrics import REWARD, Metric
@@ -92,11 +95,7 @@ class Ingestion:
                 self._forget_missing()
             if self._reads_differently:
                 self._notes += scales.about_earlier_scales(store, settings)
-            if listing.passed_over:
-                self._notes.append(
-                    f"Passed over {counted(len(listing.passed_over), 'file')} among the logs, for not being named as "
-                    f"logs are: {some(listing.passed_over, 20)}."
-                )
+            self._name_passed_over(listing.passed_over)
             refusals.require_rows(store, source, settings, listing.passed_over)
             refusals.enforce_lesson_limits(store, settings.checks)
             add_notes(store, self._notes)
@@ -128,12 +127,25 @@ class Ingestion:
         return found
 
     def _check_keys(self, found: _Pass) -> None:
-        """Look at the names in files of outcome rows that are new, or that the settings now read differently."""
-        tasks = (task for task in found.tasks.values() if task.file.log == "outcomes")
-        for task in [task for task in tasks if task.reread or not task.before.size][:_MOST_FILES_SAMPLED]:
-            missing, unused = refusals.check_keys(self._store, task.file, self._bounds)
-            if unused and (is_table(task.file.file) or "reward" in missing or guess_mapping(missing, unused)):
+        """Look at the names in files of outcome rows that were read from their start."""
+        changed = (found.tasks[read.file_id] for read in found.reads if read.from_line == 1)
+        outcomes = (task for task in changed if task.file.log == "outcomes")
+        for task in heapq.nlargest(_MOST_FILES_SAMPLED, outcomes, key=attrgetter("file.size")):
+            missing, unused = compare_keys(task.file, self._bounds)
+            refusals.require_keys(self._store, task.file, missing, unused)
+            is_new = task.reread or not task.before.size
+            is_notable = is_new and unused and (is_table(task.file.file) or "reward" in missing)
+            if is_notable or guess_mapping(missing, unused):
                 self._notes.append(unused_advice(task.file.file, missing, unused))
+
+    def _name_passed_over(self, files: list[str]) -> None:
+        named = set(json.loads(get_meta(self._store, "passed_over") or "[]"))
+        if new := [file for file in files if file not in named]:
+            self._notes.append(
+                f"Passed over {counted(len(new), 'file')} among the logs, for not being named as logs are: "
+                f"{some(new, 20)}."
+            )
+        set_meta(self._store, "passed_over", json.dumps(files))
 
     def _settle(self, found: _Pass) -> None:
         """Record the pass's files, apply the quarantine limit, and decide on the rows that its own displace."""

@@ -1,24 +1,23 @@
 """What stops an ingestion. Each looks at the rows from `first_row` on, which were just read and not yet committed."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.config import Checks, Settings
 from lesson_pipeline.errors import BlockedError, PipelineError, UsageError
-from lesson_pipeline.ingest.columns import guess_mapping, mapping_advice
+from lesson_pipeline.ingest.columns import ESSENTIAL, OTHER_NAMES, OUR_KEYS, guess_mapping, mapping_advice
 from lesson_pipeline.ingest.discovery import LogFile, is_table, places
 from lesson_pipeline.ingest.logs import LOGS
-from lesson_pipeline.ingest.samples import compare_keys
-from lesson_pipeline.ingest.values import Bounds
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.spans import forget_command
 from lesson_pipeline.tables.stored import LOG_TABLES, RAW_FILES, RAW_OUTCOMES, RAW_RECORDS
 from lesson_pipeline.wording import some
 
 _EXAMPLES = 3
-_ESSENTIAL = ("session_id", "timestamp")
 _FOUND_ELSEWHERE = {
     "reward": """SELECT 1 FROM raw_outcomes WHERE reward IS NOT NULL
         UNION ALL SELECT 1 FROM raw_records WHERE reward IS NOT NULL""",
@@ -30,19 +29,13 @@ _FOUND_ELSEWHERE = {
 }
 
 
-def check_keys(store: Database, file: LogFile, bounds: Bounds) -> tuple[list[str], list[str]]:
-    """The keys that a file of outcome rows lacks and no other log makes up for, and those of its own that go unused.
-
-    Refuses it if that leaves nothing to analyse, and it seems to have those keys under other names.
-    """
-    absent, unused = compare_keys(file, bounds)
-    missing = [key for key in absent if key in _ESSENTIAL or not store.rows(f"{_FOUND_ELSEWHERE[key]} LIMIT 1")]
-    guessed = guess_mapping(missing, unused)
-    needed = [key for key in _ESSENTIAL if key in missing]
-    is_misnamed = not guessed.keys().isdisjoint((*_ESSENTIAL, "reward", "lessons"))
-    if is_misnamed or (needed and (is_table(file.file) or not store.count(RAW_OUTCOMES))):
-        raise PipelineError(f"{mapping_advice(file.file, missing, unused, needed)}\nNothing was stored.")
-    return missing, unused
+def require_keys(store: Database, file: LogFile, absent: list[str], unused: list[str]) -> None:
+    """Refuse a file of outcome rows that leaves nothing to analyse, for lack of keys that may have other names."""
+    missing = [key for key in absent if key in ESSENTIAL or not store.rows(f"{_FOUND_ELSEWHERE[key]} LIMIT 1")]
+    is_unreadable = is_table(file.file) or not any(map(store.count, LOG_TABLES))
+    is_misnamed = not guess_mapping(missing, unused).keys().isdisjoint(("reward", "lessons"))
+    if is_misnamed or (is_unreadable and not set(missing).isdisjoint(ESSENTIAL)):
+        raise PipelineError(f"{mapping_advice(file.file, missing, unused)}\nNothing was stored.")
 
 
 def enforce_quarantine_limit(store: Database, first_row: int, limits: Checks) -> None:
@@ -64,7 +57,7 @@ def enforce_quarantine_limit(store: Database, first_row: int, limits: Checks) ->
                     f"The check quarantine_rate stopped the run: {bad:,} of the {total:,} new lines of the "
                     f"{LOGS[log].title} ({bad / total:.1%}) cannot be read, and the limit is "
                     f"{limits.max_quarantine_rate:.1%}. The first of them:\n{_listed(examples)}\n"
-                    f"Nothing was stored, and earlier results stay. {_advice(examples)}"
+                    f"Nothing was stored, and earlier results stay. {_advice(examples[0], log)}"
                 )
 
 
@@ -121,9 +114,9 @@ def require_rows(store: Database, source: Path, settings: Settings, passed_over:
     raise PipelineError(f"Found no usable row in {source}. {found}\n{shape}")
 
 
-def _examples(store: Database, first_row: int = 0, log: str | None = None) -> list[tuple[str, int, str]]:
+def _examples(store: Database, first_row: int = 0, log: str | None = None) -> list[tuple[str, int, str, str]]:
     return store.rows(
-        f"""SELECT file, line, reason FROM raw_quarantine JOIN raw_files USING (file_id)
+        f"""SELECT file, line, reason, raw FROM raw_quarantine JOIN raw_files USING (file_id)
         WHERE row_id >= $1 AND log = coalesce($2, log)
         ORDER BY raw IN (SELECT raw FROM raw_quarantine WHERE row_id < $1), file, line LIMIT {_EXAMPLES}""",
         first_row,
@@ -131,17 +124,20 @@ def _examples(store: Database, first_row: int = 0, log: str | None = None) -> li
     )
 
 
-def _listed(examples: list[tuple[str, int, str]]) -> str:
-    return "\n".join(f"  {file}, line {line}: {reason}" for file, line, reason in examples)
+def _listed(examples: list[tuple[str, int, str, str]]) -> str:
+    return "\n".join(f"  {file}, line {line}: {reason}" for file, line, reason, _ in examples)
 
 
-def _advice(examples: list[tuple[str, int, str]]) -> str:
+def _advice(example: tuple[str, int, str, str], log: str) -> str:
     """Going on without the lines is advice only where they are torn. Otherwise it would drop sessions selectively."""
-    file, _, reason = examples[0]
+    file, _, reason, raw = example
     if "your scale" in reason:
         return "Declare the scale in the settings, as above, or mend the values."
-    if "missing" in reason:
-        return "Add the key to the rows, or map it under [inputs.columns] if they have it under another name."
+    if "missing required field" in reason and log == "outcomes":
+        with suppress(ValueError):
+            keys = json.loads(raw)
+            unused = [key for key in keys if key not in OUR_KEYS]
+            return mapping_advice(file, [key for key in OTHER_NAMES if key not in keys], unused)
     if reason == "not a JSON object" and not file.removesuffix(".gz").endswith((".jsonl", ".json")):
         return "If it is a table, give it a name that ends in .csv, .tsv or .parquet."
     if "JSON" in reason or "cut off" in reason or "damaged" in reason:

@@ -13,9 +13,10 @@ from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.spans import spans
 
 _SCORES = " UNION ALL ".join(
-    f"""SELECT file_id, digest, ts, '{REWARD}' AS metric, reward AS value, reward_low AS low, reward_high AS high
+    f"""SELECT file_id, digest, session_id, ts, '{REWARD}' AS metric, reward AS value,
+        reward_low AS low, reward_high AS high
     FROM raw_{log}s WHERE reward IS NOT NULL
-    UNION ALL SELECT file_id, digest, ts, metric, value, low, high
+    UNION ALL SELECT file_id, digest, session_id, ts, metric, value, low, high
     FROM raw_{log}_grades JOIN raw_{log}s USING (row_id)"""
     for log in ("outcome", "record")
 )
@@ -28,7 +29,13 @@ def rows_on_earlier_scales(store: Database, settings: Settings, bounds: Bounds) 
     A new scale is taken to correct a wrong one, unless many of a file's scores are off it. Then the grader changed.
     """
     scores = _scores_on_other_scales(store, settings)
-    misfits = (~pl.col("value").is_between("low_now", "high_now")).mean().over("file_id", *_SCALE)
+    # A file of one session shows too little by itself.
+    is_of_one_session = pl.col("session_id").n_unique().over("file_id") == 1
+    week = pl.from_epoch(pl.col("ts").cast(pl.Int64)).dt.truncate("1w")
+    scores = scores.with_columns(
+        file_id=pl.when(~is_of_one_session).then("file_id"), week=pl.when(is_of_one_session).then(week)
+    )
+    misfits = (~pl.col("value").is_between("low_now", "high_now")).mean().over("file_id", "week", *_SCALE)
     scales: dict[int, list[tuple[str, float, float]]] = defaultdict(list)
     staying = scores.filter(misfits > settings.checks.max_quarantine_rate).sort("metric")
     for digest, metric, low, high in staying.select("digest", *_SCALE).iter_rows():

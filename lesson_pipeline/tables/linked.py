@@ -13,6 +13,15 @@ _PAIR = {
     "lesson": (LABEL, "The lesson's id."),
 }
 
+LEFT_OUT_GRADES = table(
+    "left_out_grades",
+    "Grades that are not analysed, because some of their values are off the scale that they are taken to have.",
+    metric=(TEXT, "The grade's name."),
+    n_values=(INTEGER, "Its values in the logs."),
+    n_off_scale=(INTEGER, "Those that are off the scale; for an amount, below 0 or not finite."),
+    lowest=(NUMBER, "Its lowest value, as logged."),
+    highest=(NUMBER, "Its highest."),
+)
 QUARANTINE = table(
     "quarantine",
     "Lines that could not be read, each with its place and the reason.",

@@ -33,6 +33,7 @@ DERIVED_TABLES = (
     advice.PRUNE_CANDIDATES,
     advice.HOLDOUT_PLAN,
     linked.QUARANTINE,
+    linked.LEFT_OUT_GRADES,
     linked.FUNNEL,
     linked.NOTES,
     linked.CHECK_RESULTS,

@@ -17,6 +17,7 @@ from lesson_pipeline.store.ingestion import bounds_of
 from lesson_pipeline.tables.stored import RAW_QUARANTINE
 from lesson_pipeline_tests.agent import OUTCOMES, iso, outcome
 from lesson_pipeline_tests.store.stored import ingest, rows
+from lesson_pipeline_tests.test_docs import examples
 
 CLEAN = """\
 session_id,timestamp,reward,lessons,withheld,epsilon,grades.tokens
@@ -163,11 +164,29 @@ def test_other_names_are_refused_with_the_mapping_that_makes_them_work(agent, na
     assert (stored.rewards, stored.raw.outcome_lessons.height) == ([0.5] * 3, 6)
 
 
+def test_the_documented_export_is_read(agent):
+    agent.settings("\n".join(examples("metrics.md", "toml")))
+    stored = ingest(agent, agent.write("export.csv", examples("metrics.md", "csv")[0]))
+    assert (stored.rewards, stored.grades) == ([0.75, None], [("cost_usd", 0.42), ("cost_usd", 1.9)])
+
+
 def test_a_refusal_advises_what_would_help(agent):
     agent.write(OUTCOMES, rows(20, reward=8))
     with pytest.raises(BlockedError, match=r"inputs\.reward_scale") as refusal:
         ingest(agent)
     assert "max_quarantine_rate" not in str(refusal.value)
+    agent.write(OUTCOMES, rows(1))
+    ingest(agent)
+    agent.append(OUTCOMES, [{"run_id": n, "timestamp": iso()} for n in range(20)])
+    with pytest.raises(BlockedError, match=r'\[inputs.columns\]\nsession_id = "run_id"'):
+        ingest(agent)
+
+
+def test_a_column_that_a_later_export_renames_is_pointed_out(agent):
+    source = agent.write("export.csv", CLEAN)
+    assert ingest(agent, source).notes == []
+    agent.write("export.csv", CLEAN.replace("reward", "Score"))
+    assert 'add `reward = "Score"`' in ingest(agent, source).notes[0]
 
 
 def test_a_declared_metric_is_read_from_grades_or_the_top_level_of_any_log(agent):
@@ -186,6 +205,8 @@ def test_an_undeclared_grade_off_its_scale_is_left_out_whole_until_it_is_declare
         agent.record(f"s{index}", iso(days=index), grades={"retries": value, "harm": 1}, lesson_events=events)
     tables = agent.link()
     assert set(tables["grades"]["metric"]) == {"reward", "harm"}
+    assert not tables.check("grades_on_scale")["passed"]
+    assert '`[metrics.retries]`, with `kind = "amount"`' in tables.check("grades_on_scale")["detail"]
     agent.write("state/sessions/session-records.jsonl", json.dumps(outcome("later", iso(days=5))))
     agent.settings("[metrics.retries]\nscale = [0, 4]")
     assert [value for metric, value in ingest(agent).grades if metric == "retries"] == [0.125, 0.25, 0.75]

@@ -50,6 +50,15 @@ def test_rows_keep_their_scale_when_the_grader_changes(agent, old_rows_are):
         assert each.grades == [("harm", 0.1), ("harm", 0.9), ("harm", 1)]
 
 
+def test_a_low_score_in_a_file_of_its_own_keeps_the_scale_of_its_week(agent):
+    on_scale(agent, 10)
+    for index, reward in enumerate((8, 1)):
+        agent.write(f"state/lesson-outcomes/s{index}.jsonl", rows(1, index, reward=reward))
+    ingest(agent)
+    on_scale(agent, 1)
+    assert ingest(agent).rewards == [0.8, 0.1]
+
+
 def test_a_corrected_scale_rereads_the_file_and_says_so(agent):
     on_scale(agent, 100)
     agent.write(OUTCOMES, rows(2, reward=8))
@@ -186,6 +195,7 @@ def test_only_copies_and_strangers_are_passed_over_and_each_is_named(agent):
     stored = ingest(agent)
     assert stored.ids == ids(0)
     assert [name in stored.said for name in names] == [False, True, True, True]
+    assert ingest(agent).notes == []
 
 
 @pytest.mark.parametrize("mended", [rows(1, 3), []])

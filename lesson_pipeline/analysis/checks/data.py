@@ -1,5 +1,8 @@
 """Whether the logs were read as they were meant."""
 
+import json
+import re
+
 import numpy as np
 import polars as pl
 
@@ -7,7 +10,7 @@ from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judg
 from lesson_pipeline.analysis.health import looks_inverted
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.tables.estimates import WEEKLY_CONTEXT
-from lesson_pipeline.tables.linked import FUNNEL, GRADES, LESSONS, QUARANTINE, SESSIONS, UNKNOWN
+from lesson_pipeline.tables.linked import FUNNEL, GRADES, LEFT_OUT_GRADES, LESSONS, QUARANTINE, SESSIONS, UNKNOWN
 from lesson_pipeline.weeks import DAY
 from lesson_pipeline.wording import counted, percent, some
 
@@ -21,6 +24,27 @@ def quarantine_rate(evidence: Evidence) -> Finding:
         f"No kind of log had over {percent(limits.max_quarantine_rate)} of its new lines, and more than "
         f"{limits.max_quarantined_lines}, quarantined. In all, {counted(evidence.read(QUARANTINE).height, 'line')}.",
     )
+
+
+@check(LEFT_OUT_GRADES)
+def grades_on_scale(evidence: Evidence) -> Finding:
+    """No grade is left out for having values off its scale."""
+    left_out = evidence.read(LEFT_OUT_GRADES)
+    if left_out.is_empty():
+        return Finding(True, "Every grade is on its scale.")
+    found = [
+        f"{metric} ({n_off:,} of {counted(n, 'value')} off its scale; they run from {lowest:g} to {highest:g})"
+        for metric, n, n_off, lowest, highest in left_out.rows()
+    ]
+    name = left_out["metric"][0]
+    key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json.dumps(name, ensure_ascii=False)
+    advice = (
+        "An amount is 0 or more; log null where it is unknown."
+        if evidence.settings.metric(name).kind == "amount"
+        else f'Declare it in the settings under `[metrics.{key}]`, with `kind = "amount"` or '
+        '`scale = [LOWEST, HIGHEST]`, and `better = "higher"` or `"lower"`.'
+    )
+    return Finding(False, f"Left out whole, since its other values alone would mislead: {some(found)}. {advice}")
 
 
 @check(LESSONS)

@@ -17,6 +17,7 @@ CHECKS = (
     floors.enough_sessions,
     experiment.both_arms_logged,
     data.harm_orientation,
+    data.grades_on_scale,
     data.missing_rewards,
     linking.hook_logs_found,
     data.join_rate,
