@@ -34,11 +34,11 @@ def definitions_for(project: Project, names: Names) -> dg.Definitions:
     return dg.Definitions.merge(job_definitions(project, names, first_week), schedule)
 
 
-def job_definitions(project: Project, names: Names, first_week: date) -> dg.Definitions:
+def job_definitions(project: Project, names: Names, first_week: date, name: str = JOB) -> dg.Definitions:
     """The assets, their resources and a job of them alone, which sets nothing for the definitions around it."""
     computed = [*(step.definition(names) for step in STEPS), snapshot_asset(first_week, names), report_asset(names)]
     job = dg.define_asset_job(
-        names.of(JOB),
+        names.of(name),
         selection=dg.AssetSelection.assets(*computed),
         description="From the logs to the published results.",
         executor_def=dg.in_process_executor,  # A process for each step costs seconds a step, and gains nothing.

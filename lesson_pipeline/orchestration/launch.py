@@ -8,16 +8,17 @@ from lesson_pipeline import weeks
 from lesson_pipeline.orchestration.home import open_instance
 from lesson_pipeline.orchestration.job import job_definitions
 from lesson_pipeline.orchestration.names import JOB, Names
-from lesson_pipeline.orchestration.project import NOTICES, Project
+from lesson_pipeline.orchestration.project import HINT_TAG, NOTICES, Project
 from lesson_pipeline.orchestration.run_status import Status, explained
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.store.folder import RESULTS
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+# Dagster can re-execute only what it launched itself. Under a name of its own, the UI does not offer to try.
+_JOB = f"{JOB}_from_command_line"
 _TAGS = {
     "lesson-pipeline/from": "command line",
-    # Dagster re-executes only what it launched itself, and has no public way to give a run an origin.
-    "lesson-pipeline/to-repeat": "Re-execute cannot repeat this run. Use Jobs > lesson_pipeline > Materialize all.",
+    HINT_TAG: "This run came from the command line. To repeat it here, use Jobs > lesson_pipeline > Materialize all.",
 }
 
 
@@ -28,7 +29,7 @@ def launch(project: Project) -> Document:
     with folder.locked(project.settings_or_defaults().schedule.lock_wait_seconds, NOTICES.warning):
         try:
             first_week = folder.first_week() or weeks.last_finished_week(now)
-            job = job_definitions(project, Names(), first_week).resolve_job_def(JOB)
+            job = job_definitions(project, Names(), first_week, _JOB).resolve_job_def(_JOB)
             with open_instance(folder, NOTICES.warning) as instance:
                 job.execute_in_process(QUIET, instance, run_id=run_id, tags=_TAGS)
             results: Document = json.loads((folder.path / RESULTS).read_bytes())

@@ -30,6 +30,8 @@ from lesson_pipeline.tables.declaration import Table
 
 NOTICES = logging.getLogger("lesson_pipeline")
 """Warnings for whoever started the run. Those of a step also go to Dagster's log."""
+HINT_TAG = "lesson-pipeline/hint"
+"""A run's tag whose text is repeated at the end of its log, where the UI shows it at once."""
 
 
 class Project(dg.ConfigurableResource["Run"]):
@@ -73,6 +75,8 @@ class Project(dg.ConfigurableResource["Run"]):
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Run"]:
         """Dagster does this once in each process of a run."""
         with ExitStack() as held:
+            if context.run and context.log and HINT_TAG in context.run.tags:
+                held.callback(context.log.info, context.run.tags[HINT_TAG])
             yield Run(self, context, held)
 
 

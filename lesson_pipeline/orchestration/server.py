@@ -21,7 +21,8 @@ from lesson_pipeline.orchestration.schedule import weekly_schedule
 from lesson_pipeline.store.folder import OutputFolder
 
 HOST = "127.0.0.1"
-_MODULE = "lesson_pipeline.orchestration.standalone"
+_WORKSPACE = Path(__file__).with_name("workspace.yaml")
+_GRAPH = "/locations/lesson_pipeline.definitions/jobs/lesson_pipeline"
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 15
 
@@ -40,7 +41,7 @@ def serve(project: Project, port: int, say: Callable[[str], None]) -> None:
         first_week, is_up = folder.first_week(), False
         while server.poll() is None:
             if not is_up and (is_up := _ask(port, "{ version }")):
-                say(f"Dagster is at http://{HOST}:{port}, and its daemon is running the schedule. Ctrl-C stops both.")
+                say(f"Dagster is running the schedule, until Ctrl-C. Its UI is at http://{HOST}:{port}{_GRAPH}")
             # Partitions are fixed when the definitions load, so older logs need a reload to show.
             latest = folder.first_week()
             if is_up and latest != first_week and _ask(port, "mutation { reloadWorkspace { __typename } }"):
@@ -70,7 +71,7 @@ def _start(project: Project, folder: OutputFolder, port: int, log: Path) -> subp
         OUT_VARIABLE: project.out,
         CONFIG_VARIABLE: project.config or "",
     }
-    command = [sys.executable, "-m", "dagster", "dev", "-m", _MODULE, "-h", HOST, "-p", str(port)]
+    command = [sys.executable, "-m", "dagster", "dev", "-w", str(_WORKSPACE), "-h", HOST, "-p", str(port)]
     with log.open("wb") as output:
         return subprocess.Popen(
             [*command, "--log-level", "warning"],
