@@ -10,6 +10,7 @@ from lesson_pipeline.ingest.discovery import places
 from lesson_pipeline.ingest.lesson_catalog import Catalog
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.pending_notes import read_notes
+from lesson_pipeline.store.scales import about_cut_short
 from lesson_pipeline.tables.linked import NOTES
 
 
@@ -17,7 +18,9 @@ def write_notes(store: Database, source: Path, settings: Settings, catalog: Cata
     """The notes after an ingestion."""
     logs = {log for (log,) in store.rows("SELECT DISTINCT log FROM raw_files")}
     absences = _about_absences(source, settings, catalog, logs)
-    return NOTES.from_tuples([(note,) for note in (*read_notes(store), *absences, *catalog.problems)])
+    return NOTES.from_tuples(
+        [(note,) for note in (*read_notes(store), *about_cut_short(store, settings), *absences, *catalog.problems)]
+    )
 
 
 def _about_absences(source: Path, settings: Settings, catalog: Catalog, logs: set[str]) -> Iterator[str]:

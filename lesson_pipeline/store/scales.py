@@ -7,8 +7,8 @@ from dataclasses import replace
 import polars as pl
 
 from lesson_pipeline.config import Settings
-from lesson_pipeline.ingest.values import MAX_AMOUNT, Bounds
-from lesson_pipeline.metrics import REWARD, Metric
+from lesson_pipeline.ingest.values import KNOWN_GRADES, MAX_AMOUNT, Bounds
+from lesson_pipeline.metrics import REWARD, USUAL_AMOUNTS, Metric
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.spans import spans
 
@@ -83,6 +83,7 @@ def read_grades(store: Database, settings: Settings) -> tuple[pl.DataFrame, pl.D
         "SELECT row_id, metric, value, low, high, false AS is_of_record FROM raw_outcome_grades "
         "UNION ALL SELECT row_id, metric, value, low, high, true FROM raw_record_grades"
     )
+    grades = grades.join(_cut_short(store, settings), on=("row_id", "metric"), how="anti", maintain_order="left")
     value = pl.col("value")
     was_sound = value.is_between("low", "high").all(ignore_nulls=True).over(_SCALE) & pl.col("low").is_not_null()
     keeps_scale = was_sound & pl.col("low_now").is_not_null()
@@ -102,9 +103,28 @@ def read_grades(store: Database, settings: Settings) -> tuple[pl.DataFrame, pl.D
     ), left_out
 
 
+def about_cut_short(store: Database, settings: Settings) -> Iterator[str]:
+    """A sentence for the rows of each file that `read_grades` leaves a grade out of."""
+    for (metric,), rows in _cut_short(store, settings).sort("metric").group_by("metric", maintain_order=True):
+        with store.viewing("cut_short", rows):
+            found = spans(store, "FROM raw_records SEMI JOIN cut_short USING (row_id)")
+        for span in found:
+            yield f"`{metric}` is not used in {span}, because an earlier release stored only its lower values."
+
+
 def on_0_to_1(value: str, low: str, high: str) -> pl.Expr:
     """A column of scores, by the columns that hold the ends of their scales."""
     return (pl.col(value) - pl.col(low)) / (pl.col(high) - pl.col(low))
+
+
+def _cut_short(store: Database, settings: Settings) -> pl.DataFrame:
+    """Format 1 dropped a record's undeclared grade if it was off the scale. What it kept of such a metric is biased."""
+    kept = store.frame(
+        """SELECT row_id, metric FROM raw_record_grades JOIN raw_records USING (row_id) JOIN raw_files USING (file_id)
+        JOIN (SELECT metric, max(value) AS highest FROM raw_record_grades GROUP BY metric) USING (metric)
+        WHERE batch = 0 AND highest > high"""
+    )
+    return kept.filter(pl.col("metric").is_in(list({*settings.metrics, *USUAL_AMOUNTS} - set(KNOWN_GRADES))))
 
 
 def _scales_now(metrics: pl.Series, settings: Settings) -> pl.DataFrame:

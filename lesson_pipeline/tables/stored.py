@@ -49,7 +49,7 @@ RAW_FILES = table(
     checksum=(TEXT, "A hash of those bytes; null if they must be parsed again."),
     resume_offset=(INTEGER, "The character at which to go on if the file only grows."),
     resume_line=(INTEGER, "The line at that character."),
-    batch=(INTEGER, "For a missing file, numbers the run that found its rows gone."),
+    batch=(INTEGER, "For a missing file, numbers the run that found its rows gone; 0 for a run of format 1."),
 )
 RAW_OUTCOMES = table(
     "raw_outcomes",

@@ -1,6 +1,6 @@
 """What users stored with a released format opens, whole, in this release.
 
-Each file in `stores/` was written by the release of its format, from the rows in `write_history`. Never rewrite one.
+Each file in `stores/` was written by the release of its format, from the rows of a function here. Never rewrite one.
 """
 
 import gzip
@@ -10,9 +10,16 @@ import duckdb
 import pytest
 
 from lesson_pipeline.store.migrations import FORMAT_VERSION
-from lesson_pipeline_tests.agent import OUTCOMES, UUID, at, iso, outcome
+from lesson_pipeline_tests.agent import OUTCOMES, RECORDS, UUID, at, iso, outcome
+from lesson_pipeline_tests.store.stored import ingest, rows
 
 STORES = Path(__file__).with_name("stores")
+
+
+def put_in_place(agent, name):
+    stored = gzip.decompress((STORES / f"{name}.duckdb.gz").read_bytes())
+    agent.write(agent.out / "internal/store.duckdb", stored)
+    return stored
 
 
 def write_history(agent):
@@ -25,9 +32,7 @@ def write_history(agent):
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_a_store_opens_whole_after_its_logs_are_gone(agent, version):
-    (agent.out / "internal").mkdir(parents=True)
-    stored = gzip.decompress((STORES / f"format-{version}.duckdb.gz").read_bytes())
-    (agent.out / "internal/store.duckdb").write_bytes(stored)
+    put_in_place(agent, f"format-{version}")
     tables = agent.run(published=True, moved=True)
     assert tables.column("grades", "value") == [1, 0.8, 0.3, 0.5]
     assert tables.pairs("exposures", "matched_by") == [
@@ -44,3 +49,33 @@ def test_a_store_opens_whole_after_its_logs_are_gone(agent, version):
     with duckdb.connect(agent.out / "lessons.duckdb", read_only=True) as database:
         assert database.sql("SELECT DISTINCT issue, year(issued_at) FROM weekly_snapshot").fetchall() == [(1, 2026)]
         assert database.sql("SELECT count(*) FROM snapshot_verdicts").fetchall() == [(3,)]
+
+
+def prune_history(agent, run):
+    """`format-1-pruned` was written by `run` as released. The logs are left as they were at its last run."""
+    agent.settings("[inputs]\nreward_scale = [0, 100]")
+    agent.write(OUTCOMES, rows(1, reward=80))
+    run()
+    agent.settings("[inputs]\nreward_scale = [0, 10]")
+    agent.write(OUTCOMES, rows(2, 1, reward=6))
+    for index, cost in enumerate((0.5, 2.5, 3.5)):
+        agent.record(f"r{index}", iso(days=index), 7, grades={"cost_usd": cost, "Harm": 1}, agent="ada")
+    run()
+    agent.write(OUTCOMES, rows(1, 2, reward=6))
+    agent.write(RECORDS, (agent.path / RECORDS).read_text().splitlines(keepends=True)[-1])
+    run()
+
+
+def test_a_store_with_pruned_logs_migrates_whole_after_a_backup(agent):
+    prune_history(agent, lambda: None)
+    before = put_in_place(agent, "format-1-pruned")
+    stored = ingest(agent)
+    [backup] = (agent.out / "internal/backups").iterdir()
+    assert backup.read_bytes() == before
+    # The scale of 0 to 100 was never recorded, and only the record that is still there can be read for `agent`.
+    assert stored.rewards == [None, 0.6, 0.6]
+    assert f"1 row of {OUTCOMES} (2026-03-02) as ungraded" in stored.said
+    assert stored.raw.records.sort("ts").select("reward", "agent").rows() == [(0.7, None), (0.7, None), (0.7, "ada")]
+    # That release dropped the cost of 2.5, so the 0.5 beside it would pull the mean down.
+    assert stored.grades == [("cost_usd", 3.5), *[("harm", 1)] * 3]
+    assert "`cost_usd` is not used in 1 row" in agent.run(until="ingestion").column("notes", "note")[0]
