@@ -26,7 +26,7 @@ def in_unit(metric: Metric, delta: float, *, signed: bool = False) -> str:
     """A difference in the tables as its size in the metric's own unit: `0.4 stars`, `+$0.21`."""
     size = abs(delta) * (1 if metric.kind == "amount" else metric.scale[1] - metric.scale[0])
     most_decimals = 3 if metric.kind == "score" else 6
-    decimals = min(max(1 - math.floor(math.log10(size)), 0), most_decimals) if size else 0
+    decimals = min(max(1 - math.floor(math.log10(float(f"{size:.2g}"))), 0), most_decimals) if size else 0
     number = f"{float(f'{size:.3g}'):,.{decimals}f}"
     sign = ("-" if delta < 0 else "+") if signed and float(number.replace(",", "")) else ""
     return sign + (metric.unit + number if metric.unit in _CURRENCIES else f"{number} {metric.unit}".strip())

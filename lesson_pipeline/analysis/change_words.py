@@ -25,15 +25,20 @@ _OUTCOMES = {
 
 def summarise(row: dict[str, Any], metric: Metric) -> str:
     """A row of `lesson_changes`, whose lesson is judged on `metric`."""
+    before, after = row["value_before"], row["value_after"]
+    if row["kind"] == "archival" and row["outcome"] == "cannot_tell" and before is not None:
+        return (
+            f"Its file is gone, although it {effect_words(metric, before)}. If its advice moved to an always-loaded "
+            "file, declare it under `lessons.graduated`; if not, restore it."
+        )
     parts = [_OUTCOMES[row["outcome"]].format(_SUBJECTS[row["kind"]])]
     if row["weeks_to_answer"]:
         parts.append(f"Expect at least {counted(row['weeks_to_answer'], 'more week')}.")
-    before, after = row["value_before"], row["value_after"]
     if row["kind"] == "rewrite" and before is not None and after is not None:
         ends = (in_unit(metric, value, signed=True) for value in (before, after))
         parts.append(f"Its estimated effect on {noun(metric)} went from {' to '.join(ends)}.")
     elif row["kind"] in ("archival", "promotion") and row["conclusion"] in ("rose", "fell"):
-        parts.append(f"Where it is delivered, it {effect_words(metric, before)}.")
+        parts.append(f"The holdout showed that it {effect_words(metric, before)}.")
     if row["gain_per_session"] is not None:
         gain = in_unit(metric, row["gain_per_session"] * metric.direction, signed=True)
         parts.append(f"Without it, expect {gain} on {noun(metric)} in the average session.")

@@ -183,11 +183,15 @@ def _concluded(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 def _of_removals(rows: pl.DataFrame, history: History, settings: Settings) -> pl.DataFrame:
     """An archival gains the opposite of the lesson's effect in each session that would have had it."""
     sign = pl.when(kind="archival").then(-1).otherwise(1)
-    is_sound = pl.col("is_sound")
+    # A helpful lesson whose file is gone may well have moved into an always-loaded file, and then nothing was lost.
+    may_have_moved = (
+        pl.col("after").eq_missing("deleted") & pl.col("is_shown") & (pl.col("direction") * pl.col("delta") > 0)
+    )
+    is_sound = pl.col("is_sound") & ~may_have_moved
     difference, is_decisive = pl.when(is_sound).then(sign * pl.col("delta")), is_sound & pl.col("is_shown")
     return rows.join(delivery_rates_before(rows, history, settings), on="edit", how="left").with_columns(
         quantity=pl.lit("delta"),
-        value_before=pl.when(is_sound).then("delta"),
+        value_before=pl.when("is_sound").then("delta"),
         difference=difference,
         ci_low=pl.when(is_sound).then(pl.min_horizontal(sign * pl.col("ci_low"), sign * pl.col("ci_high"))),
         ci_high=pl.when(is_sound).then(pl.max_horizontal(sign * pl.col("ci_low"), sign * pl.col("ci_high"))),

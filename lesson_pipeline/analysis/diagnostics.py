@@ -114,7 +114,7 @@ def _still_matches(history: History, edits: pl.DataFrame, last_finished: date, s
     silence = np.bincount(history.week_of).cumsum()[:, None] - 1 - last
     is_chance = silence * ratio(history.n_matched, last - first + 1) < -np.log(settings.checks.health_p)
 
-    removals = edits.filter(pl.col("after").is_in(["deleted", "graduated"])).sort("at")
+    removals = edits.filter((pl.col("kind") == "archival") | (pl.col("after") == "graduated")).sort("at")
     removed_at = np.append(history.sessions["ended_at"].search_sorted(removals["at"]).to_numpy().astype(np.int64), -1)
     is_recent = recently(history.n_matched, settings.observational.recent_weeks) > 0
     return np.asarray(is_recent & is_chance & (last >= removed_at[latest(history, removals, last_finished)]))

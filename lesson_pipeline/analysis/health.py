@@ -87,16 +87,20 @@ def lesson_health(scores: Scores, coins: Coins, settings: Checks) -> tuple[dict[
     own = [sums.sum(axis=-1) for sums in (withheld, n, expected)]
     balance_p, missing_p = binomial_p_value(*own), split_p_value(withheld, n, expected)
     is_broken = stands_out(balance_p, settings)
-    others_p = binomial_p_value(*(np.where(is_broken, 0, sums).sum(axis=1, keepdims=True) for sums in own))
+    # A fault is a lesson's own only if the others show that the holdout works.
+    others = [np.where(is_broken, 0, sums).sum(axis=1, keepdims=True) for sums in own]
+    is_general = (binomial_p_value(*others) < settings.health_p) | (others[0] == 0) & is_broken.any(
+        axis=1, keepdims=True
+    )
     columns: dict[str, Floats | Flags] = {
         "balance_p_value": balance_p,
-        "is_coin_broken": is_broken,
+        "is_coin_broken": is_broken & ~is_general,
         "missing_kept": ratio((n - withheld)[..., 1], own[1] - own[0]),
         "missing_withheld": ratio(withheld[..., 1], own[0]),
         "missing_p_value": missing_p,
         "is_missing_unevenly": stands_out(missing_p, settings),
     }
-    return columns, ~is_broken & ~(others_p < settings.health_p)
+    return columns, ~is_broken & ~is_general
 
 
 def stands_out(p_value: Floats, settings: Checks) -> Flags:

@@ -82,7 +82,7 @@ class Rules:
             return Ruling("ghost", reason, "Nothing to do, unless its file was lost by mistake.")
         if case.status in (None, "active"):
             return None
-        if case.n_recent:
+        if case.still_matches:
             reason = f"Its status is {case.status}, but it was still injected in {recent}."
             return Ruling(
                 "retired", reason, "If it was retired before then, look for a stale copy or cache in the matcher."
@@ -110,7 +110,8 @@ class Rules:
             step = "Find its file, and set" if case.is_ghost else "Set"
             return Ruling("archive", reason, f"{step} `status: archived` in its front matter.")
         if case.version_delta is None:
-            hidden = "There are too few sessions without it to compare with as well."
+            few = "whole weeks since the rewrite" if case.rewritten_at else "sessions without it"
+            hidden = f"There are too few {few} for the association to confirm that."
         elif case.gate_observational:
             hidden = "The association has hidden this lately: its recent sessions score no worse than similar ones."
         else:

@@ -55,10 +55,10 @@ def test_each_further_text_needs_more_evidence():
     assert (third_is_decisive(89.0), third_is_decisive(91.0)) == (False, True)  # 3 tests / 0.1, times 3.
 
 
-def with_edit(simulation, week, kind):
+def with_edit(simulation, week, kind, after=None):
     analysis = Analysis(simulation)
     at = START.replace(tzinfo=None) + timedelta(weeks=week)
-    analysis.edits = LESSON_EDITS.from_dicts([{"lesson": "x", "at": at, "kind": kind}])
+    analysis.edits = LESSON_EDITS.from_dicts([{"lesson": "x", "at": at, "kind": kind, "after": after}])
     return analysis
 
 
@@ -67,6 +67,14 @@ def test_an_archival_gains_the_effect_in_the_sessions_that_had_the_lesson():
     simulation = simulate(Scenario((harmful,), n_sessions=8000, n_weeks=8, first_week=START.date()))
     row = with_edit(simulation, 6, "archival").changes.row(-1, named=True)
     assert (row["outcome"], row["gain_per_session"]) == ("worked", pytest.approx(0.15 * 0.25 * 0.8, abs=0.004))
+
+
+def test_a_helpful_lesson_that_is_deleted_may_have_moved_and_is_no_longer_said_to_match():
+    simulation = simulate(Scenario((Planted("x", 0.5, 0.15),), n_sessions=1200, n_weeks=4, first_week=START.date()))
+    archived, deleted = (with_edit(simulation, 4, "archival", after) for after in ("archived", "deleted"))
+    assert [each.changes["outcome"][-1] for each in (archived, deleted)] == ["made_it_worse", "cannot_tell"]
+    assert "`lessons.graduated`" in deleted.changes["summary"][-1]
+    assert archived.diagnostics["still_matches"].to_list() == [True, True, True, False]
 
 
 def test_new_keywords_are_followed_by_matches_and_trigger_accuracy():

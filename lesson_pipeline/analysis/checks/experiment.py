@@ -111,12 +111,9 @@ def independent_coins(evidence: Evidence) -> Finding:
 @check(HOLDOUT_BY_VERSION)
 def lesson_coins(evidence: Evidence) -> Finding:
     """Each lesson is withheld at its own logged rate."""
-    tested = evidence.of_report_week(HOLDOUT_BY_VERSION).filter(metric=REWARD).drop_nulls("balance_p_value")
-    broken = tested.filter("is_coin_broken").sort("balance_p_value", "lesson")
+    broken = evidence.of_report_week(HOLDOUT_BY_VERSION).filter("is_coin_broken", metric=REWARD).sort("lesson")
     if broken.is_empty():
-        return Finding(True, "No single lesson departs from its logged rate.")
-    if _is_general(tested):
-        return Finding(True, "Lessons depart from their logged rates in general, which `withheld_share` reports.")
+        return Finding(True, "No lesson departs from its logged rate while the others keep to theirs.")
     named = [
         f"{lesson} (kept {kept:,}, withheld {withheld:,})"
         for lesson, kept, withheld in broken.select("lesson", "n_kept", "n_withheld").rows()
@@ -152,11 +149,6 @@ def delivered_anyway(evidence: Evidence) -> Finding:
             f"{cost} Flip one coin per session and lesson, as `lesson-hook` does.",
         )
     return _NO_PAIRS
-
-
-def _is_general(tested: pl.DataFrame) -> bool:
-    """Most coins are broken, or no lesson with a sound one has been withheld as often as an estimate needs."""
-    return tested.remove("is_coin_broken")["delta"].count() == 0 or tested["is_coin_broken"].sum() > tested.height / 2
 
 
 def _health(evidence: Evidence) -> pl.DataFrame:
