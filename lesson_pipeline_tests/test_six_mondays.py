@@ -59,15 +59,15 @@ class Operator:
         if self.source == "git":
             commit(self.agent.path, 7 * self.week + 1 / 24)
 
-    def next_monday(self):
+    def next_monday(self, *, published=False):
         lessons = [file for file in read_lessons([self.agent.path / "lessons"]) if file.status == "active"]
         sessions = [self._session(lessons, number) for number in range(SESSIONS_A_WEEK)]
         self.agent.append(OUTCOMES, [row for row, _ in sessions])
         self.agent.append("state/lesson-trajectories/log.jsonl", [row for _, row in sessions])
         self.week += 1
-        self.tables = self.agent.run(published=True, now=clock(7 * self.week))
-        self.said = {lesson["lesson"]: lesson for lesson in self.tables.results["lessons"]}
-        return {lesson: said["verdict"] for lesson, said in self.said.items()}
+        self.tables = self.agent.run(published=published, now=clock(7 * self.week))
+        verdicts = self.tables["lesson_verdicts"]
+        return dict(verdicts.filter(week=verdicts["week"].max()).select("lesson", "verdict").rows())
 
     def change(self, lesson, kind):
         return self.tables["lesson_changes"].filter(lesson=lesson, kind=kind).row(-1, named=True)
@@ -92,7 +92,7 @@ class Operator:
 def live_six_mondays(operator):
     agent = operator.agent
     operator.next_monday()
-    verdicts = operator.next_monday()
+    verdicts = operator.next_monday(published=True)
     assert verdicts == {
         **dict.fromkeys(["retry", "plan"], "archive"),
         **dict.fromkeys(["tests", "pin", "commits", "ask"], "promote"),
@@ -124,15 +124,16 @@ def live_six_mondays(operator):
     verdicts = operator.next_monday()
     assert (verdicts["python/pinning"], "pin" in verdicts) == ("promote", False)
     assert operator.tables["assignments"].filter(lesson="python/pinning").height > n_pairs
-    assert {"commits", "plan", "rebase"}.isdisjoint(operator.tables.results["actions"])
+    for lesson in ("commits", "plan", "rebase"):
+        assert not operator.tables.last("lesson_verdicts", lesson)["is_to_do"]
     assert verdicts["ask"] == "ghost"
-    assert "lessons.graduated" in operator.said["ask"]["next_step"]
+    assert "lessons.graduated" in operator.tables.last("lesson_verdicts", "ask")["next_step"]
     agent.settings('[lessons.graduated]\nask = "CLAUDE.md"')
 
-    for _ in range(3):
+    for monday in (4, 5, 6):
         assert verdicts["tests"] not in ("promote", "keep")
         assert verdicts["retry"] in ("wait", "promote")
-        verdicts = operator.next_monday()
+        verdicts = operator.next_monday(published=monday == 6)
     assert [verdicts[lesson] for lesson in ("retry", "ask", "plan")] == ["promote", "graduated", "retired"]
     assert verdicts["tests"] in ("archive", "review")
     assert operator.change("retry", "rewrite")["summary"].startswith("Your rewrite worked")

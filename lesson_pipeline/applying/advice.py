@@ -39,6 +39,8 @@ class Advice(NamedTuple):
 def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None]) -> Advice:
     """The steps for the lessons named; if none is, for every to-do of the week that needs no judgement."""
     with open_published(out, say) as (connection, results):
+        if "prune_candidates" not in results:
+            raise PipelineError(f"{out} was published by an earlier release. Run `lesson-pipeline run SOURCE` first.")
         named = dict.fromkeys(find_lesson(connection, spelling) for spelling in spellings)
         is_outdated = bool(connection.execute(_LATER_WEEKS, [results["week"]]).fetchall())
         pruned = connection.execute("SELECT lesson FROM prune_candidates WHERE week = ?::DATE", [results["week"]])

@@ -107,4 +107,4 @@ def _stretch_at(lessons: pl.Series, times: pl.Series, versions: pl.DataFrame) ->
 
     starts = _seconds(versions["since"]).ceil().set(versions["lesson"].is_first_distinct(), 0)
     known = keys(versions["lesson"].cast(lessons.dtype), starts)
-    return known.search_sorted(keys(lessons, times.clip(0)), side="right") - 1
+    return pl.Series(known.search_sorted(keys(lessons, times.clip(0)), side="right")) - 1
