@@ -50,8 +50,11 @@ def plan_import(index: Index, source: Path) -> list[Rule]:
     """Each rule, with the lesson that it would become or the reason why it stays. Raises `ValueError`."""
     if index.obstacle:
         raise ValueError(f"{index.obstacle}; mend it and try again")
+    root = Path(os.path.realpath(index.workspace.root))
+    if root.is_relative_to(os.path.realpath(source)):
+        raise ValueError(f"{source} holds the whole workspace; give a file such as CLAUDE.md, or a folder of rules")
     files = sorted(source.rglob("*.md")) if source.is_dir() else []
-    rules = [_whole_file(file, index) for file in files] if source.is_dir() else _sections(source)
+    rules = [Rule(file, file.stem, _read(file)) for file in files] if source.is_dir() else _sections(source)
     if not rules:
         raise ValueError(f"{source} holds no rules; give a Markdown file such as CLAUDE.md, or a folder of them")
     names = {name_of(lesson).lower() for lesson in index.files}
@@ -61,7 +64,7 @@ def plan_import(index: Index, source: Path) -> list[Rule]:
     for place, rule in enumerate(rules):
         lesson = f"{folder}/{_free_name(rule.title, names)}"
         length = room_for(str(_path_of(index, lesson)), rule.text.strip())
-        if reason := rule.stays_because or _why_it_stays(rule, length, room):
+        if reason := _why_it_stays(rule, root, length, room):
             rules[place] = rule._replace(stays_because=reason)
         else:
             rules[place], room = rule._replace(lesson=lesson), room - length
@@ -123,7 +126,7 @@ def _sections(path: Path) -> list[Rule]:
     if not text.strip():
         return []
     if split_front_matter(text)[0] is not None:
-        return [Rule(path, path.name, text, stays_because="its front matter may limit where it applies")]
+        return [Rule(path, path.name, text)]
     prose = _FENCED.sub(lambda block: re.sub(r"[^\n]", " ", block[0]), text)
     headings = list(_HEADING.finditer(prose))
     if len(headings) > 1 and all(len(other[1]) > len(headings[0][1]) for other in headings[1:]):
@@ -135,16 +138,11 @@ def _sections(path: Path) -> list[Rule]:
     return [Rule(path, titles[start], text[start:end], (start, end)) for start, end in pairwise([*titles, len(text)])]
 
 
-def _whole_file(path: Path, index: Index) -> Rule:
-    rule = Rule(path, path.stem, _read(path))
+def _why_it_stays(rule: Rule, root: Path, length: int, room: int) -> str | None:
     if split_front_matter(rule.text)[0] is not None:
-        return rule._replace(stays_because="its front matter may limit where it applies")
-    if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(index.workspace.root)):
-        return rule._replace(stays_because="it is outside the workspace, so other projects may use it")
-    return rule
-
-
-def _why_it_stays(rule: Rule, length: int, room: int) -> str | None:
+        return "its front matter may limit where it applies"
+    if not Path(os.path.realpath(rule.source)).is_relative_to(root):
+        return "it is outside the workspace, so other projects may use it"
     if not _HEADING.sub("", rule.text).strip():
         return "it has no text"
     prose = re.sub(r"`[^`\n]*`", "", _FENCED.sub("", rule.text))

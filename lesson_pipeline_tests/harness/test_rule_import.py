@@ -53,6 +53,14 @@ def test_a_safety_rule_joins_the_manifest_however_that_is_written(workspace, com
     assert manifest.read_text().count("#") == 1 + exempt.count("#")
 
 
+def test_neither_the_whole_workspace_nor_a_file_outside_it_is_imported(workspace, command, tmp_path):
+    readme = workspace.write("README.md", STYLE)
+    shared = workspace.write(tmp_path / "CLAUDE.md", STYLE)
+    command("import", ".", "--write", status=2)
+    assert "outside the workspace" in command("import", shared, "--write")
+    assert readme.read_text() == shared.read_text() == STYLE
+
+
 def test_a_missing_file_is_named(command, caplog):
     command("import", "CLAUDE.md", status=2)
     assert "CLAUDE.md: No such file" in caplog.text
