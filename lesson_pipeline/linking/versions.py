@@ -103,8 +103,8 @@ def _stretch_at(lessons: pl.Series, times: pl.Series, versions: pl.DataFrame) ->
     """The last row of `versions` that began by each time, or else the lesson's first row. They are sorted."""
 
     def keys(ids: pl.Series, seconds: pl.Series) -> pl.Series:
-        return ids.to_physical().cast(pl.Int64) * 2**_TIME_BITS + seconds.cast(pl.Int64)
+        return pl.Series(ids.to_physical().cast(pl.Int64) * 2**_TIME_BITS + seconds.cast(pl.Int64))
 
     starts = _seconds(versions["since"]).ceil().set(versions["lesson"].is_first_distinct(), 0)
     known = keys(versions["lesson"].cast(lessons.dtype), starts)
-    return pl.Series(known.search_sorted(keys(lessons, times.clip(0)), side="right")) - 1
+    return known.search_sorted(keys(lessons, times.clip(0)), side="right") - 1
