@@ -4,4 +4,4 @@ The public Python API is `lesson_pipeline.harness` and `lesson_pipeline.definiti
 Every other module is internal and may change in any release.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

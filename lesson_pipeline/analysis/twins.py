@@ -53,6 +53,8 @@ def _find_sets(history: History, settings: Settings) -> dict[tuple[int, ...], Fl
         together = together + new.T @ new
         n, both = together.diagonal(), together.tocoo()
         is_twin = both.data >= np.maximum(settings.holdout.twin_share * np.maximum(n[both.row], n[both.col]), floor)
+        if not (is_twin & (both.row != both.col)).any():
+            continue
         links = sparse.coo_array((both.data[is_twin], (both.row[is_twin], both.col[is_twin])), both.shape)
         _, component = connected_components(links, directed=False)
         for label in np.flatnonzero(np.bincount(component) > 1):
