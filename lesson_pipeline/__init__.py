@@ -1,6 +1,6 @@
 """Weekly causal estimates of which lessons help an AI agent.
 
-The public Python API is `lesson_pipeline.harness` and `lesson_pipeline.definitions.defs`.
+The public Python API is `lesson_pipeline.api`, `lesson_pipeline.harness` and `lesson_pipeline.definitions.defs`.
 Every other module is internal and may change in any release.
 """
 

@@ -6,7 +6,8 @@ import os
 import subprocess
 import sys
 import sysconfig
-from contextlib import nullcontext, redirect_stderr, redirect_stdout
+import uuid
+from contextlib import ExitStack, nullcontext, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
@@ -17,17 +18,19 @@ import msgspec
 import pytest
 
 from lesson_pipeline import cli, weeks
+from lesson_pipeline.analysis.checks.check import blocking_failure
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.orchestration import launch, publishing_assets
 from lesson_pipeline.orchestration.job import STEPS, job_definitions
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.orchestration.names import JOB, Names
-from lesson_pipeline.orchestration.project import NOTICES, Project
+from lesson_pipeline.orchestration.project import NOTICES, Project, Run
 from lesson_pipeline.store.derived import TableFiles
 from lesson_pipeline.store.ingestion import Ingested
 from lesson_pipeline.tables.declaration import with_plain_text
 from lesson_pipeline.tables.linked import CHECK_RESULTS
 from lesson_pipeline.tables.published import DERIVED_TABLES
+from lesson_pipeline.tables.stored import LOG_TABLES
 
 PROGRAM = Path(sysconfig.get_path("scripts"), "lesson-pipeline")
 START = datetime(2026, 3, 2, tzinfo=UTC)  # A Monday.
@@ -81,16 +84,41 @@ class Tables(dict):
 
 
 @cache
-def _job(until, published):
-    """The job, or its part that the step `until` needs; and the steps of that which compute tables."""
-    job = job_definitions(Project.at("source", "out"), Names(), START.date()).resolve_job_def(JOB)
-    if not published:
-        last = [step for step in STEPS if until in (None, step.name)]
-        wanted = dg.AssetSelection.assets(*(table.name for step in last for table in step.tables)).upstream()
-        needed = {key.path[-1] for key in wanted.resolve(job.asset_layer.asset_graph)}
-        steps = [step for step in STEPS if needed & {table.name for table in step.tables}]
-        job = job.get_subset(asset_selection={dg.AssetKey(table.name) for step in steps for table in step.tables})
-    return job, STEPS if published else steps
+def _job():
+    return job_definitions(Project.at("source", "out"), Names(), START.date()).resolve_job_def(JOB)
+
+
+def _execute(project):
+    """The whole job. Returns its results before they became JSON."""
+    with mock.patch.object(publishing_assets, "published_texts", wraps=publishing_assets.published_texts) as texts:
+        _job().execute_in_process(QUIET, _instance(), resources={Names().project: project})
+    return texts.call_args.args[0]
+
+
+def _perform(project, until):
+    """Call the assets that `until` needs, with their stamps and checks. Dagster's engine would double the cost."""
+    makers = {table: step for step in STEPS for table in step.tables}
+    done = []
+
+    def perform(step):
+        if step not in done:
+            for table in (*LOG_TABLES, *step.inputs):
+                if makers[table] is not step:
+                    perform(makers[table])
+            with run.working_on(step.name):
+                inputs, checks = {table.name: run.tables.read(table) for table in step.inputs}, {}
+                for table, frame in step.perform(run, inputs, checks).items():
+                    run.tables.write(table, frame, run.labels[table])
+                if blocked := blocking_failure(checks.values()):
+                    raise blocked
+            done.append(step)
+
+    with ExitStack() as held:
+        run = Run(project, str(uuid.uuid4()), held)
+        for step in STEPS:
+            if until in (None, step.name):
+                perform(step)
+    return run.tables, done
 
 
 @cache
@@ -99,6 +127,7 @@ def _instance():
     instance = dg.DagsterInstance.ephemeral()
     nothing = dg.EventRecordsResult([], cursor="", has_more=False)
     events = instance.event_log_storage
+    instance.handle_new_event = lambda *_, **__: None
     events.store_event = lambda _: None
     events.get_asset_records = lambda *_, **__: []
     events.fetch_observations = events.fetch_materializations = lambda *_, **__: nothing
@@ -141,26 +170,22 @@ class Agent:
         self.append("state/lesson-trajectories/log.jsonl", [row])
 
     def run(self, *, until=None, now=None, source=None, out=None, published=False, **flags):
-        """The real job: whole if `published`, else up to the step `until` or to the last table."""
+        """The whole job if `published`; else the assets up to the step `until`, or to the last table."""
         flags = {key: msgspec.to_builtins(value) for key, value in flags.items()}
-        project = Project.at(source or self.path, out or self.out, **flags)
-        job, steps = _job(until, published)
-        with (
-            mock.patch.object(weeks, "clock", (lambda: now) if now else weeks.clock),
-            mock.patch.object(publishing_assets, "published_texts", wraps=publishing_assets.published_texts) as texts,
-        ):
+        project, results = Project.at(source or self.path, out or self.out, **flags), None
+        with mock.patch.object(weeks, "clock", (lambda: now) if now else weeks.clock):
             try:
-                job.execute_in_process(QUIET, _instance(), resources={Names().project: project})
+                if published:
+                    results, files, steps = _execute(project), TableFiles(project.folder().tables), STEPS
+                else:
+                    files, steps = _perform(project, until)
             except dg.Failure as failure:
                 raise failure.__cause__ from failure.__cause__.__cause__
-        files = TableFiles(project.folder().tables)
         computed = [table for step in steps for table in step.tables if table in DERIVED_TABLES]
         tables = Tables({table.name: with_plain_text(files.read(table)) for table in computed})
         checks = files.check_results(computed)
         tables["check_results"] = CHECK_RESULTS.from_dicts(checks[c.name] for c in CHECKS if c.name in checks)
-        tables.ingested = msgspec.convert(files.last_ingestion().ingested, Ingested)
-        if published:
-            tables.results = texts.call_args.args[0]
+        tables.ingested, tables.results = msgspec.convert(files.last_ingestion().ingested, Ingested), results
         return tables
 
     def link(self, **options):

@@ -1,6 +1,8 @@
+import gc
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("POLARS_MAX_THREADS", "1")  # On a few rows, threads only wait for each other.
 
 import pytest
 from hypothesis import settings
@@ -10,6 +12,7 @@ from lesson_pipeline_tests.agent import Agent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(200_000, 20, 20)  # As the command does.
 
 
 @pytest.fixture

@@ -2,11 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
+from contextlib import closing
 from datetime import timedelta
 
+import duckdb
 import pytest
 
+from lesson_pipeline.api import load
 from lesson_pipeline.errors import PipelineError
 from lesson_pipeline_tests.agent import PROGRAM, START, Agent
 from lesson_pipeline_tests.analysis.stories import add, experiment
@@ -108,3 +112,17 @@ def test_gptme_finds_the_ranking_under_its_own_keys_and_never_one_lessons_score_
     found = {entry["path"]: entry["delta"] for entry in theirs["results"]}
     assert found == {"py/deep": ours["tools/py/deep"], "lessons/top": ours["top"]}
     assert (theirs["py/deep"], theirs["tools/py/deep"], "same/name" in theirs) == (*[ours["tools/py/deep"]] * 2, False)
+
+
+def test_what_an_earlier_release_published_loads_and_the_commands_ask_for_one_run(two_mondays, agent):
+    agent.out.mkdir()
+    shutil.copy(two_mondays.out / "lessons.duckdb", agent.out)
+    results = json.loads((two_mondays.out / "results.json").read_text())
+    del results["plan"]
+    with closing(duckdb.connect(agent.out / "lessons.duckdb")) as database:
+        database.execute("DROP TABLE holdout_plan")
+        database.execute("UPDATE results SET document = ?", [json.dumps(results)])
+    assert load(agent.out).table("sessions").height == 120
+    for command in (["explain", "x"], ["compare", "--at", "2026-03-09"], ["selftest"], ["apply", two_mondays.path]):
+        result = agent.command(*command)
+        assert (result.returncode, "earlier release" in result.stderr) == (1, True)

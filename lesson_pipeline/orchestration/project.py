@@ -77,29 +77,31 @@ class Project(dg.ConfigurableResource["Run"]):
         with ExitStack() as held:
             if context.run and context.log and HINT_TAG in context.run.tags:
                 held.callback(context.log.info, context.run.tags[HINT_TAG])
-            yield Run(self, context, held)
+            yield Run(self, context.run.run_id if context.run else "", held, context.instance, context.log)
 
 
 class Run:
     """A project as the steps in one process see it. The first step takes the lock; reading a table does not."""
 
-    def __init__(self, project: Project, context: dg.InitResourceContext, held: ExitStack) -> None:
-        self.project, self.source, self.folder = project, Path(project.source), project.folder()
+    def __init__(
+        self,
+        project: Project,
+        run_id: str,
+        held: ExitStack,
+        instance: dg.DagsterInstance | None = None,
+        log: logging.Logger | None = None,
+    ) -> None:
+        self.project, self.run_id = project, run_id
+        self.source, self.folder = Path(project.source), project.folder()
         self.tables = TableFiles(self.folder.tables)
         self.labels: dict[Table, Label] = {}
         """What the I/O manager is to store with each table."""
         self.history: History | None = None
         """Shared by the steps that take it, since it keeps the arrays that it derives."""
-        self._context, self._held = context, held
+        self._held, self._instance, self._log = held, instance, log
         self._status: Status | None = None
         self.will_publish = False
         """Whether the asset `report` is among the run's steps."""
-
-    @property
-    def run_id(self) -> str:
-        """Dagster's id of the run."""
-        assert self._context.run
-        return self._context.run.run_id
 
     @property
     def status(self) -> Status:
@@ -143,8 +145,8 @@ class Run:
     def say(self, message: str) -> None:
         """Warn the user."""
         NOTICES.warning(message)
-        if self._context.log:
-            self._context.log.warning(message)
+        if self._log:
+            self._log.warning(message)
 
     @contextmanager
     def working_on(self, step: str) -> Iterator[None]:
@@ -184,7 +186,7 @@ class Run:
         """A killed run leaves drafts behind, and would show as started for ever."""
         for draft in self.folder.tables.glob(".*.tmp"):
             draft.unlink()
-        instance = self._context.instance
+        instance = self._instance
         with suppress(Exception):  # Its own events may be damaged, which is no reason to fail this run.
             if instance and (abandoned := instance.get_run_by_id(run_id)) and not abandoned.is_finished:
                 instance.report_run_failed(abandoned, "Its process ended before the run did, or a later run took over.")
@@ -205,5 +207,4 @@ class Run:
         return any(path and Path(str(path.value)).parent == self.folder.tables for path in paths)
 
     def _events(self, kind: dg.DagsterEventType) -> Sequence[dg.EventLogRecord]:
-        instance = self._context.instance
-        return instance.get_records_for_run(self.run_id, of_type=kind).records if instance else []
+        return self._instance.get_records_for_run(self.run_id, of_type=kind).records if self._instance else []

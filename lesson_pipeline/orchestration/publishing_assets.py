@@ -139,7 +139,7 @@ def _publish(run: Run) -> tuple[Document, list[str]]:
     publish(run.folder, tables, texts, results["week"] if results["is_complete"] and not is_restated else None)
     clear_notes(run.store)
     if run.settings.export.to_gptme and not is_restated:
-        export_to_gptme(results, run.settings.export, folder_of(run.source))
+        export_to_gptme(results, run.settings, folder_of(run.source))
     return results, [DATABASE, *texts]
 
 

@@ -107,7 +107,8 @@ class Step:
             results: dict[Check, dict[str, Any]] = {}
             try:
                 with working(context.op_execution_context, names) as run:
-                    outputs = self._outputs(run, inputs, results)
+                    frames = self.perform(run, inputs, results)
+                    outputs = [_output(run, table, frames) for table in self.tables]
             except dg.Failure:
                 yield from _check_events(context, names, results)
                 raise
@@ -132,9 +133,7 @@ class Step:
     def _is_ingestion(self) -> bool:
         return not LOG_TABLES.keys().isdisjoint(self.tables)
 
-    def _outputs(
-        self, run: Run, inputs: dict[str, pl.DataFrame], results: dict[Check, dict[str, Any]]
-    ) -> list[dg.Output[Any]]:
+    def perform(self, run: Run, inputs: dict[str, pl.DataFrame], results: dict[Check, dict[str, Any]]) -> Frames:
         """Compute the tables, add the results of their checks to `results`, and leave their labels with the run."""
         stamp = self._stamp(run)
         try:
@@ -155,10 +154,7 @@ class Step:
         results |= {check: check.result(check.evaluate(evidence)) for check in self.checks}
         for table in frames:
             run.labels[table] = Label(stamp, [row for check, row in results.items() if check.table is table])
-        return [
-            dg.Output(frames[table], table.name) if table.name in TABLES else _raw_output(run, table)
-            for table in self.tables
-        ]
+        return frames
 
     def _stamp(self, run: Run) -> Stamp:
         """That of the inputs, which must come from one reading of the logs and lesson files."""
@@ -207,7 +203,9 @@ def _argument(name: str, run: Run, stamp: Stamp, inputs: dict[str, pl.DataFrame]
     return {"run": run, "now": stamp.now, **inputs}[name]
 
 
-def _raw_output(run: Run, table: Table) -> dg.Output[None]:
+def _output(run: Run, table: Table, frames: Frames) -> dg.Output[Any]:
+    if table not in LOG_TABLES:
+        return dg.Output(frames[table], table.name)
     first_rows = run.store.read(table, clause=f"LIMIT {PREVIEW_ROWS}")
     return dg.Output(None, table.name, described(first_rows, run.store.count(table)))
 

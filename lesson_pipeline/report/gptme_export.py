@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from lesson_pipeline.atomic import replace_file
-from lesson_pipeline.config import Export
+from lesson_pipeline.config import Settings
 from lesson_pipeline.errors import PipelineError
 from lesson_pipeline.report.json_text import Document, to_json
 from lesson_pipeline.report.loo_results import loo_results
@@ -12,7 +12,7 @@ from lesson_pipeline.report.loo_results import loo_results
 PLACE = "state/lesson-thompson/loo-results.json"
 
 
-def export_to_gptme(results: Document, settings: Export, workspace: Path) -> None:
+def export_to_gptme(results: Document, settings: Settings, workspace: Path) -> None:
     """Write the copy, once the results are published."""
     try:
         replace_file(workspace / PLACE, to_json(_with_short_keys(results, settings)).encode())
@@ -23,7 +23,7 @@ def export_to_gptme(results: Document, settings: Export, workspace: Path) -> Non
         ) from error
 
 
-def _with_short_keys(results: Document, settings: Export) -> Document:
+def _with_short_keys(results: Document, settings: Settings) -> Document:
     """One reader knows a lesson as `<parent folder>/<stem>`. A key that would fit two lessons is given to neither."""
     document = loo_results(results, settings)
     keys = {

@@ -21,6 +21,8 @@ from lesson_pipeline.weeks import monday_of
 from lesson_pipeline.wording import some
 
 FORMATS = {"markdown": MARKDOWN, "html": REPORT, "json": RESULTS}
+_NEWEST_KEY = "plan"
+"""A key of the results that no earlier release wrote."""
 _HISTORY = """
     SELECT week, v.metric, verdict, n_with, o.delta AS observational_delta, n_kept, n_withheld,
         c.delta AS causal_delta, c.ci_low, c.ci_high, c.q_value, c.e_value
@@ -32,7 +34,7 @@ _HISTORY = """
 
 @contextmanager
 def open_published(
-    out: Path, warn: Callable[[str], None]
+    out: Path, warn: Callable[[str], None], *, older_will_do: bool = False
 ) -> Iterator[tuple[duckdb.DuckDBPyConnection, dict[str, Any]]]:
     """`lessons.duckdb` and the results in it; from a copy if a notebook has it open for writing."""
     path = out / DATABASE
@@ -53,6 +55,11 @@ def open_published(
             ) from error
         if results["schema_version"] > SCHEMA_VERSION:
             raise PipelineError(f"{path} was published by a newer release. Upgrade lesson-pipeline to read it.")
+        if _NEWEST_KEY not in results and not older_will_do:
+            raise PipelineError(
+                f"{path} was published by an earlier release, and lacks tables that this one reads. "
+                "Run `lesson-pipeline run SOURCE` once; the stored history is kept."
+            )
         _warn_if_stale(OutputFolder(out), results, warn)
         yield connection, results
 

@@ -57,6 +57,7 @@ class TableFiles:
         self._folder = folder
         self._ingestion = folder / "ingestion.json"
         self._frames: dict[Table, pl.DataFrame] = {}
+        self._labels: dict[Table, Label] = {}
 
     def path(self, table: Table) -> Path:
         """The table's file."""
@@ -67,7 +68,7 @@ class TableFiles:
         frame = table.conform(frame)
         with replacing(self.path(table)) as draft:
             frame.write_parquet(draft, compression="lz4", metadata={_LABEL: msgspec.json.encode(label).decode()})
-        self._frames[table] = frame
+        self._frames[table], self._labels[table] = frame, label
 
     def read(self, table: Table) -> pl.DataFrame:
         """Its rows."""
@@ -80,6 +81,8 @@ class TableFiles:
 
     def label(self, table: Table) -> Label | None:
         """None if the table's file is absent or damaged."""
+        if table in self._labels:
+            return self._labels[table]
         try:
             with self.path(table).open("rb") as file:
                 return msgspec.json.decode(pl.read_parquet_metadata(file)[_LABEL], type=Label)

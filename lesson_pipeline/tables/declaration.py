@@ -65,7 +65,8 @@ class Table:
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Exactly the declared columns and types, with NaN as null. A label that is an `Enum` stays one."""
-        return frame.select(_conformed(frame[name], kind) for name, (kind, _) in self.columns.items())
+        given = frame.schema
+        return frame.select(_conformed(pl.col(name), given[name], kind) for name, (kind, _) in self.columns.items())
 
 
 def table(name: str, description: str, /, **columns: Column) -> Table:
@@ -78,8 +79,7 @@ def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
 
 
-def _conformed(values: pl.Series, kind: Kind) -> pl.Series:
-    if kind is LABEL and isinstance(values.dtype, pl.Enum):
-        return values
-    values = values.cast(kind.dtype)
+def _conformed(values: pl.Expr, given: pl.DataType, kind: Kind) -> pl.Expr:
+    if given != kind.dtype and not (kind is LABEL and isinstance(given, pl.Enum)):
+        values = values.cast(kind.dtype)
     return values.fill_nan(None) if kind is NUMBER else values
