@@ -190,7 +190,7 @@ def test_a_second_run_waits_for_the_first_or_leaves_when_told_to(running, caplog
 def test_a_notebook_keeps_reading_the_old_database_and_does_not_block_a_run(running):
     with closing(duckdb.connect(running.out / "lessons.duckdb")) as notebook:
         notebook.execute("CREATE TABLE scratch AS FROM sessions")
-        assert running.process("run", running.path).returncode == 0
+        running.run(published=True)
         assert notebook.sql("SELECT count(*) FROM sessions").fetchall() == [(OLD,)]
     assert published_sessions(running) == NEW
 

@@ -39,8 +39,9 @@ class TableManager(dg.IOManager):
             if "week" in rows.columns:
                 week = report_week(rows["week"].unique().to_list(), last_finished_week(stamp.now))
                 shown = shown.filter(pl.col("week") == pl.lit(week, pl.Date))
-        origin = {"path": dg.MetadataValue.path(run.tables.path(table)), "ingestion": stamp.ingestion}
-        context.add_output_metadata(described(shown, rows.height) | origin | {"settings": stamp.settings})
+        metadata = described(shown, rows.height)
+        metadata.update(path=run.tables.path(table), ingestion=stamp.ingestion, settings=stamp.settings)
+        context.add_output_metadata(metadata)
 
     def load_input(self, context: dg.InputContext) -> pl.DataFrame:
         """Someone else's asset gets the latest file, without waiting for a run or touching its status."""

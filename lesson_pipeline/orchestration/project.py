@@ -50,8 +50,8 @@ class Project(dg.ConfigurableResource["Run"]):
     @classmethod
     def at(cls, source: str | Path, out: str | Path, config: str | Path | None = None, **flags: Any) -> "Project":
         """With absolute paths, since Dagster's processes may start anywhere."""
-        paths = {"source": source, "out": out, "config": config}
-        return cls(**{name: os.path.realpath(path) for name, path in paths.items() if path is not None}, **flags)
+        file = os.path.realpath(config) if config else None
+        return cls(source=os.path.realpath(source), out=os.path.realpath(out), config=file, **flags)
 
     def folder(self) -> OutputFolder:
         """The output folder."""

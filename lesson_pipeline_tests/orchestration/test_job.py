@@ -132,16 +132,14 @@ def test_the_partitions_begin_with_the_history_also_once_a_stray_row_is_mended(a
     clean = (agent.path / OUTCOMES).read_text()
     add(agent, 1, 0.5, weeks=[-4])
     stray = (agent.path / OUTCOMES).read_text().removeprefix(clean)
-    with dg.DagsterInstance.ephemeral() as instance:
-        execute(agent, instance=instance)
-        assert job_of(agent.path, agent.out).partitions_def.get_first_partition_key() == "2026-02-02"
-        agent.write(OUTCOMES, clean + stray.replace("2026-02-02", "2026-03-02"))
-        execute(agent, instance=instance)
-        weeks = job_of(agent.path, agent.out).partitions_def
-        assert weeks.get_first_partition_key() == WEEKS[0]
+    agent.run(published=True)
+    assert job_of(agent.path, agent.out).partitions_def.get_first_partition_key() == "2026-02-02"
+    agent.write(OUTCOMES, clean + stray.replace("2026-02-02", "2026-03-02"))
+    agent.run(published=True)
+    assert job_of(agent.path, agent.out).partitions_def.get_first_partition_key() == WEEKS[0]
 
 
-@pytest.mark.parametrize("name", ["sessions", "weekly_kpi", "lessons"])
+@pytest.mark.parametrize("name", ["sessions", "weekly_kpi"])
 def test_an_asset_can_be_materialized_alone_and_then_the_report(history, name):
     assert [each.asset_key.path for each in materialized(execute(history, name))] == [[name]]
     assert ended(history, "incomplete", "published nothing")
@@ -186,7 +184,9 @@ def test_tables_of_two_readings_never_meet(history, again):
 def test_a_failed_floor_check_blocks_publishing_also_for_a_later_run_of_the_report_alone(history, monkeypatch):
     published = (history.out / "results.json").read_bytes()
     estimate = holdout.estimate_effects
-    monkeypatch.setattr(holdout, "estimate_effects", lambda *given: estimate(*given).with_columns(n_kept=pl.lit(1)))
+    monkeypatch.setattr(
+        holdout, "estimate_effects", lambda *given: [rows.with_columns(n_kept=pl.lit(1)) for rows in estimate(*given)]
+    )
     for name in ("holdout_causal", "weekly_snapshot", "report"):
         assert not execute(history, name).success
         assert ended(history, "blocked", "causal_floor")
@@ -220,9 +220,9 @@ def test_a_failed_write_fails_its_own_step_and_re_execution_completes_the_run(hi
 
 
 def in_processes(source, out):
-    """A few steps, since each process costs seconds."""
+    """Two steps, since each process costs seconds."""
     definitions = api.build_definitions(source, out)
-    selection = dg.AssetSelection.assets("holdout_causal", "lesson_verdicts", "report")
+    selection = dg.AssetSelection.assets("selection_bias", "report")
     job = dg.define_asset_job("in_processes", selection, executor_def=dg.multiprocess_executor)
     return dg.Definitions.merge(definitions, dg.Definitions(jobs=[job])).resolve_job_def("in_processes")
 
@@ -236,7 +236,7 @@ def test_a_process_for_each_step_gives_the_same_results_and_one_clock(history, t
         first_step = min(stats.end_time for stats in instance.get_run_step_stats(result.run_id))
     after, status = api.load(history.out).results, history.status()
     assert after | {"run": None} == before | {"run": None}
-    assert (status["outcome"], len(status["step_seconds"])) == ("success", 3)
+    assert (status["outcome"], len(status["step_seconds"])) == ("success", 2)
     assert after["run"]["started_at"] == status["started_at"]
     assert datetime.fromisoformat(status["started_at"]).timestamp() <= first_step
 

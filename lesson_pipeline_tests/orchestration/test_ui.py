@@ -37,7 +37,7 @@ def test_a_port_in_use_gets_a_clear_message(agent):
 def test_one_tick_fills_three_missed_weeks_and_ctrl_c_leaves_no_process(agent):
     add(agent, 40, 0.5)
     agent.settings('[schedule]\ncron = "* * * * *"')
-    assert agent.command("run", agent.path).returncode == 0
+    assert agent.process("run", agent.path).returncode == 0
     first_run = agent.status()["run_id"]
     add(agent, 120, 0.5, weeks=[1, 2, 3])
     add(agent, 1, 0.5, weeks=[-1])
@@ -55,7 +55,8 @@ def test_one_tick_fills_three_missed_weeks_and_ctrl_c_leaves_no_process(agent):
             "results"
         ]
         tags = {run["id"]: run["tags"] for run in runs}
-        assert first_run in tags
+        assert "Materialize all" in json.dumps(tags[first_run])
+        assert ask(port, "{ shouldShowNux }") == {"shouldShowNux": False}
         assert {"key": "dagster/schedule_name", "value": "weekly"} in tags[tick]
         keys = '{ assetNodeOrError(assetKey: {path: ["weekly_snapshot"]}) { ... on AssetNode { partitionKeys } } }'
         eventually(lambda: "2026-02-23" in json.dumps(ask(port, keys)))
