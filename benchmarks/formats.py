@@ -15,6 +15,7 @@ import polars as pl
 from benchmarks.calibration.estimates import scenario
 from benchmarks.calibration.figures import print_table
 from lesson_pipeline.config import Inputs, Settings
+from lesson_pipeline.ingest.outcome_rows import LISTS
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.workspace import write_outcomes
 from lesson_pipeline.store.ingestion import Ingestion, IngestOptions
@@ -29,7 +30,9 @@ def write_files(folder: Path, n_sessions: int) -> dict[str, Path]:
     table = pl.read_ndjson(files["JSON Lines"], infer_schema_length=None)
     table.write_parquet(files["Parquet"])
     grades = pl.col("grades").struct.unnest().name.prefix("grades.")
-    table.with_columns(pl.col(pl.List(pl.String)).list.join("|"), grades).drop("grades").write_csv(files["CSV"])
+    table.with_columns(pl.col(LISTS).cast(pl.List(pl.String)).list.join("|"), grades).drop("grades").write_csv(
+        files["CSV"]
+    )
     return files
 
 

@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 import duckdb
 import polars as pl
 
+from lesson_pipeline.connection import connect
 from lesson_pipeline.errors import PipelineError
 from lesson_pipeline.ingest.cells import as_records
 from lesson_pipeline.ingest.columns import OTHER_NAMES, guess_mapping, match_columns, plain_name
@@ -17,7 +18,6 @@ from lesson_pipeline.ingest.framing import MAX_RECORD
 from lesson_pipeline.ingest.rows import FileSink
 from lesson_pipeline.ingest.text import DAMAGE, read_text
 from lesson_pipeline.ingest.values import Bounds
-from lesson_pipeline.store.connection import connect
 
 MAX_TEXT = 1 << 30
 MAX_COLUMNS = 5000
@@ -66,7 +66,7 @@ def read_table(
 
 def read_cells(file: LogFile, opened: BinaryIO, size: int, bounds: Bounds, limit: int | None = None) -> Cells:
     """The table's cells, in columns named `c0`, `c1` and so on; or with a `limit`, its first few."""
-    with tempfile.TemporaryDirectory() as folder, connect(Path(":memory:")) as database:
+    with tempfile.TemporaryDirectory() as folder, connect(Path(folder, "scratch.duckdb")) as database:
         copy = Path(folder, "table")  # Also because DuckDB takes `*` and `[` in a name for a pattern.
         try:
             opened.seek(0)
@@ -76,7 +76,7 @@ def read_cells(file: LogFile, opened: BinaryIO, size: int, bounds: Bounds, limit
             return _csv_cells(database, copy, "".join(_within_limit(read_text(opened, size), limit)), bounds)
         except (duckdb.Error, csv.Error, ValueError, *DAMAGE) as error:
             cause = str(error).replace(str(copy), file.file).splitlines()[0]
-            raise PipelineError(f"Cannot read the table {file.path}: {cause}. Export it again.") from error
+            raise PipelineError(f"Cannot read the table {file.path}: {cause}. Mend it, or export it again.") from error
 
 
 def _within_limit(chunks: Iterator[str], limit: int | None) -> Iterator[str]:
@@ -103,6 +103,8 @@ def _parquet_cells(database: duckdb.DuckDBPyConnection, path: Path, limit: int |
 
 
 def _csv_cells(database: duckdb.DuckDBPyConnection, path: Path, text: str, bounds: Bounds) -> Cells:
+    if text.startswith("PK\x03\x04"):
+        raise ValueError("it is a workbook or a zip archive, not text")
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
     header = _find_header(text, bounds)
     if not header.names:
@@ -129,6 +131,9 @@ def _csv_cells(database: duckdb.DuckDBPyConnection, path: Path, text: str, bound
         "ORDER BY line",
         params=[header.line, " \t"],
     ).fetchall()
+    for line, raw, why in rejects:
+        if why == "UNQUOTED VALUE" and "\n" in raw:  # Quarantining it would count many lost rows as one.
+            raise ValueError(f"a quote on line {line} is not closed, so the rows after it cannot be told apart")
     lines = pl.int_range(rows.height + len(rejects), eager=True) + header.line + 1
     lines = lines.filter(~lines.is_in([line for line, _, _ in rejects])).head(rows.height)
     faults = [(line, raw, _REASONS.get(why, why.lower())) for line, raw, why in rejects if raw.strip(header.separator)]

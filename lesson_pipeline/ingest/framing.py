@@ -48,8 +48,8 @@ class Framer:
     """One pass over the chunks of one file's text, which skips all before `start`."""
 
     def __init__(self, chunks: Iterator[str], sink: Sink, start: Place) -> None:
-        self._chunks, self._sink, self._resume = chunks, sink, start
-        self._buffer, self._offset, self._position, self._line = "", 0, start.offset, start.line
+        self._chunks, self._sink, self._resume = self._readable(chunks, start.offset), sink, start
+        self._buffer, self._offset, self._position, self._line = "", start.offset, 0, start.line
         self._may_open_array, self._in_array = start.offset == 0, False
         self._damage: Exception | None = None
 
@@ -69,24 +69,22 @@ class Framer:
     def _read_ahead(self) -> bool:
         """Make the buffer hold more than the largest record, if the file does. Say whether any text is left."""
         ahead = len(self._buffer) - self._position
-        if ahead <= MAX_RECORD and (chunk := self._next_chunk()):
-            while ahead + len(chunk) < 0 and (following := self._next_chunk()):
-                ahead, chunk = ahead + len(chunk), following
-            self._offset += self._position
-            parts = [self._buffer[self._position :], chunk[max(-ahead, 0) :]]
-            ahead += len(chunk)
-            while ahead < MAX_RECORD * 1.25 and (chunk := self._next_chunk()):
+        if ahead <= MAX_RECORD and (chunk := next(self._chunks, "")):
+            parts, ahead = [self._buffer[self._position :], chunk], ahead + len(chunk)
+            while ahead < MAX_RECORD * 1.25 and (chunk := next(self._chunks, "")):
                 parts.append(chunk)
                 ahead += len(chunk)
-            self._buffer, self._position = "".join(parts), 0
+            self._buffer, self._offset, self._position = "".join(parts), self._offset + self._position, 0
         return ahead > 0
 
-    def _next_chunk(self) -> str:
+    def _readable(self, chunks: Iterator[str], skip: int) -> Iterator[str]:
         try:
-            return next(self._chunks, "")
+            for chunk in chunks:
+                if skip < len(chunk):
+                    yield chunk[skip:]
+                skip = max(skip - len(chunk), 0)
         except DAMAGE as error:
             self._damage = error
-            return ""
 
     def _take_good_lines(self) -> None:
         """Consume the buffer up to the first line that is not one good record."""

@@ -122,9 +122,7 @@ def _list_in(text: str, key: str) -> list[str | Entry]:
         if not text.endswith(("]", "}")) or "{" in text[1:] or '":' in text:
             raise BadRowError(f"`{key}` is neither a JSON array of lessons nor paths separated by commas or bars")
         text = text[1:-1]
-    if text.lower() in NO_VALUE:
-        return []
-    return [path for part in _SEPARATOR.split(text) if (path := part.strip(" \t\r'\""))]
+    return [path for part in _SEPARATOR.split(text) if (path := part.strip(" \t\r'\"")).lower() not in NO_VALUE]
 
 
 def _described_lesson(entry: Entry, row_id: int, key: str) -> Any:

@@ -175,7 +175,7 @@ def _within(value: float | None, key: str, scale: tuple[float, float], advice: s
 
 
 def _read_time(value: str, key: str) -> float:
-    text = value.strip().upper().removesuffix("UTC").rstrip()
+    text = value.strip().upper().removesuffix("UTC").rstrip().replace(" +", "+").replace(" -", "-")
     if text[11:14] == "24:":
         text = f"{text[:11]}23{text[13:]}"
     try:

@@ -13,9 +13,9 @@ from typing import Any
 import duckdb
 
 from lesson_pipeline.catalog.ids import LessonIds, name_of
+from lesson_pipeline.connection import connect
 from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.report.json_text import SCHEMA_VERSION
-from lesson_pipeline.store.connection import connect
 from lesson_pipeline.store.folder import DATABASE, MARKDOWN, REPORT, RESULTS, OutputFolder
 from lesson_pipeline.weeks import monday_of
 from lesson_pipeline.wording import some

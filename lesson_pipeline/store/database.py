@@ -9,9 +9,9 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from lesson_pipeline.connection import connect
 from lesson_pipeline.errors import PipelineError
 from lesson_pipeline.store.backups import how_to_restore
-from lesson_pipeline.store.connection import connect
 from lesson_pipeline.tables.declaration import Table
 
 _BATCH_ROWS = 500_000

@@ -108,7 +108,7 @@ def require_rows(store: Database, source: Path, settings: Settings, passed_over:
     shape = (
         "A table needs a row of column names, such as\n  session_id,timestamp,reward,lessons"
         if is_table(source.name)
-        else "Each line should be one JSON object, such as\n"
+        else "A table's name must end in .csv, .tsv or .parquet. In a log, each line is one JSON object, such as\n"
         '  {"session_id": "a1", "timestamp": "2026-03-05T16:30:00Z", "reward": 0.8, "lessons": ["tools/git"]}'
     )
     raise PipelineError(f"Found no usable row in {source}. {found}\n{shape}")
@@ -139,7 +139,7 @@ def _advice(example: tuple[str, int, str, str], log: str) -> str:
             unused = [key for key in keys if key not in OUR_KEYS]
             return mapping_advice(file, [key for key in OTHER_NAMES if key not in keys], unused)
     if reason == "not a JSON object" and not file.removesuffix(".gz").endswith((".jsonl", ".json")):
-        return "If it is a table, give it a name that ends in .csv, .tsv or .parquet."
+        return "If it is a table, save it as CSV, TSV or Parquet, under a name that ends in .csv, .tsv or .parquet."
     if "JSON" in reason or "cut off" in reason or "damaged" in reason:
         return "Mend the lines. If they are beyond repair, raise checks.max_quarantine_rate to go on without them."
     return "Mend the lines, or the program that writes them."

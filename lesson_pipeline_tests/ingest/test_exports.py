@@ -134,6 +134,11 @@ def test_bad_rows_are_quarantined_under_their_own_line_numbers(read):
     assert all(causes[line] in reason for line, reason in found.items())
 
 
+def test_an_open_quote_does_not_swallow_the_rows_after_it(read):
+    with pytest.raises(PipelineError, match="a quote on line 2 is not closed"):
+        read('session_id,timestamp,note\na,2026-03-05,"oops\nb,2026-03-05,\nc,2026-03-05,\n')
+
+
 def test_a_row_that_only_adds_a_grade_does_not_empty_its_sessions_lists(read):
     frames = read(CLEAN + "a,2026-03-20,0.9,,,,\n")
     assert frames["raw_outcomes"]["lists"].to_list() == ["lessons withheld"] * 3 + [""]

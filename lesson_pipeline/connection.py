@@ -1,4 +1,4 @@
-"""Opening DuckDB so that it never reaches for the network."""
+"""Internal. Opening DuckDB so that it never reaches for the network."""
 
 from pathlib import Path
 from typing import Any
