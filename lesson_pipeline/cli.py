@@ -103,7 +103,7 @@ def run(
         list[FailOn] | None,
         typer.Option(
             "--fail-on",
-            help="After publishing, exit with 3 on an unhealthy experiment, a failed check, or a to-do.",
+            help="After publishing, exit with 3 on an unhealthy experiment, a warning (not a note), or a to-do.",
         ),
     ] = None,
 ) -> None:
@@ -306,7 +306,7 @@ def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) 
 
 
 def _fail_if(results: dict[str, Any], conditions: list[FailOn]) -> None:
-    failed = [check["name"] for check in results["checks"] if not check["passed"]]
+    failed = [check["name"] for check in results["checks"] if not (check["passed"] or check["is_note"])]
     found = {
         FailOn.UNHEALTHY: not results["is_healthy"] and "the experiment is unhealthy",
         FailOn.WARNING: failed and f"{counted(len(failed), 'check')} failed: {some(failed)}",

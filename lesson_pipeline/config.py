@@ -373,6 +373,15 @@ class Checks(Section):
     """So it does with coin flips on more days than this."""
 
 
+class Report(Section):
+    """What the report and `results.json` show of each lesson."""
+
+    lesson_text: bool = True
+    """Include its text. Turn this off to share a report without the lessons; `lessons.duckdb` still has them."""
+    recent_sessions: Annotated[int, Field(ge=0, le=20)] = 3
+    """How many of its latest sessions to list from each arm, with their transcripts' paths."""
+
+
 class Export(Section):
     """`loo-results.json`."""
 
@@ -432,6 +441,7 @@ class Settings(Section):
     pruning: Pruning = Pruning()
     plan: Plan = Plan()
     checks: Checks = Checks()
+    report: Report = Report()
     export: Export = Export()
     schedule: Schedule = Schedule()
     hook: Hook = Hook()

@@ -81,7 +81,7 @@ FAULTS = {
     ),
     "causal_coverage": (lambda agent: add(agent, 1, 0.5, kept=list("abcd")), "1 of 5 matched lessons"),
     "judge_changed": (two_judges, "to b in the week of 2026-03-09"),
-    "thin_weeks": (lambda agent: add(agent, 5, 0.5, weeks=[-1]), "2026-02-23 (too_few_sessions)"),
+    "thin_weeks": (lambda agent: add(agent, 5, 0.5, weeks=[-1]), "2026-02-23 (too few sessions)"),
     "category_rate": (lambda agent: add(agent, 500, 0.5, category=None), "33% of sessions have no category"),
     "lesson_files": (lambda agent: agent.write("lessons/x.md", "No front matter."), "lessons/x.md (no front matter"),
 }
@@ -119,6 +119,7 @@ def test_a_fault_fails_its_check(sound, name):
     result = sound.run(now=NOW).check(name)
     assert (result["passed"], result["severity"]) == (False, "warn")
     assert finding in result["detail"]
+    assert result["is_note"] == (name in ("causal_coverage", "judge_changed", "thin_weeks"))
 
 
 def test_few_sessions_and_old_logs_fail_their_checks(agent):

@@ -129,6 +129,7 @@ def _publish(run: Run) -> tuple[Document, list[str]]:
         "started_at": run.started_at.isoformat(timespec="seconds"),
         "version": __version__,
         "source": printable(str(run.source)),
+        "out": printable(str(run.folder.path)),
         "simulated": run.settings.inputs.simulated,
         "ingested": run.tables.last_ingestion().ingested if stamp.ingestion == run.run_id else None,
     }

@@ -168,6 +168,7 @@ CHECK_RESULTS = table(
     severity=(TEXT, "`error` blocks a run; `warn` does not."),
     detail=(TEXT, "What it found, and what to do."),
     holds_back=(TEXTS, "The verdicts that are held back because it failed."),
+    is_note=(FLAG, "It did not pass, but there is nothing to mend, as when only more sessions would help."),
 )
 PUBLISHED_RESULTS = table(
     "results", "The run that published this file.", document=(TEXT, "The same JSON text as `results.json`.")

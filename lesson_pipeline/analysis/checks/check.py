@@ -32,6 +32,8 @@ class Finding(NamedTuple):
 
     passed: bool
     detail: str
+    is_note: bool = False
+    """If it did not pass, there is nothing for the user to mend."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Check:
             "severity": "error" if self.blocks else "warn",
             "detail": finding.detail,
             "holds_back": [] if finding.passed else list(self.holds_back),
+            "is_note": finding.is_note and not finding.passed,
         }
 
 
@@ -69,6 +72,6 @@ def blocking_failure(results: Iterable[dict[str, Any]]) -> BlockedError | None:
     return next((BlockedError(f"The check {row['name']} stopped the run: {row['detail']}") for row in failed), None)
 
 
-def judged(passed: bool, found: str, advice: str) -> Finding:
+def judged(passed: bool, found: str, advice: str, *, is_note: bool = False) -> Finding:
     """What was found, followed by what to do if it is not good enough."""
-    return Finding(passed, found if passed else f"{found} {advice}")
+    return Finding(passed, found if passed else f"{found} {advice}", is_note)

@@ -78,7 +78,7 @@ def category_rate(evidence: Evidence) -> Finding:
     return judged(
         1 - share >= evidence.settings.checks.min_category_rate,
         f"{percent(share)} of sessions have no category.",
-        "`controlled_delta` cannot correct for the kind of work in those. Log a `category`.",
+        "Associations cannot allow for the kind of work in those. Log a `category`.",
     )
 
 
@@ -155,8 +155,9 @@ def judge_changed(evidence: Evidence) -> Finding:
     listed = some([f"to {judge} in the week of {week}" for judge, week in changes.rows()], 2)
     return Finding(
         False,
-        f"The judge changed {listed}. That shifts all scores: distrust observational deltas and mean rewards across "
+        f"The judge changed {listed}. That shifts all scores: distrust associations and mean rewards across "
         "it. The holdout still compares like with like.",
+        is_note=True,
     )
 
 

@@ -50,7 +50,7 @@ def enough_sessions(evidence: Evidence) -> Finding:
             "Looked for `reward`, `base_reward` or a numeric `outcome` in the log, and `trajectory_grade` in records."
         )
         return Finding(False, f"{found} {looked} Grade the sessions, then run again.")
-    return judged(graded >= needed, found, "Keep collecting.")
+    return judged(graded >= needed, found, "Keep collecting.", is_note=True)
 
 
 @check(WEEKLY_KPI)
@@ -58,14 +58,18 @@ def thin_weeks(evidence: Evidence) -> Finding:
     """Each recent complete week has enough data for a KPI."""
     weeks = evidence.read(WEEKLY_KPI).filter("is_complete", metric=REWARD).tail(evidence.settings.plateau.window_weeks)
     thin = [
-        f"{week} ({reason})" for week, reason in weeks.select("week", "skip_reason").reverse().iter_rows() if reason
+        f"{week} ({reason.replace('_', ' ')})"
+        for week, reason in weeks.select("week", "skip_reason").reverse().iter_rows()
+        if reason
     ]
     floors = evidence.settings.kpi
     return judged(
         not thin,
-        f"{len(thin)} of the last {counted(weeks.height, 'complete week')} have no KPI{': ' * bool(thin)}{some(thin)}.",
+        f"{len(thin)} of the last {counted(weeks.height, 'complete week')} have no estimate of their own"
+        f"{': ' * bool(thin)}{some(thin)}.",
         f"A week needs {floors.min_sessions} graded sessions, and {floors.min_withheld} withheld pairs of known order. "
-        "Thin weeks still count together, in the level of the KPI.",
+        "Thin weeks still count together, in the average effect of a lesson.",
+        is_note=True,
     )
 
 
@@ -91,6 +95,7 @@ def causal_coverage(evidence: Evidence) -> Finding:
         share >= evidence.settings.checks.min_causal_share,
         f"{deltas.count():,} of {counted(len(deltas), 'matched lesson')} ({percent(share)}) have a causal estimate.",
         need,
+        is_note=True,  # Whatever there is to mend, another check names it.
     )
 
 
