@@ -32,6 +32,7 @@ class Sighting(NamedTuple):
     status: str | None = None
     renamed_to: str | None = None
     promoted_to: str | None = None
+    logged_until: float | None = None
 
     @classmethod
     def at(cls, lesson: str, source: str, since: float, now: float) -> "Sighting":
@@ -50,12 +51,19 @@ class Sighting(NamedTuple):
         return seen._replace(keywords="\n".join(sorted(file.keywords + file.patterns)), status=status)
 
     @property
+    def known_until(self) -> float:
+        """The last time of which this speaks: a run knows nothing of the sessions that it had not read."""
+        return self.since if self.commit else min(self.last_seen, self.logged_until or self.last_seen)
+
+    @property
     def state(self) -> tuple[str | None, ...]:
         """What an edit changes."""
         return self.version, self.keywords, self.status
 
 
-def look_at_files(earlier: list[Sighting], catalog: Catalog, graduated: Iterable[str], now: float) -> list[Sighting]:
+def look_at_files(
+    earlier: list[Sighting], catalog: Catalog, graduated: Iterable[str], now: float, logged_until: float
+) -> list[Sighting]:
     """`earlier`, with those that still hold brought up to `now`, followed by what has changed."""
     rows, last_look = list(earlier), last_look_of(earlier)
     latest = {row.lesson: index for index, row in enumerate(rows) if row.source == "run" and not row.promoted_to}
@@ -65,10 +73,13 @@ def look_at_files(earlier: list[Sighting], catalog: Catalog, graduated: Iterable
         index = latest.get(file.lesson)
         if index is not None and rows[index].state == seen.state:
             rows[index] = rows[index]._replace(
-                folder=seen.folder, unchanged_since=since or rows[index].unchanged_since, last_seen=now
+                folder=seen.folder,
+                unchanged_since=since or rows[index].unchanged_since,
+                last_seen=now,
+                logged_until=logged_until,
             )
         else:
-            rows.append(seen)
+            rows.append(seen._replace(logged_until=logged_until))
     return [*rows, *_deletions(earlier, catalog, now), *_promotions(earlier, catalog, graduated, now)]
 
 

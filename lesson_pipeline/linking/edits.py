@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lesson_pipeline.ingest.sightings import Sighting
-from lesson_pipeline.linking.timeline import Stretch, find_stretches
+from lesson_pipeline.linking.timeline import Calendar, Stretch, find_stretches
 
 
 class Edit(NamedTuple):
@@ -18,20 +18,25 @@ class Edit(NamedTuple):
 
 
 def find_edits(
-    texts: list[Stretch], sightings: Sequence[Sighting], promotions: Sequence[Sighting], now: float, *, graduated: bool
+    texts: list[Stretch],
+    sightings: Sequence[Sighting],
+    promotions: Sequence[Sighting],
+    calendar: Calendar,
+    *,
+    graduated: bool,
 ) -> Iterator[Edit]:
     """All but renames. Taking a lesson out of use is a promotion if it has `graduated` to an always-loaded file."""
-    keywords = find_stretches(sightings, lambda row: row.keywords, now)
+    keywords = find_stretches(sightings, lambda row: row.keywords, calendar)
     for kind, stretches in (("rewrite", texts), ("keywords", keywords)):
         yield from (Edit(new.since, kind, old.value, new.value) for old, new in pairwise(stretches))
 
     # What already held at the first look at a lesson was not seen to change.
-    first_look = min(map(_moment, sightings), default=now)
+    first_look = min(map(_moment, sightings), default=calendar.now)
     promoted = {row.promoted_to: row for row in sorted(promotions, key=_moment, reverse=True)}
     edits = {
         to: Edit(row.since, "promotion", None, to) for to, row in promoted.items() if to and _moment(row) > first_look
     }
-    statuses = find_stretches(sightings, lambda row: row.status, now)
+    statuses = find_stretches(sightings, lambda row: row.status, calendar)
     archivals = [
         Edit(new.since, "archival", old.value, new.value) for old, new in pairwise(statuses) if old.value == "active"
     ]

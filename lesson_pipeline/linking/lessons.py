@@ -17,7 +17,7 @@ from lesson_pipeline.ingest.sightings import DELETED, Sighting
 from lesson_pipeline.linking.edits import Edit, find_edits
 from lesson_pipeline.linking.renames import Names
 from lesson_pipeline.linking.screening import start_of_history
-from lesson_pipeline.linking.timeline import Point
+from lesson_pipeline.linking.timeline import Calendar, Point
 from lesson_pipeline.linking.versions import text_stretches, version_rows
 from lesson_pipeline.store.lesson_history import LoggedLessons, SeenLessons
 from lesson_pipeline.tables.declaration import TIME, Table
@@ -61,16 +61,18 @@ def identify_lessons(
     policy = catalog.policy.resolved(names.resolve)
     placed = LessonIds(lesson for lesson, known in dossiers.items() if known.spellings and "/" in lesson)
 
+    calendar = Calendar(seen.now, logged.session_times.drop_nulls().sort().to_list())
+
     lessons, versions, edits = [], [], []
     for lesson, known in dossiers.items():
-        texts, merged = text_stretches(known.sightings, known.logged, known.same_versions, seen.now)
+        texts, merged = text_stretches(known.sightings, known.logged, known.same_versions, calendar)
         rows = list(version_rows(texts, merged, known.first_seen, start or seen.now))
         versions += [row | {"lesson": lesson, "tokens": known.tokens.get(row["version"])} for row in rows]
         in_file = known.sightings[-1].version if known.file and known.sightings else None
         version = in_file or rows[-1]["version"]
         row = _describe(lesson, known, catalog, names.today, placed) | {"policy": policy.class_of(lesson)}
         lessons.append(row | {"version": None if version == UNKNOWN else version, "tokens": known.tokens.get(version)})
-        found = find_edits(texts, known.sightings, known.promotions, seen.now, graduated=bool(row["graduated_to"]))
+        found = find_edits(texts, known.sightings, known.promotions, calendar, graduated=bool(row["graduated_to"]))
         in_order = sorted((*found, *known.renames), key=lambda edit: edit[:2])
         edits += [edit._asdict() | {"lesson": lesson} for edit in in_order if edit.at > start]
     problems = [*seen.problems, *_mistakes(names, dossiers, catalog, settings)]

@@ -1,5 +1,6 @@
 """Which names are one lesson. A *name* is an id that a lesson has, or once had."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,12 +19,14 @@ _HASH = re.compile(r"[0-9a-f]{7,}")  # Many lessons can have a version named `v1
 
 @dataclass
 class _Use:
-    """From when to when a name was in use, and its first and last text."""
+    """From when to when a name was in use, its first and last text, and the first and last run that saw its file."""
 
     first: float
     last: float
     first_text: str | None = None
     last_text: str | None = None
+    first_look: float = math.inf
+    last_look: float = 0
 
 
 class Names:
@@ -84,7 +87,7 @@ class Names:
     def _follows(self, old: str, new: str) -> bool:
         """Whether `new` came into use as `old` went out of it. A session that was under way may still log the old."""
         before, after = self._uses.get(old), self._uses.get(new)
-        if not before or not after:
+        if not before or not after or before.last_look >= after.first_look:
             return False
         return before.first < after.first and before.last < min(after.last + 1, after.first + self._overlap)
 
@@ -104,16 +107,17 @@ class Names:
 
 def _uses(days: pl.DataFrame, sightings: list[Sighting]) -> dict[str, _Use]:
     logged = days.group_by("path", "version").agg(pl.col("first").min(), pl.col("last").max())
-    seen = [
-        (row.lesson, row.version, *((row.since, row.since) if row.commit else (row.first_seen, row.last_seen)))
-        for row in sightings
-        if row.status != DELETED
-    ]
-    points = sorted((time, name, text or "") for name, text, *times in logged.rows() + seen for time in times)
+    points = [(time, time, name, text or "", False) for name, text, *times in logged.rows() for time in times]
+    for row in sightings:
+        if row.status != DELETED:
+            times = (row.since,) if row.commit else (row.first_seen, row.last_seen)
+            points += [(time, row.known_until, row.lesson, row.version or "", not row.commit) for time in times]
     uses: dict[str, _Use] = {}
-    for time, name, text in points:
-        use = uses.setdefault(name, _Use(time, time))
-        use.last = time
+    for time, known_until, name, text, is_look in sorted(points):
+        use = uses.setdefault(name, _Use(time, known_until))
+        use.last = max(use.last, known_until)
+        if is_look:
+            use.first_look, use.last_look = min(use.first_look, time), time
         if _HASH.fullmatch(text):
             use.first_text, use.last_text = use.first_text or text, text
     return uses

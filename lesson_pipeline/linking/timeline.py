@@ -17,6 +17,13 @@ _STRAGGLES_BY = HOUR
 _RETURNS_WITHIN = 7 * DAY
 
 
+class Calendar(NamedTuple):
+    """When the files were last looked at, and when sessions took place, in order."""
+
+    now: float
+    sessions: Sequence[float]
+
+
 class Point(NamedTuple):
     """A moment at which a value was in use."""
 
@@ -38,9 +45,19 @@ class Stretch:
 
 
 def find_stretches(
-    sightings: Sequence[Sighting], value_of: Callable[[Sighting], str | None], now: float, logged: Sequence[Point] = ()
+    sightings: Sequence[Sighting],
+    value_of: Callable[[Sighting], str | None],
+    calendar: Calendar,
+    logged: Sequence[Point] = (),
 ) -> list[Stretch]:
     """The stretches of one field of a lesson's `sightings` and of its `logged` values, in time order."""
+    return _lived(all_stretches(sightings, value_of, calendar.now, logged), calendar.sessions)
+
+
+def all_stretches(
+    sightings: Sequence[Sighting], value_of: Callable[[Sighting], str | None], now: float, logged: Sequence[Point] = ()
+) -> list[Stretch]:
+    """The same, with those that no session met."""
     points = sorted(_believed(sightings, value_of, now, logged), key=lambda point: point.time)
     times: dict[str, list[float]] = {}
     for point in points:
@@ -71,7 +88,7 @@ def _believed(
     """While a run knows that a file stood untouched, a commit or a log that says otherwise is of another checkout."""
     valued = [(row, value) for row in sightings if (value := value_of(row)) is not None]
     commits = [(row, value) for row, value in valued if row.source == "git"]
-    looks = [(row, value) for row, value in valued if row.source == "run" and not _is_overtaken(row, value, commits)]
+    looks = [(row, value) for row, value in valued if row.source == "run"]
     untouched = [
         (row.unchanged_since, row.last_seen if row.last_seen < now else math.inf, value) for row, value in looks
     ]
@@ -82,15 +99,18 @@ def _believed(
         yield from (Point(row.since, value, "run"), Point(row.last_seen, value, "run"))
 
 
-def _is_overtaken(look: Sighting, value: str, commits: Sequence[tuple[Sighting, str]]) -> bool:
-    """Git has since shown that it had other content by then, as when a history is imported with its dates."""
-    before = [(commit, shown) for commit, shown in commits if commit.since < look.since]
-    return (
-        bool(before)
-        and before[-1][1] != value
-        and before[-1][0].first_seen > look.last_seen
-        and any(shown == value for _, shown in before)
-    )
+def _lived(stretches: list[Stretch], sessions: Sequence[float]) -> list[Stretch]:
+    """A value that came and went with no session in between counts for nothing, and equal neighbours are one."""
+    kept = stretches[:1]
+    for stretch, following in zip(stretches[1:], [*stretches[2:], None], strict=False):
+        is_empty = following and bisect_left(sessions, stretch.since) == bisect_left(sessions, following.since)
+        if is_empty and "log" not in stretch.sources:
+            continue
+        if kept[-1].value == stretch.value:
+            kept[-1].until = stretch.until
+        else:
+            kept.append(stretch)
+    return kept
 
 
 def _is_straggler(time: float, own_times: list[float], current: Stretch, current_times: list[float]) -> bool:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 
 from lesson_pipeline.config import Lessons
 from lesson_pipeline.ingest.sightings import Sighting
-from lesson_pipeline.linking.timeline import Point, Stretch, find_stretches
+from lesson_pipeline.linking.timeline import Calendar, Point, Stretch, all_stretches, find_stretches
 from lesson_pipeline.tables.linked import UNKNOWN
 
 _OWN_VERSION = re.compile(r"[0-9a-f]{12}")
@@ -18,11 +19,11 @@ _TIME_BITS = 34
 
 
 def text_stretches(
-    sightings: Sequence[Sighting], logged: Sequence[Point], groups: Iterable[Sequence[str]], now: float
+    sightings: Sequence[Sighting], logged: Sequence[Point], groups: Iterable[Sequence[str]], calendar: Calendar
 ) -> tuple[list[Stretch], dict[str, str]]:
     """One lesson's stretches of one text, and the version that stands for each of those declared the same."""
-    if labelled := [point.time for point in logged if not _OWN_VERSION.fullmatch(point.value)]:
-        sightings = list(_outside(sightings, min(labelled), max(labelled), now))
+    if labels := [point for point in logged if not _OWN_VERSION.fullmatch(point.value)]:
+        sightings = list(_unlabelled(sightings, labels, calendar.now))
     last_used = {point.value: point.time for point in logged}
     for row in sightings:
         if row.version:
@@ -32,7 +33,7 @@ def text_stretches(
         members = {*group, *(version for version, name in merged.items() if name in map(merged.get, group))}
         merged |= dict.fromkeys(members, max(members, key=lambda version: (last_used.get(version, 0), version)))
     points = [point._replace(value=merged.get(point.value, point.value)) for point in logged]
-    return find_stretches(sightings, lambda row: merged.get(row.version or "", row.version), now, points), merged
+    return find_stretches(sightings, lambda row: merged.get(row.version or "", row.version), calendar, points), merged
 
 
 def version_rows(
@@ -79,10 +80,17 @@ def with_tokens(exposures: pl.DataFrame, sessions: pl.DataFrame, versions: pl.Da
     return exposures.with_columns(pl.coalesce("tokens", versions["tokens"].gather(stretch)))
 
 
-def _outside(sightings: Sequence[Sighting], first: float, last: float, now: float) -> Iterator[Sighting]:
-    """Logs may have their own names for versions, such as `v2`. A file's texts of those times get no second name."""
-    stretches = find_stretches(sightings, lambda row: row.version, now)
-    starts = [stretch.since for stretch in stretches[1:]]
+def _unlabelled(sightings: Sequence[Sighting], labels: Sequence[Point], now: float) -> Iterator[Sighting]:
+    """Logs may have their own names for versions, such as `v2`. A file's texts of those times get no second name.
+
+    Where past sessions are added between runs, the last name belongs to the text of the first run that read it.
+    """
+    first, last = labels[0].time, labels[-1].time
+    named_at = min(point.time for point in takewhile(lambda point: point.value == labels[-1].value, reversed(labels)))
+    for earlier, later in pairwise(row for row in sightings if row.logged_until is not None):
+        if earlier.known_until < named_at <= min(earlier.last_seen, later.known_until):
+            last = max(last, later.since)
+    starts = [stretch.since for stretch in all_stretches(sightings, lambda row: row.version, now)[1:]]
     named_from = max((since for since in starts if since <= first), default=-math.inf)
     named_until = min((since for since in starts if since > last), default=math.inf)
     return (row for row in sightings if not named_from <= row.since < named_until)

@@ -44,7 +44,8 @@ def look_at_lessons(store: Database, catalog: Catalog, declared: Lessons, clock:
     earlier = list(map(Sighting._make, stored.iter_rows()))
     now = max(clock.timestamp(), last_look_of(earlier))
     committed, problems = look_at_git(earlier, catalog, now)
-    sightings = look_at_files(earlier + committed, catalog, declared.graduated, now)
+    logged_until = max(store.value(f"SELECT coalesce(max(ts), 0) FROM {table.name}") for table in LOG_TABLES)
+    sightings = look_at_files(earlier + committed, catalog, declared.graduated, now, logged_until)
     if sightings != earlier:
         with store.transaction():
             store.execute("DELETE FROM lesson_sightings")

@@ -167,6 +167,7 @@ LESSON_SIGHTINGS = table(
     status=(TEXT, "Its status, or `deleted`."),
     renamed_to=(TEXT, "For a deleted file, the id that git says it went to."),
     promoted_to=(TEXT, "`validated_core` or `graduated`, in a row that only says when it was first listed so."),
+    logged_until=(NUMBER, "The latest time in the logs when a run last saw this."),
 )
 
 _ISSUE = {

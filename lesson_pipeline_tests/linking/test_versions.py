@@ -127,13 +127,37 @@ def test_a_commit_that_an_earlier_run_did_not_find_was_not_in_use_then(agent):
     assert met(run(agent, 5)) == "AAAAA"
 
 
-def test_runs_made_long_after_the_commits_add_no_edits(agent):
-    for day, text in enumerate("ABC"):
-        edit(agent, "tools/x", text, 100 + day)
-        commit(agent.path, 2 * day)
-        sessions(agent, [2 * day, 2 * day + 1])
-        tables = run(agent, 100.5 + day)
-    assert (met(tables), edits(tables)) == ("AABBCC", [(2, "rewrite", "A", "B"), (4, "rewrite", "B", "C")])
+@pytest.mark.parametrize("shown_by", ["commits", "hashes", "own names"])
+def test_replaying_past_weeks_in_one_sitting_gives_each_edit_once(agent, shown_by):
+    for step, text in enumerate("ABC"):
+        edit(agent, "tools/x", text, 100 + step)
+        if shown_by == "commits":
+            commit(agent.path, 2 * step + 0.4)
+        logged = {"commits": None, "hashes": version_of(text), "own names": text}[shown_by]
+        sessions(agent, [2 * step, 2 * step + 1], version=logged)
+        tables = run(agent, 100.5 + step)
+    assert met(tables) == "AABBCC"
+    assert [(int(day), *rest) for day, *rest in edits(tables)] == [(2, "rewrite", "A", "B"), (4, "rewrite", "B", "C")]
+    edit(agent, "tools/x", "A", 103)
+    assert run(agent, 104).column("lesson_versions", "version")[-1] == A
+
+
+def test_a_rename_is_found_in_a_replay_too(agent):
+    for step, lesson in enumerate(("tools/x", "habits/y")):
+        shutil.rmtree(agent.path / "lessons", ignore_errors=True)
+        edit(agent, lesson, "A", 100 + step)
+        sessions(agent, [2 * step, 2 * step + 1], lesson)
+        tables = run(agent, 100.5 + step)
+    assert (met(tables), edits(tables)) == ("AAAA", [(2.5, "rename", "tools/x", "habits/y")])
+
+
+def test_commits_with_no_session_between_them_are_one_edit_or_none(agent):
+    for day, text in ((0, "A"), (1, "B"), (1.01, "A"), (2, "B"), (2.01, "C")):
+        edit(agent, "tools/x", text, day)
+        commit(agent.path, day)
+    sessions(agent, range(3))
+    tables = run(agent, 3)
+    assert (met(tables), edits(tables)) == ("AAC", [(2.01, "rewrite", "A", "C")])
 
 
 def test_a_linked_lesson_has_the_history_of_the_repository_that_it_lies_in(agent):
