@@ -7,9 +7,9 @@ from pathlib import Path
 
 import yaml
 
-from lesson_pipeline.applying import yaml_edits
 from lesson_pipeline.applying.advice import Advice, Step
 from lesson_pipeline.applying.patch import FileEdit, encoded_like
+from lesson_pipeline.catalog import yaml_edits
 from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text, split_front_matter
 from lesson_pipeline.catalog.files import LessonFile, parse_lesson
 from lesson_pipeline.catalog.ids import LessonIds

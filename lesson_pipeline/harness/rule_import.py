@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -10,23 +11,25 @@ from typing import NamedTuple
 import yaml
 
 from lesson_pipeline.atomic import replace_file
-from lesson_pipeline.catalog.documents import DocumentError, read_text, split_front_matter
+from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text, split_front_matter
 from lesson_pipeline.catalog.files import SKIPPED_FILES
 from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, name_of
 from lesson_pipeline.catalog.inventory import GPTME_LESSON_FOLDERS
 from lesson_pipeline.catalog.versions import estimate_tokens
+from lesson_pipeline.catalog.yaml_edits import add_item
+from lesson_pipeline.catalog.yaml_text import load_mapping
 from lesson_pipeline.harness.index import Index
 from lesson_pipeline.harness.index_builder import FILE_IMPORT
 from lesson_pipeline.harness.rendering import MAX_CHARACTERS, ROOM, room_for
+from lesson_pipeline.harness.sections import has_only_headings, prose_of, section_headings
 
 _FRONT_MATTER = "---\nmatch:\n  always: true\n---\n"
-_FENCED = re.compile(r"^[ \t]*(`{3,}(?!`)(?=[^`\n]*$)|~{3,}).*?(?:^[ \t]*\1[`~]*[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
-_HEADING = re.compile(r"^ {0,3}(#{1,6})[ \t]+(\S.*)", re.MULTILINE)
 _SAFETY_WORDS = re.compile(
     r"\b(?:safety|security|secrets?|credentials?|passwords?|api keys?|destructive|dangerous|irreversible|privacy"
     r"|production|force[- ]push\w*|push --force|rm -rf)\b",
     re.IGNORECASE,
 )
+_FOLDER_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
 _MAX_NAME_LENGTH = 50
 
 
@@ -53,18 +56,18 @@ def plan_import(index: Index, source: Path) -> list[Rule]:
     root = Path(os.path.realpath(index.workspace.root))
     if root.is_relative_to(os.path.realpath(source)):
         raise ValueError(f"{source} holds the whole workspace; give a file such as CLAUDE.md, or a folder of rules")
-    files = sorted(source.rglob("*.md")) if source.is_dir() else []
-    rules = [Rule(file, file.stem, _read(file)) for file in files] if source.is_dir() else _sections(source)
-    if not rules:
+    folder = _free_name(source.stem, set(ARCHIVE_FOLDERS))
+    is_repeat = any(lesson.startswith(f"{folder}/") for lesson in index.files)
+    rules = _files_in(source) if source.is_dir() else _sections_of(source, is_repeat)
+    if not rules and not is_repeat:
         raise ValueError(f"{source} holds no rules; give a Markdown file such as CLAUDE.md, or a folder of them")
     names = {name_of(lesson).lower() for lesson in index.files}
     standing = (room_for(lesson.path, index.body_of(lesson.id) or "") for lesson in index.lessons if lesson.always)
     room = ROOM - sum(standing)
-    folder = _free_name(source.stem, set(ARCHIVE_FOLDERS))
     for place, rule in enumerate(rules):
         lesson = f"{folder}/{_free_name(rule.title, names)}"
         length = room_for(str(_path_of(index, lesson)), rule.text.strip())
-        if reason := _why_it_stays(rule, root, length, room):
+        if reason := rule.stays_because or _why_it_stays(rule, root, length, room):
             rules[place] = rule._replace(stays_because=reason)
         else:
             rules[place], room = rule._replace(lesson=lesson), room - length
@@ -87,6 +90,8 @@ def describe_import(index: Index, rules: list[Rule], *, is_done: bool) -> Iterat
     if exempt:
         listing = "they are now listed" if is_done else "--write lists them"
         yield f"These look like safety rules, so {listing} there: {', '.join(exempt)}"
+    if rules[0].source.name.endswith(".local.md"):
+        yield f"{rules[0].source.name} is private. Keep the folder of its lessons out of git too."
     if is_done:
         yield "The lessons are written. Run `lesson-hook setup --write` if you have not, or no session gets them."
     else:
@@ -120,21 +125,20 @@ def _read(path: Path) -> str:
         raise ValueError(f"cannot read {path}: {error}") from error
 
 
-def _sections(path: Path) -> list[Rule]:
-    """Split at the highest level of heading, leaving aside one title over the whole file. A preamble stays."""
+def _files_in(folder: Path) -> list[Rule]:
+    return [Rule(file, file.stem, _read(file)) for file in sorted(folder.rglob("*.md"))]
+
+
+def _sections_of(path: Path, is_repeat: bool) -> list[Rule]:
+    """The text before the first section stays. A file without sections is one rule, unless an import has left it so."""
     text = _read(path)
     if not text.strip():
         return []
     if split_front_matter(text)[0] is not None:
         return [Rule(path, path.name, text)]
-    prose = _FENCED.sub(lambda block: re.sub(r"[^\n]", " ", block[0]), text)
-    headings = list(_HEADING.finditer(prose))
-    if len(headings) > 1 and all(len(other[1]) > len(headings[0][1]) for other in headings[1:]):
-        del headings[0]
-    if not headings:
-        return [Rule(path, path.stem, text, (0, len(text)))]
-    level = min(len(heading[1]) for heading in headings)
-    titles = {heading.start(): heading[2].strip("# \t") for heading in headings if len(heading[1]) == level}
+    if not (titles := {heading.start: heading.title for heading in section_headings(text)}):
+        reason = "it was imported before, and has no section now; put a new rule under a `##` heading"
+        return [Rule(path, path.stem, text, (0, len(text)), reason if is_repeat else None)]
     return [Rule(path, titles[start], text[start:end], (start, end)) for start, end in pairwise([*titles, len(text)])]
 
 
@@ -143,10 +147,12 @@ def _why_it_stays(rule: Rule, root: Path, length: int, room: int) -> str | None:
         return "its front matter may limit where it applies"
     if not Path(os.path.realpath(rule.source)).is_relative_to(root):
         return "it is outside the workspace, so other projects may use it"
-    if not _HEADING.sub("", rule.text).strip():
+    if rule.source.name in _FOLDER_FILES and rule.source.parent.resolve() not in (root, root / ".claude"):
+        return "it applies only to work in its own folder"
+    if has_only_headings(rule.text):
         return "it has no text"
-    prose = re.sub(r"`[^`\n]*`", "", _FENCED.sub("", rule.text))
-    if any(os.path.exists(rule.source.parent / os.path.expanduser(name)) for name in FILE_IMPORT.findall(prose)):
+    imported = FILE_IMPORT.findall(prose_of(rule.text))
+    if any(os.path.exists(rule.source.parent / os.path.expanduser(name)) for name in imported):
         return "it loads another file with @, which a lesson cannot"
     if length > room:
         return (
@@ -168,24 +174,10 @@ def _free_name(title: str, taken: set[str]) -> str:
 
 
 def _add_to_exempt(manifest: Path, lessons: list[str]) -> None:
-    """Insert into the text, so that comments stay."""
     text = _read(manifest) if manifest.exists() else ""
-    root = yaml.compose(text, yaml.SafeLoader)
-    listed = next((value for key, value in (root.value if root else []) if key.value == "exempt"), None)
-    if listed is None:
-        edited = f"{text.rstrip()}\nexempt:\n".lstrip() + "".join(f"  - {lesson}\n" for lesson in lessons)
-    else:
-        start, end = listed.start_mark.index, listed.end_mark.index
-        if isinstance(listed, yaml.SequenceNode) and not listed.flow_style:
-            value = "".join(f"- {lesson}\n{' ' * listed.start_mark.column}" for lesson in lessons) + text[start:end]
-        else:
-            earlier = "" if listed.tag.endswith(":null") else text[start:end].removeprefix("[").removesuffix("]")
-            value = " " * (start == end) + f"[{', '.join(filter(str.strip, [*lessons, earlier]))}]"
-        edited = text[:start] + value + text[end:]
-    try:
-        is_sound = set(lessons) <= set(yaml.safe_load(edited)["exempt"])
-    except (yaml.YAMLError, KeyError, TypeError):
-        is_sound = False
-    if not is_sound:
-        raise ValueError(f"cannot edit {manifest}; list {', '.join(lessons)} under `exempt` there, and try again")
-    replace_file(manifest, edited.encode())
+    with suppress(yaml.YAMLError, DocumentError):
+        for lesson in lessons:
+            text = add_item(text, "exempt", lesson)
+        if set(lessons) <= set(as_texts(load_mapping(text).get("exempt"))):
+            return replace_file(manifest, text.encode())
+    raise ValueError(f"cannot edit {manifest}; list {', '.join(lessons)} under `exempt` there, and try again")

@@ -1,5 +1,6 @@
 import pytest
 
+from lesson_pipeline.catalog.documents import read_text, split_front_matter
 from lesson_pipeline.catalog.policy import MANIFEST, read_policy
 
 STYLE = "## Style\nWrite plainly.\n\n```sh\n## not a heading\n```\n### Names\nShort nouns.\n\n"
@@ -32,6 +33,36 @@ def test_sections_become_always_on_lessons_and_no_text_is_lost(workspace, comman
     assert "nothing to import" in command("import", "CLAUDE.md", "--write")
 
 
+@pytest.mark.parametrize(
+    ("text", "left", "lessons"),
+    [
+        ("# Title\nIntro.\n## A\none\n## A\ntwo", "# Title\nIntro.\n", {"a": "## A\none", "a-2": "## A\ntwo"}),
+        ("Intro.\n# 日本語\none\n# C#\ntwo", "Intro.\n", {"日本語": "# 日本語\none", "c": "# C#\ntwo"}),
+        ("## A\none\n<!--\n## Old\ntwo\n-->", "", {"a": "## A\none\n<!--\n## Old\ntwo\n-->"}),
+        ("A\n===\none\n\nB\n===\ntwo", "", {"a": "A\n===\none", "b": "B\n===\ntwo"}),
+        ("## A\none\n---\n## B\ntwo", "", {"a": "## A\none\n---", "b": "## B\ntwo"}),
+        ("# Rules\n- one", "", {"claude": "# Rules\n- one"}),
+        ("- one", "", {"claude": "- one"}),
+    ],
+)
+def test_a_file_is_split_at_its_real_headings_and_a_second_import_changes_nothing(
+    workspace, command, text, left, lessons
+):
+    source = workspace.write("CLAUDE.md", text)
+    for _ in range(2):
+        command("import", "CLAUDE.md", "--write")
+        assert source.read_text(encoding="utf-8") == left
+        files = workspace.path.glob("lessons/claude/*.md")
+        assert {path.stem: split_front_matter(read_text(path))[1] for path in files} == lessons
+
+
+def test_a_subfolders_rules_stay_and_private_ones_get_a_caution(workspace, command):
+    for name in ("src/CLAUDE.md", "CLAUDE.local.md"):
+        workspace.write(name, STYLE)
+    assert "stays, because it applies only to work in its own folder" in command("import", "src/CLAUDE.md")
+    assert "CLAUDE.local.md is private" in command("import", "CLAUDE.local.md")
+
+
 def test_a_rules_folder_moves_whole_but_for_conditional_rules(workspace, command):
     plain = workspace.write(".claude/rules/tests.md", "Run the tests.\n")
     scoped = workspace.write(".claude/rules/python.md", "---\npaths: ['*.py']\n---\nUse types.")
@@ -49,7 +80,7 @@ def test_a_safety_rule_joins_the_manifest_however_that_is_written(workspace, com
     before = read_policy(manifest)
     workspace.write("AGENTS.md", SECRETS)
     command("import", "AGENTS.md", "--write")
-    assert read_policy(manifest) == (("agents/keys", *before.exempt), ("b",))
+    assert read_policy(manifest) == ((*before.exempt, "agents/keys"), ("b",))
     assert manifest.read_text().count("#") == 1 + exempt.count("#")
 
 
