@@ -55,8 +55,8 @@ def as_records(rows: pl.DataFrame, found: dict[str, str], names: list[str], file
     grades, lists = [key for key in found if key.startswith("grades.")], [key for key in LISTS if key in found]
     cells = cells.with_columns(
         pl.col("session_id").fill_null(""),
-        _times(cells, file, bounds),
-        *_numbers(cells, [key for key in found if key in _NUMBERS] + grades, file, bounds),
+        _typed(_times(cells, file, bounds)),
+        *map(_typed, _numbers(cells, [key for key in found if key in _NUMBERS] + grades, file, bounds)),
         *_lists(lists, has_rate="epsilon" in found),
     )
     cells, lessons = _take_out_paths(cells, lists)
@@ -82,6 +82,12 @@ def _filled(column: str, key: str) -> pl.Expr:
     text = pl.col(column).str.strip_chars()
     missing = [spelling for word in NO_VALUE for spelling in (word, word.upper(), word.title())]
     return pl.when(~text.is_in([""] if key == "session_id" else [*missing, "NaN", "NaT"])).then(text)
+
+
+def _typed(text: pl.Series) -> pl.Series:
+    """As numbers if all are, which the parser reads faster."""
+    numbers = text.cast(pl.Float64, strict=False)
+    return numbers if numbers.is_finite().sum() == text.count() else text
 
 
 def _lists(keys: list[str], *, has_rate: bool) -> list[pl.Expr]:

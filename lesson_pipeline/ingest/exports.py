@@ -96,7 +96,7 @@ def _parquet_cells(database: duckdb.DuckDBPyConnection, path: Path, limit: int |
         if kind.id in ("list", "array", "struct", "map"):
             value = f"to_json(#{index + 1})"
         else:
-            value = f"epoch_us(#{index + 1})" if kind.id.startswith("timestamp") else f"#{index + 1}"
+            value = f"epoch(#{index + 1})" if kind.id.startswith("timestamp") else f"#{index + 1}"
         cells.append(f"{value}::VARCHAR AS c{index}")
     rows = (table.limit(limit) if limit else table).select(", ".join(cells))
     return Cells(table.columns, pl.DataFrame(rows.pl()).with_row_index("line", 1), [])
