@@ -9,7 +9,8 @@ from lesson_pipeline.wording import some
 
 OTHER_NAMES = {
     "session_id": "id session run_id run trace_id conversation_id thread_id episode_id request_id uuid",
-    "timestamp": "ended_at end_time finished_at completed_at created_at ts time datetime date started_at start_time",
+    "timestamp": "ended_at end_time ended finished_at finished completed_at created_at created ts time datetime date "
+    "started_at start_time",
     "reward": "score rating grade success passed resolved quality stars",
     "lessons": "injected injected_lessons lessons_injected kept delivered shown rules",
     "withheld": "held_out holdout withheld_lessons lessons_withheld dropped",

@@ -61,6 +61,7 @@ def read_table(
         sink.reject(line, text, reason)
     if rows.height:
         records = as_records(rows, {ours: f"c{names.index(name)}" for ours, name in found.items()}, names, file, bounds)
+        del rows
         sink.load_table(*records)
 
 

@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from lesson_pipeline.store.migrations import FORMAT_VERSION
+from lesson_pipeline.tables.stored import STORED_TABLES
 from lesson_pipeline_tests.agent import OUTCOMES, RECORDS, UUID, at, iso, outcome
 from lesson_pipeline_tests.store.stored import ingest, rows
 
@@ -30,7 +31,7 @@ def write_history(agent):
     agent.append(OUTCOMES, "torn\n")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_store_opens_whole_after_its_logs_are_gone(agent, version):
     put_in_place(agent, f"format-{version}")
     tables = agent.run(published=True, moved=True)
@@ -49,6 +50,16 @@ def test_a_store_opens_whole_after_its_logs_are_gone(agent, version):
     with duckdb.connect(agent.out / "lessons.duckdb", read_only=True) as database:
         assert database.sql("SELECT DISTINCT issue, year(issued_at) FROM weekly_snapshot").fetchall() == [(1, 2026)]
         assert database.sql("SELECT count(*) FROM snapshot_verdicts").fetchall() == [(3,)]
+
+
+def test_the_stored_tables_change_only_with_the_format_version(agent):
+    put_in_place(agent, f"format-{FORMAT_VERSION}")
+    with duckdb.connect(agent.out / "internal/store.duckdb", read_only=True) as store:
+        found = store.sql(
+            "SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE NOT internal"
+        ).fetchall()
+    declared = {(table.name, name, kind.sql) for table in STORED_TABLES for name, (kind, _) in table.columns.items()}
+    assert {column for column in found if column[0] != "meta"} == declared
 
 
 def prune_history(agent, run):
