@@ -12,11 +12,10 @@ from lesson_pipeline.harness.events import (
     alert_if_grader_fails,
     matching_time_limit,
     session_category,
-    text_in,
 )
 from lesson_pipeline.harness.index import CLAUDE_CODE
 from lesson_pipeline.harness.index_cache import load_index
-from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.log_files import Row, text_in
 from lesson_pipeline.harness.matcher import Match, always_on, match_lessons
 from lesson_pipeline.harness.notices import warn
 from lesson_pipeline.harness.rendering import fit, render

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lesson_pipeline.harness.claude_code import parse_event, respond
-from lesson_pipeline.harness.events import OFF_VARIABLE, HookError, Options, read_payload, text_in
-from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.events import OFF_VARIABLE, HookError, Options, read_payload
+from lesson_pipeline.harness.log_files import Row, text_in
 from lesson_pipeline.harness.matcher import DEFAULT_BM25_THRESHOLD
 from lesson_pipeline.harness.notices import alert, collecting_alerts, is_news, warn
 from lesson_pipeline.harness.places import existing_folder

@@ -49,12 +49,6 @@ def read_payload(stream: BinaryIO) -> Row:
     return payload
 
 
-def text_in(row: Row, key: str) -> str:
-    """Empty unless `key` holds a string."""
-    value = row.get(key)
-    return value if isinstance(value, str) else ""
-
-
 def session_category() -> str | None:
     return next(filter(None, (os.environ.get(name, "").strip() for name in _CATEGORY_VARIABLES)), None)
 

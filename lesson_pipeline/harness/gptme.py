@@ -16,11 +16,10 @@ from lesson_pipeline.harness.events import (
     alert_if_grader_fails,
     matching_time_limit,
     session_category,
-    text_in,
 )
 from lesson_pipeline.harness.index import GPTME, Index
 from lesson_pipeline.harness.index_cache import load_index
-from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.log_files import Row, text_in
 from lesson_pipeline.harness.matcher import Match, always_on, match_lessons
 from lesson_pipeline.harness.session_log import Session, read_history
 

@@ -1,11 +1,12 @@
-"""Internal. Files that many processes write at once."""
+"""Internal. JSON Lines files, which many processes may write at once."""
 
 import errno
 import fcntl
 import json
 import os
 import time
-from collections.abc import Iterator
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -53,15 +54,29 @@ def open_log(path: Path, wait_seconds: float | None = None) -> Iterator[Log]:
 
 def read_rows(path: Path) -> list[Row]:
     """The rows that can be read. Reporting the other lines is left to the pipeline, which quarantines them."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n") if path.is_file() else []
-    except OSError:
-        return []
-    rows = []
-    for line in lines:
-        with suppress(ValueError, RecursionError):
-            rows.append(json.loads(line))
-    return [row for row in rows if isinstance(row, dict)]
+    with suppress(OSError):
+        return list(rows_of(path)) if path.is_file() else []
+    return []
+
+
+def rows_of(path: Path, on_unreadable: Callable[[], object] = lambda: None) -> Iterator[Row]:
+    """The JSON objects of a file, one at a time. An unfinished last line is still being written, and is no fault."""
+    with path.open("rb") as lines:
+        for line in lines:
+            try:
+                row = json.loads(line.removeprefix(BOM_UTF8).decode(errors="replace"))
+            except (ValueError, RecursionError):
+                row = None
+            if isinstance(row, dict):
+                yield row
+            elif line.strip() and line.endswith(b"\n"):
+                on_unreadable()
+
+
+def text_in(row: Row, key: str) -> str:
+    """Empty unless `key` holds a string."""
+    value = row.get(key)
+    return value if isinstance(value, str) else ""
 
 
 def _lock(path: Path, descriptor: int, seconds: float) -> None:

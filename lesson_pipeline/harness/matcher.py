@@ -16,7 +16,7 @@ PATTERN_CPU_SECONDS = 0.1
 MAX_RUNAWAY_PATTERNS = 10
 ALWAYS = "always"
 _PATTERN, _SKILL, _BM25 = "pattern:", "skill:", "bm25:"
-_CLIENTS_OWN_TEXT = r"(?s)<(system-reminder|task-notification)>.*?</\1>"
+_CLIENTS_OWN_TEXT = r"(?s)<(system-reminder|task-notification|ide_opened_file|ide_selection)>.*?</\1>"
 
 
 class Match(NamedTuple):
@@ -56,6 +56,8 @@ def always_on(index: Index, category: str | None, harness: str) -> list[Match]:
 
 def matchable(text: str) -> str:
     """A text without what the client itself put in it, and without its middle if it is very long."""
+    if text.lstrip().startswith("<task-notification>"):
+        return ""  # A background task's report, which may go on after the element.
     if "</" in text:
         text = re.sub(_CLIENTS_OWN_TEXT, "\n", text)
     if len(text) > MAX_TEXT_LENGTH:

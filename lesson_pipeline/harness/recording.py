@@ -15,10 +15,6 @@ from lesson_pipeline.harness.places import Workspace, existing_folder, read_sett
 from lesson_pipeline.harness.session_log import Session, is_real_id, is_reused, read_events
 from lesson_pipeline.metrics import REWARD, USUAL_AMOUNTS, Metric, metric_in
 
-# The pipeline quarantines a row outside these bounds.
-_EARLIEST = datetime(2020, 1, 1, tzinfo=UTC)
-_MAX_AHEAD = timedelta(days=1)
-
 
 class Outcome(NamedTuple):
     """What a session's outcome rows say together."""
@@ -106,11 +102,17 @@ def _checked(name: str, value: float, metric: Metric) -> float:
     return float(value)
 
 
+def possible_times() -> tuple[datetime, datetime]:
+    """The pipeline quarantines a row outside these bounds."""
+    return datetime(2020, 1, 1, tzinfo=UTC), datetime.now(UTC) + timedelta(days=1)
+
+
 def _possible(moment: datetime) -> datetime:
     moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    if moment < _EARLIEST:
-        raise ValueError(f"the time {moment.isoformat()} is before {_EARLIEST.year}; check the year")
-    if moment > datetime.now(UTC) + _MAX_AHEAD:
+    earliest, latest = possible_times()
+    if moment < earliest:
+        raise ValueError(f"the time {moment.isoformat()} is before {earliest.year}; check the year")
+    if moment > latest:
         raise ValueError(f"the time {moment.isoformat()} is more than a day ahead of the clock; check the date")
     return moment.astimezone(UTC)
 

@@ -70,9 +70,10 @@ def test_amounts_count_each_reply_once_and_include_subagents(workspace, save, me
         {"type": "cost-state", "totalCostUSD": 0.25},
     )
     path.write_text(path.read_text() + 'junk\n[1]\n{"type": "assistant", "mess')
-    subagent = (reply(20, "m1"), reply(21, "s1", call("t3"), model="small"), result(22, "t3"))
+    subagent = (reply(20, "m1", output=5000), reply(21, "s1", call("t3"), model="small"), result(22, "t3"))
     save("session-1", *subagent, name="session-1/subagents/agent-a")
     save("session-1", reply(30, "s2", call("t4")), result(31, "t4"), name="agent-older")
+    save("session-1", *(reply(n, f"j{n}") for n in range(30)), name="session-1/subagents/workflows/w/journal")
     # Four replies of 16,000 tokens. The pause after second 31 counts as 300.
     amounts = {"tokens": 64_000, "model_calls": 4, "tool_error_rate": 0.25, "interventions": 0}
     assert measured() == {"session-1": amounts | {"active_seconds": 331, "cost_usd": 0.25}}
@@ -113,6 +114,29 @@ def test_a_fork_counts_only_what_it_added(save, measured, is_compacted):
     own = {"tokens": 16_000, "model_calls": 1, "active_seconds": 5, "interventions": 0}
     assert measured(fork) == {"a-fork": own}
     assert measured()["the-parent"]["model_calls"] == 1 + is_compacted
+
+
+def test_a_parent_that_goes_on_after_its_fork_keeps_the_rows_that_they_share(workspace, save, measured):
+    for session_id, second in (("the-parent", 0), ("a-fork", 99)):
+        logged = {"session_id": session_id, "ts": START.timestamp() + second}
+        workspace.write(f"state/lesson-dropout/{session_id}.jsonl", json.dumps(logged))
+    save("the-parent", user(0, "Begin"), reply(1, "m1"), reply(200, "m3"))
+    save("a-fork", user(0, "Begin"), reply(1, "m1"), reply(100, "m2"))
+    assert {name: amounts["model_calls"] for name, amounts in measured().items()} == {"the-parent": 2, "a-fork": 1}
+
+
+def test_damage_in_a_transcript_is_named_and_measuring_it_again_changes_nothing(workspace, save, command, caplog):
+    century = 100 * 365 * 24 * 3600
+    save("wrong-clock", reply(-century, "m0"))
+    path = save("session-1", reply(1, "m1") | {"version": "2.1.40"}, reply(century, "m2"))
+    path.write_text(path.read_text() + 'junk\n\n{"unfinished')
+    for _ in range(2):
+        command("measure", "transcripts")
+    [stored] = workspace.rows("outcomes")
+    assert (stored["harness_version"], stored["unreadable_lines"]) == ("2.1.40", 1)
+    assert stored["timestamp"] == "2026-03-02T09:00:01+00:00"
+    assert "wrong-clock.jsonl is left out" in caplog.text
+    assert "session-1.jsonl: the amounts may be too low" in caplog.text
 
 
 def test_a_fork_whose_parent_is_gone_is_cut_at_the_time_that_the_hook_logged(workspace, save, measured):
@@ -190,7 +214,9 @@ def test_the_hook_does_nothing_inside_a_grader(workspace, hook, monkeypatch):
         ("echo no key >&2; exit 3", "exited with status 3 (no key)"),
         ("echo good", "printed neither a number"),
         ("echo 7", "must be from 0 to 1, not 7"),
+        ("""echo '{"reward": "high", "harm": 1}'""", "must be a number, not 'high'"),
         ("sleep 30", "took over 0.5 s"),
+        ("yes", "printed more than the limit"),
     ],
 )
 def test_a_failed_grader_is_a_missing_reward_with_a_cause(workspace, save, command, hook, grader, cause):
@@ -201,12 +227,21 @@ def test_a_failed_grader_is_a_missing_reward_with_a_cause(workspace, save, comma
     assert cause in workspace.rows("outcomes")[-1]["grader_error"]
     assert cause in hook("SessionStart", session_id="session-2")["systemMessage"]
 
-    set_grader(workspace, """echo Thinking; echo '{"reward": 0.5, "grades": {"harm": 1}, "why": "fine"}'""")
+    set_grader(workspace, """echo Thinking; echo '{"reward": 0.5, "grades": {"harm": 1}, "why": "ok", "tokens": 7}'""")
     assert "Graded: 1." in command("measure", "transcripts", "--grade")
     assert "Graded: 0." in command("measure", "transcripts", "--grade")
     stored = workspace.rows("outcomes")[-1]
     assert (stored["reward"], stored["grades"]["harm"], stored["grades"]["tokens"]) == (0.5, 1, 16_000)
     assert "systemMessage" not in hook("SessionStart", session_id="session-3")
+
+
+def test_a_grader_is_not_kept_waiting_by_what_it_has_started(workspace, save, command):
+    save("session-1", user(0, "Fix it"), reply(1, "m1"))
+    set_grader(workspace, "(until [ -e go ]; do sleep 0.02; done) & echo 0.5", seconds=10)
+    try:
+        assert "Graded: 1." in command("measure", "transcripts", "--grade")
+    finally:
+        workspace.write("go", "")
 
 
 def test_the_guides_grader_works(workspace, save, command):
@@ -225,8 +260,8 @@ def test_replay_counts_sessions_tokens_and_weeks_and_stores_nothing(workspace, s
     fortnight = 14 * 24 * 3600
     save("session-1", user(0, "A legitimate\x1b[2J doubt"), reply(1, "m1", call("t1", "git status")))
     save("session-1", reply(2, "s1", call("t2", "git log")), name="session-1/subagents/agent-a")
-    save("session-2", user(5, "<task-notification>git</task-notification>"), user(6, "git", isMeta=True))
-    save("session-3", user(7, "Hello"), result(8, "t1", "git failed"))
+    save("session-2", user(5, "<task-notification>Done</task-notification> See git.log"), user(6, "git", isMeta=True))
+    save("session-3", user(7, "<ide_opened_file>.gitignore</ide_opened_file>Hello"), result(8, "t1", "git failed"))
     save("session-4", user(fortnight, "git"), row("system", fortnight, subtype="compact_boundary"), user(9, "git"))
     before = sorted(workspace.path.rglob("*"))
 

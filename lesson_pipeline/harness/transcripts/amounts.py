@@ -6,11 +6,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.harness.events import text_in
 from lesson_pipeline.harness.index import GPTME
-from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.log_files import Row, text_in
+from lesson_pipeline.harness.notices import warn
+from lesson_pipeline.harness.recording import possible_times
 from lesson_pipeline.harness.session_log import Session
-from lesson_pipeline.harness.transcripts.session_files import OwnRows, blocks_of, message_of, text_of, time_of
+from lesson_pipeline.harness.transcripts.rows import blocks_of, text_of, time_of
+from lesson_pipeline.harness.transcripts.session_files import OwnRows
 
 MAX_ACTIVE_GAP_SECONDS = 300
 _TOKEN_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
@@ -25,22 +27,31 @@ class Measurement(NamedTuple):
     ended: datetime
     amounts: dict[str, float]
     """Those that the transcript shows. An amount that it does not show is left out, and is never 0."""
+    details: Row
+    """What helps to judge the amounts: the client's version, and how many lines could not be read."""
 
     def as_row(self) -> Row:
-        return {**self.session.as_row(), "timestamp": self.ended.isoformat(), "grades": self.amounts}
+        return {**self.session.as_row(), **self.details, "timestamp": self.ended.isoformat(), "grades": self.amounts}
 
 
 def measure(rows: OwnRows) -> Measurement | None:
     """`None` if the model never answered: such a session has no amounts, and would otherwise look cheap."""
     transcript = rows.transcript
     tally = _GptmeTally() if transcript.harness == GPTME else _ClaudeCodeTally(rows.is_fork)
-    times = []
+    times, version = [], ""
     for row in rows:
         if tally.add(row) and (time := time_of(row)):
             times.append(time)
-    if not tally.tokens_by_call or not times:
+            version = version or text_in(row, "version")
+    if not tally.tokens_by_call:
         return None
-    times.sort()
+    earliest, latest = (bound.timestamp() for bound in possible_times())
+    if not (times := sorted(time for time in times if earliest <= time <= latest)):
+        warn(f"{transcript.path} is left out, because none of its messages has a possible time; check the clock")
+        return None
+    if rows.n_unreadable:
+        warn(f"{transcript.path}: the amounts may be too low; lines that are not JSON rows: {rows.n_unreadable:,}")
+    details = {"harness_version": version, "unreadable_lines": rows.n_unreadable}
     amounts = {
         "tokens": sum(tally.tokens_by_call.values()) or None,
         "model_calls": len(tally.tokens_by_call),
@@ -51,6 +62,7 @@ def measure(rows: OwnRows) -> Measurement | None:
         Session(transcript.session_id, None, tally.first_model, transcript.harness, str(transcript.path)),
         datetime.fromtimestamp(times[-1], UTC),
         {name: amount for name, amount in amounts.items() if amount is not None},
+        {name: detail for name, detail in details.items() if detail},
     )
 
 
@@ -60,6 +72,7 @@ class _ClaudeCodeTally:
         self.first_model: str | None = None
         self._is_fork = is_fork
         self._cost: float | None = None
+        self._main_calls: set[str] = set()
         self._plan_reviews: set[str] = set()
         self._failed_by_result: dict[str, bool] = {}
         self._interventions: set[str] = set()
@@ -69,9 +82,9 @@ class _ClaudeCodeTally:
         """Count a row, and say whether it is part of the conversation."""
         match row.get("type"):
             case "assistant":
-                self._add_reply(row, message_of(row))
+                self._add_reply(row, section(row, "message"))
             case "user":
-                self._add_input(row, message_of(row).get("content"))
+                self._add_input(row, section(row, "message").get("content"))
             case "cost-state":
                 # A fork's running total starts at its parent's, and that is not in the file.
                 is_known = not self._is_fork and not row.get("hasUnknownModelCost")
@@ -92,7 +105,10 @@ class _ClaudeCodeTally:
             return
         call = text_in(message, "id") or text_in(row, "requestId") or text_in(row, "uuid")
         tokens = sum(_amount(section(message, "usage").get(key)) or 0 for key in _TOKEN_KEYS)
+        if row.get("isSidechain") and call in self._main_calls:
+            return  # A side question replays the session's replies, with a usage of its own.
         if not row.get("isSidechain"):
+            self._main_calls.add(call)
             self.first_model = self.first_model or text_in(message, "model") or None
             self._cost = None  # A total that was written before this reply is out of date.
             self._follows_refusal = False

@@ -17,7 +17,7 @@ def end_session(root: Path, session_id: str, path: str | None) -> None:
     if not is_real_id(session_id) or not path or not os.path.isfile(path):
         return
     workspace, transcript = read_workspace(root), Transcript(session_id, Path(path).absolute())
-    if _is_subagents(workspace, transcript) or not (measurement := measure(OwnRows(transcript, workspace))):
+    if _is_subagent(workspace, transcript) or not (measurement := measure(OwnRows(transcript, workspace))):
         return
     if store_measurement(workspace, measurement) and workspace.grader:
         grading = [sys.executable, "-P", "-m", "lesson_pipeline.harness.transcripts.grading"]
@@ -32,11 +32,11 @@ def store_measurement(workspace: Workspace, measurement: Measurement) -> bool:
     earlier = read_outcome(workspace.outcome_log(session_id), session_id)
     if earlier and measurement.amounts.items() <= earlier.grades.items():
         return False
-    append_outcome(workspace, measurement.session, {}, measurement.amounts, measurement.ended)
+    append_outcome(workspace, measurement.session, measurement.details, measurement.amounts, measurement.ended)
     return True
 
 
-def _is_subagents(workspace: Workspace, transcript: Transcript) -> bool:
+def _is_subagent(workspace: Workspace, transcript: Transcript) -> bool:
     """A gptme subagent can have its parent's session id, and ends its own conversation under it."""
     events = read_events(workspace, transcript.session_id)
     return any(event.get("context") == transcript.path.parent.name for event in events)

@@ -6,10 +6,12 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryFile
+from typing import IO
 
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.documents import section
@@ -21,14 +23,17 @@ from lesson_pipeline.harness.places import GRADER_FAILURE, Workspace, read_works
 from lesson_pipeline.harness.recording import append_outcome, record_outcome
 from lesson_pipeline.harness.rendering import HEADER
 from lesson_pipeline.harness.session_log import Session
-from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript, message_of
+from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript
+from lesson_pipeline.metrics import USUAL_AMOUNTS
 
 # A client may also write a hook's text into a message, inside a reminder.
 _INJECTED = re.compile(
     rf"(?:<system-reminder>[^<]*)?{re.escape(HEADER)}.*?(?:</system-reminder>\s*|\Z)",
     re.DOTALL,
 )
+MAX_OUTPUT_BYTES = 64 << 20
 _MAX_CAUSE_LENGTH = 200
+_POLL_SECONDS = 0.02
 
 
 def grade(workspace: Workspace, transcript: Transcript) -> str | None:
@@ -53,7 +58,7 @@ def blinded(rows: OwnRows) -> Iterator[Row]:
             if not is_lesson_message(row):
                 yield row
         elif row.get("type") == "user":
-            yield row | {"message": _without_lessons(message_of(row))}
+            yield row | {"message": _without_lessons(section(row, "message"))}
         elif row.get("type") == "assistant" or section(row, "attachment").get("type") == "queued_command":
             yield row
 
@@ -67,35 +72,49 @@ def _without_lessons(value: object) -> object:
 
 
 def _run(workspace: Workspace, transcript: Transcript) -> str:
-    with tempfile.NamedTemporaryFile("w+", suffix=".jsonl", encoding="utf-8") as file:
-        file.writelines(json.dumps(row) + "\n" for row in blinded(OwnRows(transcript, workspace)))
-        file.seek(0)
+    """The output goes to files, since a pipe would stay open for as long as anything that the grader has started."""
+    with NamedTemporaryFile(suffix=".jsonl") as messages, TemporaryFile() as output, TemporaryFile() as errors:
+        messages.writelines(json.dumps(row).encode() + b"\n" for row in blinded(OwnRows(transcript, workspace)))
+        messages.seek(0)
         # A grader that starts an agent of its own must not set off lessons, logs and another grader.
-        variables = {OFF_VARIABLE: "1", "LESSON_TRANSCRIPT": file.name, "LESSON_SESSION_ID": transcript.session_id}
-        with subprocess.Popen(
+        variables = {OFF_VARIABLE: "1", "LESSON_TRANSCRIPT": messages.name, "LESSON_SESSION_ID": transcript.session_id}
+        process = subprocess.Popen(
             workspace.grader,
             shell=True,
             cwd=workspace.root,
             env=os.environ | variables,
-            stdin=file,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
+            stdin=messages,
+            stdout=output,
+            stderr=errors,
             start_new_session=True,
-        ) as process:
-            try:
-                output, errors = process.communicate(timeout=workspace.grader_seconds)
-            except subprocess.TimeoutExpired:
-                raise ValueError(f"it took over {workspace.grader_seconds:g} s (hook.grader_seconds)") from None
-            finally:
-                if process.returncode is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
-    if process.returncode:
-        said = _last_line(errors)[:_MAX_CAUSE_LENGTH]
-        raise ValueError(f"it exited with status {process.returncode}" + (f" ({said})" if said else ""))
-    return output
+        )
+        _wait(process, workspace.grader_seconds, [output, errors])
+        if process.returncode:
+            said = _last_line(_text_in_file(errors))[:_MAX_CAUSE_LENGTH]
+            raise ValueError(f"it exited with status {process.returncode}" + (f" ({said})" if said else ""))
+        return _text_in_file(output)
+
+
+def _wait(process: subprocess.Popen[bytes], seconds: float, outputs: list[IO[bytes]]) -> None:
+    """Past a limit, end the grader and all that it has started."""
+    deadline = time.monotonic() + seconds
+    try:
+        while process.poll() is None:
+            if time.monotonic() > deadline:
+                raise ValueError(f"it took over {seconds:g} s (hook.grader_seconds)")
+            if sum(os.fstat(file.fileno()).st_size for file in outputs) > MAX_OUTPUT_BYTES:
+                raise ValueError(f"it printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
+            time.sleep(_POLL_SECONDS)
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _text_in_file(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
 
 
 def _parse(output: str) -> tuple[float | None, Row]:
@@ -105,10 +124,13 @@ def _parse(output: str) -> tuple[float | None, Row]:
             return float(text), {}
         with suppress(ValueError, RecursionError):
             if isinstance(printed := json.loads(text), dict):
-                values = printed | section(printed, "grades")
-                numbers = {name: value for name, value in values.items() if isinstance(value, int | float)}
-                if numbers:
-                    return numbers.pop("reward", None), numbers
+                # A judge may print what it used itself, and that must not replace the session's amounts.
+                values = {name: printed[name] for name in printed if name not in USUAL_AMOUNTS}
+                values |= section(printed, "grades")
+                reward = values.pop("reward", None)
+                grades = {name: value for name, value in values.items() if isinstance(value, int | float)}
+                if reward is not None or grades:
+                    return reward, grades
     raise ValueError('it printed neither a number nor an object such as {"reward": 0.8, "grades": {"harm": 1}}')
 
 

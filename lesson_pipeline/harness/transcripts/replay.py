@@ -12,19 +12,13 @@ from lesson_pipeline.catalog.versions import estimate_tokens
 from lesson_pipeline.harness.claude_code import MAX_TRIGGERED_BY_EVENT, Event, tool_call_text
 from lesson_pipeline.harness.coin import Coin, read_epsilon
 from lesson_pipeline.harness.delivery import Context
-from lesson_pipeline.harness.events import session_category, text_in
+from lesson_pipeline.harness.events import session_category
 from lesson_pipeline.harness.index import GPTME, Index
-from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.log_files import Row, text_in
 from lesson_pipeline.harness.matcher import ALWAYS, Match, always_on, expression_of, match_lessons, matchable
 from lesson_pipeline.harness.rendering import fit
-from lesson_pipeline.harness.transcripts.session_files import (
-    OwnRows,
-    Transcript,
-    blocks_of,
-    message_of,
-    text_of,
-    time_of,
-)
+from lesson_pipeline.harness.transcripts.rows import blocks_of, text_of, time_of
+from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript
 
 WEEK_SECONDS = 7 * 24 * 3600
 REWARD_SPREAD = 0.15
@@ -135,7 +129,7 @@ def _events(rows: OwnRows) -> Iterator[tuple[float | None, Event]]:
 
 
 def _texts(row: Row) -> Iterator[tuple[str, str]]:
-    content = message_of(row).get("content")
+    content = section(row, "message").get("content")
     if row.get("role") in ("user", "assistant"):
         yield "UserPromptSubmit", text_in(row, "content")
     elif row.get("type") == "assistant":
