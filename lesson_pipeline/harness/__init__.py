@@ -3,20 +3,22 @@
 The names in `__all__` are the public API. The modules of this package are internal.
 """
 
-from typing import TYPE_CHECKING
-
-from lesson_pipeline.harness.selection import select_lessons
-
+TYPE_CHECKING = False  # As in `typing`, which is slow to import.
 if TYPE_CHECKING:
     from lesson_pipeline.harness.recording import record_outcome
+    from lesson_pipeline.harness.selection import select_lessons
 
 __all__ = ["record_outcome", "select_lessons"]
 
 
 def __getattr__(name: str) -> object:
-    """The hook imports this package at every step of an agent, and records nothing then."""
-    if name != "record_outcome":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from lesson_pipeline.harness.recording import record_outcome
+    """The hook imports this package at every step of an agent, and needs neither function then."""
+    if name == "record_outcome":
+        from lesson_pipeline.harness.recording import record_outcome
 
-    return record_outcome
+        return record_outcome
+    if name == "select_lessons":
+        from lesson_pipeline.harness.selection import select_lessons
+
+        return select_lessons
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -27,10 +27,13 @@ class Coin(NamedTuple):
     plan: Plan = NO_PLAN
 
     def rate(self, lesson: str, version: str | None) -> float:
-        """The chance that `lesson` is withheld. A flat rate of 0 turns the holdout off. The policy caps the plan."""
-        planned = self.plan.rate(lesson, version) if self.epsilon else None
-        limits = {"exempt": 0.0, "validated_core": self.validated_core_epsilon, None: 1.0}
-        return min(self.epsilon if planned is None else planned, limits[self.policy.class_of(lesson)])
+        """The chance that `lesson` is withheld. A flat rate of 0 turns the holdout off."""
+        policy_class = self.policy.class_of(lesson)
+        if policy_class == "exempt" or not self.epsilon:
+            return 0.0
+        if (planned := self.plan.rate(lesson, version)) is not None:
+            return planned  # For a proven lesson too: once it is rewritten, it is undecided again.
+        return min(self.epsilon, self.validated_core_epsilon) if policy_class == "validated_core" else self.epsilon
 
     def draw(self, session_id: str, generation: int, lesson: str) -> float:
         """Uniform on 0 to 1. The lesson is withheld if this is below its rate."""

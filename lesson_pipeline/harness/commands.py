@@ -12,11 +12,12 @@ from typing import TextIO
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.harness import installation
-from lesson_pipeline.harness.findings import describe_findings
-from lesson_pipeline.harness.index import CLAUDE_CODE, GPTME
-from lesson_pipeline.harness.index_cache import load_index
+from lesson_pipeline.harness.arguments import build_parser
+from lesson_pipeline.harness.findings import describe_findings, describe_other_hooks
+from lesson_pipeline.harness.index import CLAUDE_CODE, GPTME, Index
+from lesson_pipeline.harness.index_cache import discard_cache, load_index
 from lesson_pipeline.harness.notices import warn
-from lesson_pipeline.harness.places import Workspace, claude_code_home, read_workspace
+from lesson_pipeline.harness.places import Workspace, claude_code_home, existing_folder, read_workspace, workspace_root
 from lesson_pipeline.harness.recording import read_outcome, record_outcome
 from lesson_pipeline.harness.rule_import import describe_import, plan_import, write_import
 from lesson_pipeline.harness.session_log import latest_session_id
@@ -27,8 +28,22 @@ from lesson_pipeline.harness.transcripts.replay import describe_replay, replay
 from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript, find_transcripts
 from lesson_pipeline.wording import inert
 
+_DONE, _FAILED, _WRONG_USAGE = 0, 1, 2
 
-def run_record(options: Namespace, root: Path) -> None:
+
+def run(words: list[str]) -> int:
+    """Run one command and return its exit status."""
+    options = build_parser().parse_args(words)
+    commands = {"record": _record, "setup": _setup, "measure": _measure, "import": _import, "replay": _replay}
+    try:
+        commands[options.command](options, existing_folder(workspace_root(options.workspace)))
+    except (OSError, ValueError) as error:
+        warn(str(error))
+        return _FAILED if isinstance(error, OSError) else _WRONG_USAGE
+    return _DONE
+
+
+def _record(options: Namespace, root: Path) -> None:
     is_last = options.session_id == "last"
     session_id = latest_session_id(read_workspace(root)) if is_last else options.session_id
     record_outcome(
@@ -45,41 +60,25 @@ def run_record(options: Namespace, root: Path) -> None:
         _say([f"Recorded for session {session_id}."])
 
 
-def run_setup(options: Namespace, root: Path) -> None:
+def _setup(options: Namespace, root: Path) -> None:
     index = load_index(root, may_write=False)
     settings = (options.settings or root / installation.DEFAULT_SETTINGS).absolute()
     is_for_every_project = settings == claude_code_home() / "settings.json" and not options.workspace
-    # The full path, because a client's shell may not have this environment on its PATH.
-    program = os.path.abspath(sys.argv[0])
     command = installation.Command(
-        program, None if is_for_every_project else root, bool(options.workspace), options.plan
+        program=os.path.abspath(sys.argv[0]),  # A client's shell may not have this environment on its PATH.
+        root=None if is_for_every_project else root,
+        root_was_given=bool(options.workspace),
+        plan=options.plan,
     )
-    files = installation.gptme_files(index.workspace, command) if options.gptme else {}
-    findings = list(describe_findings(index, GPTME if options.gptme else CLAUDE_CODE))
-    if not options.write:
-        if options.gptme:
-            _say(["--write would write:", *(f"  {path}" for path in files), *findings])
-        else:
-            print(json.dumps(installation.hook_settings(shlex.join(command.words())), indent=2))
-            _say([*findings, f"Add the settings above to {settings}, or run again with --write."], sys.stderr)
-        return
+    if options.write:
+        discard_cache(root)
     if options.gptme:
-        for path, text in files.items():
-            replace_file(path, text.encode())
-        _say([f"Added the plugin {root / installation.GPTME_PLUGIN}."])
-        local_files = [installation.GPTME_LOCAL_CONFIG, installation.GPTME_PLUGIN]
+        _set_up_gptme(index, command, write=options.write)
     else:
-        is_changed = installation.merge_settings(settings, command)
-        _say(
-            [f"Added the hook to {settings}." if is_changed else f"{settings} already runs the hook; nothing changed."]
-        )
-        local_files = [installation.DEFAULT_SETTINGS]
-    if ignored := installation.ignore_in_git(index.workspace, local_files):
-        _say([f"Added to .gitignore: {', '.join(ignored)}."])
-    _say(findings)
+        _set_up_claude_code(index, command, settings, write=options.write)
 
 
-def run_measure(options: Namespace, root: Path) -> None:
+def _measure(options: Namespace, root: Path) -> None:
     workspace = read_workspace(root)
     if options.grade and not workspace.grader:
         raise ValueError(f"--grade needs a grader; set hook.grader in {root / CONFIG_NAME}")
@@ -98,7 +97,7 @@ def run_measure(options: Namespace, root: Path) -> None:
         _grade_the_ungraded(workspace, [transcript for transcript, _ in measured])
 
 
-def run_import(options: Namespace, root: Path) -> None:
+def _import(options: Namespace, root: Path) -> None:
     index = load_index(root, may_write=False)
     rules = plan_import(index, (options.file if options.file.exists() else root / options.file).absolute())
     if options.write:
@@ -106,7 +105,7 @@ def run_import(options: Namespace, root: Path) -> None:
     _say(describe_import(index, rules, is_done=options.write))
 
 
-def run_replay(options: Namespace, root: Path) -> None:
+def _replay(options: Namespace, root: Path) -> None:
     index = load_index(root, may_write=False)
     for problem in index.lesson_problems:
         warn(problem)
@@ -119,6 +118,37 @@ def run_replay(options: Namespace, root: Path) -> None:
     if not result.n_sessions:
         raise ValueError("these transcripts hold no prompt or tool call")
     _say(describe_replay(index, result, shown))
+
+
+def _set_up_claude_code(index: Index, command: installation.Command, settings: Path, *, write: bool) -> None:
+    if write:
+        is_changed = installation.merge_settings(settings, command)
+        done = f"Added the hook to {settings}." if is_changed else f"{settings} already runs the hook; nothing changed."
+        _say([done])
+        _ignore_in_git(index.workspace, [installation.DEFAULT_SETTINGS])
+    findings = [*describe_findings(index, CLAUDE_CODE), *describe_other_hooks(index.workspace.root, settings)]
+    if write:
+        _say(findings)
+    else:
+        print(json.dumps(installation.hook_settings(shlex.join(command.words())), indent=2))
+        _say([*findings, f"Add the settings above to {settings}, or run again with --write."], sys.stderr)
+
+
+def _set_up_gptme(index: Index, command: installation.Command, *, write: bool) -> None:
+    files = installation.gptme_files(index.workspace, command)
+    if write:
+        for path, text in files.items():
+            replace_file(path, text.encode())
+        _say([f"Added the plugin {index.workspace.root / installation.GPTME_PLUGIN}."])
+        _ignore_in_git(index.workspace, [installation.GPTME_LOCAL_CONFIG, installation.GPTME_PLUGIN])
+    else:
+        _say(["--write would write:", *(f"  {path}" for path in files)])
+    _say(describe_findings(index, GPTME))
+
+
+def _ignore_in_git(workspace: Workspace, local_files: list[str]) -> None:
+    if ignored := installation.ignore_in_git(workspace, local_files):
+        _say([f"Added to .gitignore: {', '.join(ignored)}."])
 
 
 def _transcripts(paths: list[Path], workspace: Workspace) -> list[Transcript]:

@@ -1,13 +1,18 @@
 """Internal. What `setup` tells of a workspace: its lessons, those that cannot fire, and what is still missing."""
 
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.harness.delivery import self_loaded_warning
 from lesson_pipeline.harness.events import session_category
 from lesson_pipeline.harness.index import GPTME, Index, Lesson
+from lesson_pipeline.harness.installation import DEFAULT_SETTINGS, pinned_workspace, registered_commands
+from lesson_pipeline.harness.places import claude_code_home
 from lesson_pipeline.wording import some
 
+_GPTME_CONTRIB_HOOK = "match-lessons.py"
 _MAX_NAMED = 10
 _REASON_BY_STATUS = {
     "shadowed": "an earlier folder has a file of the same name",
@@ -36,6 +41,20 @@ def describe_findings(index: Index, harness: str) -> Iterator[str]:
         yield f"Grader: {index.workspace.grader}"
     else:
         yield f"No grader: sessions get amounts such as tokens, but no reward. Set hook.grader in {CONFIG_NAME}."
+
+
+def describe_other_hooks(root: Path, settings: Path) -> Iterator[str]:
+    """Registered hooks that would deliver what is withheld here, or that log to another workspace."""
+    usual = (root / DEFAULT_SETTINGS, root / ".claude/settings.json", claude_code_home() / "settings.json")
+    for path in dict.fromkeys([settings, *usual]):
+        for command in sorted(registered_commands(path)):
+            if _GPTME_CONTRIB_HOOK in command:
+                yield f"{path} also runs {_GPTME_CONTRIB_HOOK}. Remove it, or it will deliver the withheld lessons."
+            elif (pinned := pinned_workspace(command)) and not pinned.samefile(root):
+                mend = shlex.join(
+                    ["lesson-hook", "setup", "--write", "--workspace", str(root), "--settings", str(path)]
+                )
+                yield f"The hook in {path} uses the lessons and logs of {pinned}. To use these instead, run: {mend}"
 
 
 def _why_silent(lesson: Lesson, harness: str) -> str | None:

@@ -40,6 +40,12 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
     )
 
 
+def discard_cache(root: Path) -> None:
+    """An earlier release's cache holds the lessons' text, so a stale one is never left lying."""
+    with suppress(OSError):
+        (root / INDEX_CACHE).unlink()
+
+
 def _rebuild(root: Path) -> Row:
     """Of parallel calls, one reads the files and the others wait for its cache."""
     with ExitStack() as lock:
@@ -47,6 +53,7 @@ def _rebuild(root: Path) -> Row:
             lock.enter_context(open_log((root / INDEX_CACHE).with_suffix(".lock"), REBUILD_WAIT_SECONDS))
         if contents := _read_cache(root):
             return contents
+        discard_cache(root)
         started = time.time_ns()
         contents = _build(root)
         if all(abs(started - found[0]) > SETTLE_NANOSECONDS for found in contents["stamps"].values() if found):

@@ -46,14 +46,26 @@ class Command(NamedTuple):
     def mend(self, earlier: str) -> str:
         """An earlier command with its own options and variables, a pinned workspace, and a program that exists."""
         mended = _with_option(earlier, "--plan", self.plan) if self.plan else earlier
-        pinned = re.search(rf"\s--workspace[=\s]\s*({_WORD})", earlier)
-        is_pinned = pinned and _is_absolute(pinned[1]) and _exists(pinned[1])
-        if self.root and (self.root_was_given or not is_pinned):
+        if self.root and (self.root_was_given or not pinned_workspace(earlier)):
             mended = _with_option(mended, "--workspace", str(self.root))
         found = _OUR_COMMAND.search(mended)
-        if found and _is_absolute(found["program"]) and not _exists(found["program"]):
+        if found and (program := _as_path(found["program"])).is_absolute() and not os.path.exists(program):
             return mended[: found.start()] + shlex.quote(self.program) + mended[found.end("program") :]
         return mended
+
+
+def pinned_workspace(command: str) -> Path | None:
+    """The existing folder to which a `lesson-hook match` command is tied, wherever it runs."""
+    option = _OUR_COMMAND.search(command) and re.search(rf"\s--workspace[=\s]\s*({_WORD})", command)
+    return path if option and (path := _as_path(option[1])).is_absolute() and os.path.exists(path) else None
+
+
+def registered_commands(path: Path) -> set[str]:
+    """The commands of all hooks in a settings file, as far as it can be read."""
+    with suppress(OSError, ValueError):
+        hooks = _read_settings(path)["hooks"]
+        return {entry["command"] for event in EVENTS for entry in _entries(hooks.get(event, []))}
+    return set()
 
 
 def hook_settings(command: str) -> Row:
@@ -64,14 +76,8 @@ def hook_settings(command: str) -> Row:
 
 def merge_settings(path: Path, command: Command) -> bool:
     """Mend earlier entries, add missing ones, and say whether anything changed. Raises `ValueError` or `OSError`."""
-    try:
-        settings = json.loads((path.read_bytes().strip() if path.exists() else b"") or b"{}")
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}; mend it and try again") from error
-    before = json.dumps(settings)
-    hooks = settings.setdefault("hooks", {}) if isinstance(settings, dict) else None
-    if not isinstance(hooks, dict) or not all(isinstance(hooks.get(event, []), list) for event in EVENTS):
-        raise ValueError(f"{path} must be an object whose `hooks` maps each event to a list; mend it and try again")
+    settings = _read_settings(path)
+    before, hooks = json.dumps(settings), settings["hooks"]
     earlier = [entry for event in EVENTS for entry in _our_entries(hooks.get(event, []))]
     for entry in earlier:
         entry["command"] = command.mend(entry["command"])
@@ -128,12 +134,28 @@ def _is_tracked(root: Path, name: str) -> bool:
     return False
 
 
-def _our_entries(groups: list[object]) -> Iterator[Row]:
+def _read_settings(path: Path) -> Row:
+    """Settings whose `hooks` has a list, or nothing, for each of our events. Raises `ValueError` or `OSError`."""
+    try:
+        settings: Row = json.loads((path.read_bytes().strip() if path.exists() else b"") or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}; mend it and try again") from error
+    hooks = settings.setdefault("hooks", {}) if isinstance(settings, dict) else None
+    if not isinstance(hooks, dict) or not all(isinstance(hooks.get(event, []), list) for event in EVENTS):
+        raise ValueError(f"{path} must be an object whose `hooks` maps each event to a list; mend it and try again")
+    return settings
+
+
+def _entries(groups: list[object]) -> Iterator[Row]:
     for group in groups:
         entries = group.get("hooks") if isinstance(group, dict) else None
         for entry in entries if isinstance(entries, list) else []:
-            if isinstance(entry, dict) and _OUR_COMMAND.search(str(entry.get("command"))):
+            if isinstance(entry, dict) and isinstance(entry.get("command"), str):
                 yield entry
+
+
+def _our_entries(groups: list[object]) -> Iterator[Row]:
+    return (entry for entry in _entries(groups) if _OUR_COMMAND.search(entry["command"]))
 
 
 def _with_option(command: str, option: str, value: str) -> str:
@@ -142,13 +164,5 @@ def _with_option(command: str, option: str, value: str) -> str:
     return mended if n_replaced else _OUR_COMMAND.sub(lambda found: found[0] + text, command, count=1)
 
 
-def _is_absolute(word: str) -> bool:
-    return os.path.isabs(_as_path(word))
-
-
-def _exists(word: str) -> bool:
-    return os.path.exists(_as_path(word))
-
-
-def _as_path(word: str) -> str:
-    return os.path.expanduser(shlex.split(word)[0])
+def _as_path(word: str) -> Path:
+    return Path(os.path.expanduser(shlex.split(word)[0]))

@@ -50,6 +50,11 @@ class Workspace(NamedTuple):
         return self.locate(self.injections_dir) / time.strftime("%Y-%m-%d.jsonl", time.gmtime(ts))
 
 
+def workspace_root(given: str | None) -> Path:
+    """The folder that a command works in."""
+    return Path(given or os.environ.get("CLAUDE_PROJECT_DIR") or ".").absolute()
+
+
 def existing_folder(path: str | os.PathLike[str]) -> Path:
     """The absolute path. A missing folder is an error, so that a typo cannot start a second set of logs."""
     root = Path(path).absolute()

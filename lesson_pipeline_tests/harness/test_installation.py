@@ -100,6 +100,16 @@ def test_setup_says_what_it_found(workspace, command):
     assert lines[-1].startswith("No grader")
 
 
+def test_setup_names_a_hook_that_would_deliver_withheld_lessons_or_that_serves_another_folder(workspace, command):
+    lines = {DEFAULT_SETTINGS: "lesson-hook match --workspace /", ".claude/settings.json": "python match-lessons.py"}
+    for name, line in lines.items():
+        workspace.write(name, json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": line}]}]}}))
+    *_, elsewhere, rival = command("setup", "--write").splitlines()
+    assert "settings.json also runs match-lessons.py. Remove it" in rival
+    assert "uses the lessons and logs of /. " in elsewhere
+    assert "uses the lessons" not in command(*shlex.split(elsewhere.partition("run: lesson-hook")[2]))
+
+
 def test_the_gptme_plugin_is_added_beside_the_others(workspace, command, program):
     workspace.write("gptme.toml", '[plugins]\npaths = ["mine"]\nenabled = ["mine"]')
     local = workspace.write("gptme.local.toml", "# Mine.\n[env]\nA = 'b'\n")

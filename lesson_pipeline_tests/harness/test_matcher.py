@@ -180,7 +180,7 @@ def test_the_hook_and_gptme_agree_on_what_fires(workspace):
     assert matches(workspace, "git, then bake bread") == {"local": ["git"], "skills/bake-bread": ["skill:bake-bread"]}
 
 
-@pytest.mark.parametrize("tag", ["task-notification", "system-reminder"])
+@pytest.mark.parametrize("tag", ["task-notification", "system-reminder", "ide_selection"])
 def test_what_the_client_adds_to_a_prompt_is_not_matched(workspace, tag):
     workspace.add_lesson("x", keywords=["one", "two", "three"])
-    assert matches(workspace, f"<{tag}>\none</{tag}> two <{tag}><b>three</b></{tag}>") == {"x": ["two"]}
+    assert matches(workspace, f"Hi <{tag}>\none</{tag}> two <{tag}><b>three</b></{tag}>") == {"x": ["two"]}

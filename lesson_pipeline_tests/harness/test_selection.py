@@ -66,11 +66,11 @@ def logged_rates(workspace):
     return {entry["path"]: entry["effective_epsilon"] for entry in row["matched"] + row["withheld"]}
 
 
-def test_a_plan_sets_each_rate_within_the_policy_until_the_text_changes(workspace, set_epsilon):
-    lessons = ["same", "edited", "unplanned", "safe", "core"]
+def test_a_plan_sets_each_rate_but_an_exempt_lessons_until_the_text_changes(workspace, set_epsilon):
+    lessons = ["same", "edited", "unplanned", "safe", "core", "unplanned-core"]
     for lesson in lessons:
         workspace.add_lesson(lesson, "Text.")
-    workspace.write(MANIFEST, "exempt: [safe]\nvalidated_core: [core]")
+    workspace.write(MANIFEST, "exempt: [safe]\nvalidated_core: [core, edited, unplanned-core]")
     plan = {
         "rates": {"same": 0.1, "edited": 0.05, "safe": 0.5, "core": 0.5},
         "versions": {"same": hashlib.sha256(b"Text.").hexdigest()[:12], "edited": "an earlier one"},
@@ -78,7 +78,7 @@ def test_a_plan_sets_each_rate_within_the_policy_until_the_text_changes(workspac
     }
     workspace.write("lesson-output/holdout-plan.json", json.dumps(plan))
     select_lessons(workspace.path, "session-1", lessons, plan=True)
-    assert logged_rates(workspace) == {"same": 0.1, "edited": 0.4, "unplanned": 0.2, "safe": 0, "core": 0.05}
+    assert logged_rates(workspace) == dict(zip(lessons, [0.1, 0.4, 0.2, 0, 0.5, 0.05], strict=True))
     assert workspace.rows("dropout")[0]["epsilon"] == 0.2
     set_epsilon(0)
     select_lessons(workspace.path, "session-2", lessons, plan="lesson-output/holdout-plan.json")
