@@ -128,7 +128,7 @@ def _is_acceptable(errors: dict[str, Any], settings: Settings) -> bool:
 
 
 def _with_planted(redrawer: _Redrawer, n_draws: int) -> list[dict[str, Any]]:
-    """Each draw plants the effect in a tenth of the lessons that have met a coin, from rare to frequent."""
+    """Each draw plants the effect in a tenth of the lessons that have met a coin, and in one of the most frequent."""
     history, step = redrawer.history, round(1 / _PLANTED_SHARE)
     n_flips = np.bincount(history.coins.pairs.column, minlength=history.lessons.height)
     ranked = np.argsort(-n_flips, kind="stable")[: np.count_nonzero(n_flips)]
@@ -141,6 +141,7 @@ def _with_planted(redrawer: _Redrawer, n_draws: int) -> list[dict[str, Any]]:
         for draw in range(n_draws):
             is_planted = np.zeros(history.lessons.height)
             is_planted[ranked[draw % min(step, len(ranked)) :: step]] = 1
+            is_planted[frequent[draw % len(frequent)]] = 1
             tries += is_planted
             shown = redrawer.draw(is_planted, size).filter("is_shown", week=history.weeks[-1])
             for name, position in shown.select("metric", "position").iter_rows():
@@ -150,7 +151,7 @@ def _with_planted(redrawer: _Redrawer, n_draws: int) -> list[dict[str, Any]]:
                 "metric": scores.metric.name,
                 "size": (AMOUNT_SIZES if scores.is_amount else SCORE_SIZES)[size],
                 "n_planted": int(tries.sum()),
-                "found_share": float(hits[scores.metric.name].sum() / tries.sum()),
+                "found_share": float(np.nanmean(ratio(hits[scores.metric.name], tries))),
                 "n_planted_frequent": int(tries[frequent].sum()),
                 "found_share_frequent": float(hits[scores.metric.name][frequent].sum() / tries[frequent].sum()),
             }

@@ -6,7 +6,7 @@ from lesson_pipeline.analysis.history import History
 from lesson_pipeline.analysis.selftest import selftest
 from lesson_pipeline.config import Settings
 from lesson_pipeline.effect_words import in_unit, noun
-from lesson_pipeline.metrics import Metric
+from lesson_pipeline.metrics import REWARD, Metric
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.store.database import read_table
@@ -45,19 +45,21 @@ def print_selftest(results: Document) -> None:
                 f"{percent(row['found_share_frequent'])} of {row['n_planted_frequent']:,}",
                 f"{percent(row['found_share'])} of {row['n_planted']:,}",
             )
-            for row in sorted(test["planted"], key=lambda row: (row["metric"] != "reward", row["metric"]))
+            for row in sorted(test["planted"], key=lambda row: (row["metric"] != REWARD, row["metric"]))
         ]
         screen.columns(rows, header=("metric", "effect", "in the most frequent tenth of lessons", "in any lesson"))
     screen.line(test["summary"])
 
 
 def summary(test: Document, settings: Settings) -> str:
-    """The result in one sentence, with the power on the reward, or else on the first metric."""
+    """The result in one sentence, with the power on the reward, or else on the cost."""
     if test["outcome"] == "not_enough_data":
         return "Nothing can be tested yet, because no lesson has enough graded sessions that were kept and withheld."
     if test["outcome"] == "failed":
         return "On this history the method errs more often than it promises, so do not rely on its verdicts."
-    metric, power = settings.metric(test["planted"][0]["metric"]), settings.holdout.power
+    names = [row["metric"] for row in test["planted"]]
+    metric = settings.metric(next((name for name in (REWARD, "cost_usd", "tokens") if name in names), names[0]))
+    power = settings.holdout.power
     rows = [row for row in test["planted"] if row["metric"] == metric.name]
     frequent, usual = (
         next((_size(metric, row["size"]) for row in rows if row[share] >= power), None)

@@ -1,0 +1,37 @@
+"""The tutorial's commands, run in order, give what its text says."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+from lesson_pipeline_tests.reference import DOCS
+from lesson_pipeline_tests.test_docs import examples
+
+
+def test_the_three_mondays(agent, monkeypatch):
+    monkeypatch.chdir(agent.path)
+    agent.out, mondays = agent.path / "data/tutorial-output", []
+    for block in examples("tutorial.md", "sh")[:-1]:
+        if block.startswith("cat "):
+            subprocess.run(block, shell=True, check=True)
+            continue
+        for program, *arguments in map(shlex.split, block.splitlines()):
+            if program == "python":
+                subprocess.run([sys.executable, DOCS.parent / arguments[0], *arguments[1:]], check=True)
+                continue
+            done = agent.command(*arguments)
+            assert done.returncode == 0, done.stderr
+            if arguments[0] == "run":
+                mondays.append(json.loads((agent.out / "results.json").read_text()))
+
+    first, second, third = ({each["lesson"]: each["verdict"] for each in results["lessons"]} for results in mondays)
+    assert first == {"retry": "archive", "plan-first": "archive", "read-the-traceback": "promote", "be-polite": "wait"}
+    assert (second["plan-first"], second["read-the-traceback"], third["be-polite"]) == ("retired", "keep", "wait")
+    assert sorted((each["kind"], each["outcome"]) for each in mondays[1]["lesson_changes"]) == [
+        ("archival", "worked"),
+        ("promotion", "worked"),
+        ("rewrite", "worked"),
+    ]
+    assert third["retry"] == "promote"
+    assert len(list((agent.out / "reports").iterdir())) == 3
