@@ -15,6 +15,8 @@ _NOUNS = {
 _COUNTED = ("tokens", "model_calls", "interventions")
 _CURRENCIES = ("$", "€", "£", "¥")
 _ABOUT_DOUBLE = (0.8, 1.2)
+_LARGEST_SHARE = 9.0
+"""Beyond this the amount is near 0 without the lesson, and a share of it says nothing."""
 
 
 def noun(metric: Metric) -> str:
@@ -28,18 +30,17 @@ def in_unit(metric: Metric, delta: float, *, signed: bool = False) -> str:
     most_decimals = 3 if metric.kind == "score" else 6
     decimals = min(max(1 - math.floor(math.log10(float(f"{size:.2g}"))), 0), most_decimals) if size else 0
     number = f"{float(f'{size:.3g}'):,.{decimals}f}"
-    sign = ("-" if delta < 0 else "+") if signed and float(number.replace(",", "")) else ""
+    sign = ("-" if _as_read(metric, delta) < 0 else "+") if signed and float(number.replace(",", "")) else ""
     return sign + (metric.unit + number if metric.unit in _CURRENCIES else f"{number} {metric.unit}".strip())
 
 
 def effect_words(metric: Metric, delta: float, relative_delta: float | None = None) -> str:
     """What a lesson does, to follow "It": `raises the reward by about 0.12`, `uses 18% fewer tokens, about ...`."""
-    # For the grade `harm`, 1 is clean, so a higher grade is less harm.
-    is_more = delta * (metric.direction if metric.name == "harm" else -1) < 0
+    is_more = _as_read(metric, delta) > 0
     verb, size = "raises" if is_more else "lowers", in_unit(metric, delta)
     if metric.kind == "score":
         return f"{verb} {noun(metric)} by about {size}"
-    if relative_delta is None:
+    if relative_delta is None or relative_delta > _LARGEST_SHARE:
         return f"{verb} {noun(metric)} by about {size} a session"
     share = f"{abs(relative_delta):.0%}"
     if _ABOUT_DOUBLE[0] <= relative_delta <= _ABOUT_DOUBLE[1]:
@@ -51,4 +52,10 @@ def effect_words(metric: Metric, delta: float, relative_delta: float | None = No
 
 def range_words(metric: Metric, low: float, high: float) -> str:
     """`between -0.02 and +0.05`."""
+    low, high = sorted((low, high), key=lambda end: _as_read(metric, end))
     return f"between {in_unit(metric, low, signed=True)} and {in_unit(metric, high, signed=True)}"
+
+
+def _as_read(metric: Metric, delta: float) -> float:
+    """For the grade `harm`, 1 is clean, so a higher grade is less harm."""
+    return -delta if metric.name == "harm" and metric.direction > 0 else delta

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lesson_pipeline.effect_words import effect_words, in_unit, noun
+from lesson_pipeline.effect_words import effect_words, in_unit, noun, range_words
 from lesson_pipeline.metrics import Metric
 from lesson_pipeline.wording import counted, percent
 
@@ -16,17 +16,17 @@ _SUBJECTS = {
 _OUTCOMES = {
     "worked": "Your {} worked.",
     "made_it_worse": "Your {} made it worse.",
-    "changed": "Your {} changed how often it matches.",
+    "changed": "It has matched at a different rate since your {}.",
     "within_noise": "What your {} did is within noise.",
     "too_early": "It is too early to judge your {}.",
-    "cannot_tell": "There is no sound evidence by which to judge your {}.",
+    "cannot_tell": "There is too little sound evidence by which to judge your {}.",
 }
 
 
 def summarise(row: dict[str, Any], metric: Metric) -> str:
     """A row of `lesson_changes`, whose lesson is judged on `metric`."""
     before, after = row["value_before"], row["value_after"]
-    if row["kind"] == "archival" and row["outcome"] == "cannot_tell" and before is not None:
+    if row["kind"] == "archival" and row["difference"] is None and before is not None:
         return (
             f"Its file is gone, although it {effect_words(metric, before)}. If its advice moved to an always-loaded "
             "file, declare it under `lessons.graduated`; if not, restore it."
@@ -39,7 +39,10 @@ def summarise(row: dict[str, Any], metric: Metric) -> str:
         parts.append(f"Its estimated effect on {noun(metric)} went from {' to '.join(ends)}.")
     elif row["kind"] in ("archival", "promotion") and row["conclusion"] in ("rose", "fell"):
         parts.append(f"The holdout showed that it {effect_words(metric, before)}.")
-    if row["gain_per_session"] is not None:
+    elif row["kind"] in ("archival", "promotion") and before is not None:
+        half = (row["ci_high"] - row["ci_low"]) / 2
+        parts.append(f"Its effect on {noun(metric)} was {range_words(metric, before - half, before + half)}.")
+    if row["gain_per_session"] is not None and row["outcome"] != "cannot_tell":
         gain = in_unit(metric, row["gain_per_session"] * metric.direction, signed=True)
         parts.append(f"Without it, expect {gain} on {noun(metric)} in the average session.")
     if row["match_rate_before"] is not None and row["match_rate_after"] is not None:

@@ -189,6 +189,8 @@ def _of_removals(rows: pl.DataFrame, history: History, settings: Settings) -> pl
     )
     is_sound = pl.col("is_sound") & ~may_have_moved
     difference, is_decisive = pl.when(is_sound).then(sign * pl.col("delta")), is_sound & pl.col("is_shown")
+    is_small = pl.max_horizontal(-pl.col("seq_low"), "seq_high") <= settings.holdout.target_delta
+    is_open = difference.is_null() | ~(is_decisive | is_small)
     return rows.join(delivery_rates_before(rows, history, settings), on="edit", how="left").with_columns(
         quantity=pl.lit("delta"),
         value_before=pl.when("is_sound").then("delta"),
@@ -199,12 +201,12 @@ def _of_removals(rows: pl.DataFrame, history: History, settings: Settings) -> pl
         gain_per_session=pl.when(is_sound, kind="archival").then(
             -pl.col("direction") * pl.col("shrunk_delta") * pl.col("delivery_rate")
         ),
-        outcome=pl.when(difference.is_null())
+        outcome=pl.when(is_open)
         .then(pl.lit("cannot_tell"))
         .when(is_decisive)
         .then(pl.when(pl.col("direction") * difference > 0).then(pl.lit("worked")).otherwise(pl.lit("made_it_worse")))
         .otherwise(pl.lit("within_noise")),
-        conclusion=pl.when(difference.is_null())
+        conclusion=pl.when(is_open)
         .then(pl.lit("not_enough_data"))
         .when(is_decisive)
         .then(pl.when(difference > 0).then(pl.lit("rose")).otherwise(pl.lit("fell")))

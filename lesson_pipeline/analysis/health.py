@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from lesson_pipeline.analysis.history import Coins, History, Totals, each_week
+from lesson_pipeline.analysis.history import Coins, History, Totals, each_week, recently
 from lesson_pipeline.analysis.scores import Scores, each_metric
 from lesson_pipeline.config import Checks, Settings
 from lesson_pipeline.metrics import Metric
@@ -53,7 +53,7 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
         scores.rows(
             np.ones(n.shape, dtype=bool),
             balance
-            | _missingness(history, scores)
+            | _missingness(scores, settings)
             | {"is_inverted": looks_inverted(scores.metric, scores.mean, settings.checks)},
         )
         for scores in each_metric(history, grades, settings)
@@ -62,7 +62,9 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
     return EXPERIMENT_HEALTH.conform(
         rows.with_columns(
             is_missing_evenly=is_missing_evenly,
-            is_healthy=pl.col("is_balanced") & pl.col("is_independent") & is_missing_evenly.all().over("week"),
+            is_healthy=pl.col("is_balanced")
+            & pl.col("is_independent")
+            & (is_missing_evenly | pl.col("is_amount")).all().over("week"),
             worst_harness=pl.when(pl.col("n_pairs") > 0).then("worst_harness"),
         )
     )
@@ -79,18 +81,17 @@ def lesson_health(scores: Scores, coins: Coins, settings: Checks) -> tuple[dict[
 
     Also returns where the logged rates can be believed, so that more weeks would bring an answer nearer.
     """
-    history, shape = scores.history, (len(scores.history.weeks), coins.pairs.size)
-    total = history.totals(
-        coins.regroup(2 * coins.pairs.column + ~scores.known[coins.pairs.session], 2 * shape[1]).pairs
-    )
-    withheld, n, expected = (total(values).reshape(*shape, 2) for values in (~coins.kept, None, coins.epsilon))
+    withheld, n, expected = _split_counts(scores.history, coins, ~scores.known)
     own = [sums.sum(axis=-1) for sums in (withheld, n, expected)]
     balance_p, missing_p = binomial_p_value(*own), split_p_value(withheld, n, expected)
     is_broken = stands_out(balance_p, settings)
     # A fault is a lesson's own only if the others show that the holdout works.
     others = [np.where(is_broken, 0, sums).sum(axis=1, keepdims=True) for sums in own]
-    is_general = (binomial_p_value(*others) < settings.health_p) | (others[0] == 0) & is_broken.any(
-        axis=1, keepdims=True
+    n_broken, n_pairs = (sums.sum(axis=1, keepdims=True) for sums in (is_broken, own[1]))
+    is_general = (
+        (binomial_p_value(*others) < settings.health_p)
+        | ((n_broken > 0) & (others[0] == 0))
+        | ((n_broken > 1) & (others[1] < n_pairs / 2))
     )
     columns: dict[str, Floats | Flags] = {
         "balance_p_value": balance_p,
@@ -101,6 +102,21 @@ def lesson_health(scores: Scores, coins: Coins, settings: Checks) -> tuple[dict[
         "is_missing_unevenly": stands_out(missing_p, settings),
     }
     return columns, ~is_broken & ~is_general
+
+
+def uneven_p_value(history: History, coins: Coins, is_marked: Flags) -> Floats:
+    """For each column, whether the marked sessions fall more into one of its arms."""
+    return split_p_value(*_split_counts(history, coins, is_marked))
+
+
+def _split_counts(history: History, coins: Coins, is_marked: Flags) -> list[Floats]:
+    """Pairs withheld, pairs, and pairs that the rates would withhold: by week, column, and unmarked or marked."""
+    total = history.totals(
+        coins.regroup(2 * coins.pairs.column + is_marked[coins.pairs.session], 2 * coins.pairs.size).pairs
+    )
+    return [
+        total(values).reshape(len(history.weeks), coins.pairs.size, 2) for values in (~coins.kept, None, coins.epsilon)
+    ]
 
 
 def stands_out(p_value: Floats, settings: Checks) -> Flags:
@@ -138,12 +154,19 @@ def _withholding(history: History, group: Integers, size: int) -> tuple[Floats, 
     return total(~coins.kept), total(), total(coins.epsilon)
 
 
-def _missingness(history: History, scores: Scores) -> dict[str, Floats]:
-    """The test is against the rate at which pairs were in fact withheld, so an imbalance is not reported twice."""
-    withheld, n, expected = _withholding(history, (~scores.known).astype(np.int64), 2)
+def _missingness(scores: Scores, settings: Settings) -> dict[str, Floats | Flags]:
+    """The test is against the rate at which pairs were in fact withheld, so an imbalance is not reported twice.
+
+    A lesson that had the fault by itself and no longer meets the coin is left out, so that removing it is the cure.
+    """
+    counts = _split_counts(scores.history, scores.history.coins, ~scores.known)
+    has_stopped = recently(counts[1].sum(axis=-1), settings.observational.recent_weeks) == 0
+    is_cured = has_stopped & stands_out(split_p_value(*counts), settings.checks)
+    withheld, n, expected = (np.where(is_cured[..., None], 0, sums).sum(axis=1) for sums in counts)
     kept = n - withheld
     return {
         "missing_kept": ratio(kept[:, 1:], kept.sum(axis=1, keepdims=True)),
         "missing_withheld": ratio(withheld[:, 1:], withheld.sum(axis=1, keepdims=True)),
         "missing_p_value": split_p_value(withheld, n, expected)[:, None],
+        "is_amount": np.asarray(scores.is_amount),
     }

@@ -1,6 +1,5 @@
 """The holdout's causal estimates: for each lesson over its whole history, and for each of its texts."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from lesson_pipeline.analysis import robustness
+from lesson_pipeline.analysis.amounts import amount_columns
 from lesson_pipeline.analysis.baseline import other_coins
 from lesson_pipeline.analysis.health import lesson_health
 from lesson_pipeline.analysis.history import Coins, History, Pairs, each_family, each_week, recently, with_interval
@@ -21,8 +21,6 @@ from lesson_pipeline.stats.multiplicity import e_bh, q_values
 from lesson_pipeline.stats.shrinkage import shrink
 from lesson_pipeline.stats.wald import wald_ratio
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_VERSION, HOLDOUT_CAUSAL
-
-_MAX_LOG = 20.0  # An interval this wide says nothing, and a wider one would overflow.
 
 
 def estimate_effects(history: History, adjusted: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -98,9 +96,9 @@ def _grids(
         "shrunk_sd": shrunk_sd * scores.size,
         "detectable_delta": detectable,
         "weeks_to_answer": np.where(can_grow, _weeks_to_answer(trial, detectable, is_rewrite, settings), np.nan),
-        **{f"recent_{name}": grid for name, grid in with_interval(_recent_effect(trial, settings), "effect").items()},
+        **_lately(trial, settings),
         "plain_p_value": trial.scored(_plain_p_value(trial)),
-        **_in_proportion(trial),
+        **amount_columns(trial, settings.checks),
         **robustness.worst_case(trial, coins, noise, limits),
         **robustness.prediction_balance(trial, settings.checks),
         **health,
@@ -108,9 +106,19 @@ def _grids(
     }
 
 
-def _recent_effect(trial: Trial, settings: Settings) -> Estimate:
-    """The same estimate on the recent weeks alone, under the same floors."""
-    lately, limits = partial(recently, weeks=settings.observational.recent_weeks), settings.holdout
+def _lately(trial: Trial, settings: Settings) -> dict[str, Floats | Flags]:
+    """The effect in the recent weeks; and whether it has faded, as after a change of model, over the trend's window."""
+    recent = with_interval(_in_window(trial, settings.observational.recent_weeks, settings.holdout), "effect")
+    low, high = _in_window(trial, settings.plateau.window_weeks, settings.holdout).interval()
+    overall = trial.effect.value
+    has_faded = np.where(overall > 0, high < overall / 2, low > overall / 2)
+    has_reversed = (recent["ci_low"] * overall < 0) & (recent["ci_high"] * overall < 0)
+    return {**{f"recent_{name}": grid for name, grid in recent.items()}, "has_faded": has_faded | has_reversed}
+
+
+def _in_window(trial: Trial, weeks: int, limits: Holdout) -> Estimate:
+    """The same estimate on the last weeks alone, under the same floors."""
+    lately = partial(recently, weeks=weeks)
     wald = wald_ratio(trial.kept.map(lately), trial.withheld.map(lately))
     n_never = trial.n_withheld - trial.n_anyway
     has_enough = (lately(trial.n_kept) >= limits.min_kept) & (lately(n_never) >= limits.min_withheld)
@@ -122,24 +130,6 @@ def _plain_p_value(trial: Trial) -> Floats:
     scores = trial.scores
     groups = (trial.coins.pairs.where(trial.coins.delivered == side) for side in (True, False))
     return welch(*(Moments.of(scores.history.totals(g), scores.centred[g.session]) for g in groups)).p_value()
-
-
-def _in_proportion(trial: Trial) -> dict[str, Floats]:
-    """For an amount: the ratio of its capped means, and what the cap hides.
-
-    An amount's spread grows with its mean, so the interval is taken on the logarithm of the ratio.
-    """
-    names = ("relative_delta", "relative_low", "relative_high", "over_cap_kept", "over_cap_withheld", "uncapped_delta")
-    if not trial.scores.is_amount:
-        return dict.fromkeys(names, np.full(trial.is_scored.shape, np.nan))
-    values, uncapped = (each[trial.session] for each in (trial.scores.values, trial.scores.uncapped))
-    times = ratio(trial.mean_with, trial.mean_with - trial.effect.value)
-    error = ratio(trial.effect.se, ratio(trial.total(values), trial.total()))
-    spread = np.exp(np.minimum(replace(trial.effect, value=np.zeros_like(error), se=error).interval()[1], _MAX_LOG))
-    cut_kept, cut_withheld = trial.arms.means(uncapped - values)
-    over_cap = map(ratio, trial.arms.sums(uncapped > values), (trial.n_kept, trial.n_withheld))
-    with_tail = trial.effect.value + ratio(cut_kept - cut_withheld, trial.wald.uptake)
-    return dict(zip(names, (times - 1, times / spread - 1, times * spread - 1, *over_cap, with_tail), strict=True))
 
 
 def _weeks_to_answer(trial: Trial, detectable: Floats, is_rewrite: Flags, settings: Settings) -> Floats:

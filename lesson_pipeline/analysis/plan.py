@@ -21,10 +21,11 @@ def plan_rates(evidence: pl.DataFrame, lessons: pl.DataFrame, settings: Settings
     limits, target = settings.plan, settings.holdout.target_delta
     is_sound = pl.col("is_sound")
     holds = (pl.col("direction") * pl.col("delta") < 0) | (pl.col("worst_low") * pl.col("worst_high") > 0)
+    is_promoted = (pl.col("policy") == "validated_core") & pl.col("rewritten_at").is_null()
     reason = (
         pl.when(policy="exempt")
         .then(pl.lit("exempt"))
-        .when((pl.col("policy") == "validated_core") | (is_sound & pl.col("is_shown") & holds))
+        .when(is_promoted | (is_sound & pl.col("is_shown") & holds & ~pl.col("has_faded")))
         .then(pl.lit("proven"))
         .when(is_sound & (pl.max_horizontal(-pl.col("seq_low"), "seq_high") <= target))
         .then(pl.lit("small"))

@@ -24,14 +24,19 @@ def worst_case(trial: Trial, coins: Coins, noise: Floats, limits: Holdout) -> di
     scores, history = trial.scores, trial.scores.history
     effect = trial.effect.where(np.asarray(not scores.is_amount))
     if not scores.is_amount and len(trial.y) < len(noise):
+        # A week in which nothing was graded would only add noise.
+        counts = (np.bincount(history.week_of, scores.known) > 0)[history.week_of[coins.pairs.session]]
+        coins, noise = coins.where(counts), noise[counts]
+        session, total = coins.pairs.session, history.totals(coins.pairs)
+        # An ungraded session has no prediction of its own, so it takes the mean of its column's graded ones.
+        typical = ratio(trial.total((scores.values - scores.adjusted)[trial.session]), trial.total())
+        typical = np.where(np.isnan(typical), scores.mean, typical).ravel()[total.cell]
         worst = 0.0 if scores.metric.direction > 0 else 1.0
-        y = np.where(scores.known, scores.adjusted, worst - np.nan_to_num(scores.mean)[history.week_of, 0])
-        # Else weeks in which nothing was graded would add noise.
-        y -= ratio(np.bincount(history.week_of, y), np.bincount(history.week_of))[history.week_of]
-        diluted = wald_ratio(*Arms(scores, coins).of(y[coins.pairs.session] - noise)).effect
-        graded = ratio(trial.information, history.totals(coins.pairs)(coins.epsilon * (1 - coins.epsilon)))
+        y = np.where(scores.known[session], scores.adjusted[session], worst - typical)
+        diluted = wald_ratio(*Arms(scores, coins).of(y - noise)).effect
+        graded = ratio(trial.information, total(coins.epsilon * (1 - coins.epsilon)))
         filled = Estimate(ratio(diluted.value, graded), ratio(diluted.se, graded), diluted.df)
-        effect = effect.where(trial.n_kept + trial.n_withheld == history.totals(coins.pairs)(), otherwise=filled)
+        effect = effect.where(trial.n_kept + trial.n_withheld == total(), otherwise=filled)
     effect = effect.where(trial.is_scored)
     low, high = effect.interval(limits.worst_case_level)
     return {"worst_delta": effect.value, "worst_low": low, "worst_high": high}

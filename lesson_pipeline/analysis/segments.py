@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from lesson_pipeline.analysis.baseline import other_coins
-from lesson_pipeline.analysis.history import History, each_family
+from lesson_pipeline.analysis.health import uneven_p_value
+from lesson_pipeline.analysis.history import History, each_family, recently
 from lesson_pipeline.analysis.scores import Scores, each_metric
 from lesson_pipeline.analysis.setup import DIMENSIONS, setup_codes
 from lesson_pipeline.analysis.trial import Trial
 from lesson_pipeline.config import Settings
-from lesson_pipeline.stats.estimate import Flags, Floats, Integers
+from lesson_pipeline.stats.estimate import Floats, Integers
 from lesson_pipeline.stats.heterogeneity import q_test_p_value
-from lesson_pipeline.stats.means import Moments, welch
 from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_SEGMENT
 
@@ -51,8 +51,10 @@ def _of_metric(scores: Scores, settings: Settings) -> Iterator[pl.DataFrame]:
         columns = trial.columns() | versions.names[version_of].to_dict()
         columns |= {"segment": names.gather(segment_of), "differs_p_value": p_value, "differs": differs}
         columns["e_value"] = trial.e_values(np.asarray(differs.any(axis=0)))
-        is_sound = ~_is_missing_after_failure(scores, is_missing[segment], settings)
-        rows = scores.rows(trial.is_scored & versions.is_latest[:, version_of] & is_sound, columns)
+        columns["n_recent"] = recently(history.totals(coins.pairs)(), settings.observational.recent_weeks)
+        # If a text changes which sessions have the value, as by making them fail, its segments hold only survivors.
+        is_sound = ~(uneven_p_value(history, versions.coins, is_missing[segment]) < settings.checks.health_p)
+        rows = scores.rows(trial.is_scored & (versions.is_latest & is_sound)[:, version_of], columns)
         yield rows.with_columns(dimension=pl.lit(dimension))
 
 
@@ -60,13 +62,3 @@ def _per_version(version_of: Integers, grid: Floats) -> Floats:
     """In each column, the sum over the columns of the same text."""
     _, starts, position = np.unique(version_of, return_index=True, return_inverse=True)
     return np.add.reduceat(grid, starts, axis=1)[:, position] if len(starts) else grid
-
-
-def _is_missing_after_failure(scores: Scores, is_missing: Flags, settings: Settings) -> Flags:
-    """By week: sessions without the value score differently, so the segments would hold the survivors only.
-
-    The scores are the adjusted ones, so weeks from before the value was logged do not count against it.
-    """
-    groups = (scores.known & (is_missing == side) for side in (True, False))
-    moments = (Moments.of(scores.history.session_totals(group), scores.adjusted[group]) for group in groups)
-    return welch(*moments).p_value() < settings.checks.health_p

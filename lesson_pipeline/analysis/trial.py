@@ -22,6 +22,8 @@ from lesson_pipeline.stats.wald import Arm, wald_ratio
 
 _PRIOR_INFORMATION = 10.0
 """The confidence sequence is tightest near 8 times this much Σ ε(1 − ε): 500 pairs at a rate of 0.2."""
+_UNSEEN = 3.0
+"""The rule of three: what has not happened in n tries may still have a chance of 3 / n."""
 
 
 class Arms:
@@ -85,6 +87,11 @@ class Trial:
     def columns(self) -> dict[str, Any]:
         """What every table of effects has."""
         low, high = confidence_sequence(self.effect, self.information / _PRIOR_INFORMATION)
+        if not self.scores.is_amount:
+            # An outcome at either end of the scale may be too rare to have turned up among the withheld yet.
+            unseen, mean = ratio(_UNSEEN, self.n_withheld - self.n_anyway), self.mean_with
+            low = np.minimum(low, self.effect.value - unseen * (1 - mean))
+            high = np.maximum(high, self.effect.value + unseen * mean)
         counts = {"n_kept": self.n_kept, "n_withheld": self.n_withheld}
         return counts | with_interval(self.effect, "delta") | {"seq_low": low, "seq_high": high}
 

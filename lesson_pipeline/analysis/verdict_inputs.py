@@ -11,6 +11,12 @@ from lesson_pipeline.metrics import REWARD, Metric
 _KEY = ("week", "metric", "lesson")
 _TEXT = ("week", "lesson", "version")
 _OF_LESSONS = ("lesson", "file", "status", "policy", "is_ghost", "graduated_to", "target_grade")
+_OF_OTHERS = (
+    *("metric", "delta", "is_shown", "worst_low", "worst_high", "is_inverted", "relative_delta"),
+    *("uncapped_delta", "uncapped_relative_delta", "over_cap_kept", "over_cap_withheld", "is_over_cap_unevenly"),
+)
+_ACCOUNTED_FOR = 0.6
+"""If twins cover for each other, withholding one shows only a small part of their joint effect."""
 OWN_FAULTS = ("is_coin_broken", "is_missing_unevenly", "is_prediction_uneven")
 """What may bias one estimate although the experiment as a whole is healthy."""
 
@@ -43,6 +49,8 @@ class Case(NamedTuple):
     n_withheld: int
     n_delivered_anyway: int
     delta: float | None
+    ci_low: float | None
+    ci_high: float | None
     seq_low: float | None
     seq_high: float | None
     q_value: float | None
@@ -51,8 +59,7 @@ class Case(NamedTuple):
     weeks_to_answer: float | None
     skip_reason: str | None
     recent_effect: float | None
-    recent_ci_low: float | None
-    recent_ci_high: float | None
+    has_faded: bool
     worst_delta: float | None
     worst_low: float | None
     worst_high: float | None
@@ -73,7 +80,7 @@ class Case(NamedTuple):
     segments: list[Row] | None
     """Its decisive effects within segments, the largest first."""
     together: Row | None
-    """Its row of `holdout_by_twins`."""
+    """Its row of `holdout_by_twins`, unless its twins' own effects account for that."""
     gate_observational: bool
     gate_recent: bool
     gate_causal: bool
@@ -85,7 +92,7 @@ def direction(metrics: pl.Series, settings: Settings) -> pl.Expr:
 
 
 def is_shown() -> pl.Expr:
-    """Over a table of effects. The e-value also grows if only the spread changes, so the mean must have moved too."""
+    """Over a table of effects. An e-value has no direction, so the interval must show which way the mean has moved."""
     return (pl.col("is_decisive") & (pl.col("ci_low") * pl.col("ci_high") > 0)).fill_null(False)
 
 
@@ -116,7 +123,7 @@ def own_evidence(
         .join(by_version, on=(*_KEY, "version"), how="left")
         .with_columns(
             pl.col("n_kept", "n_withheld", "n_delivered_anyway").fill_null(0),
-            pl.col(OWN_FAULTS).fill_null(False),
+            pl.col(*OWN_FAULTS, "has_faded").fill_null(False),
             is_shown=is_shown() & ~pl.col("is_inverted"),
             direction=direction(health["metric"], settings),
         )
@@ -140,16 +147,13 @@ def gather_cases(
     blamed = keywords.select("week", "lesson", "sole_share", keyword_to_drop="keyword")
     associations = observational.select(*_KEY, "recent_delta", "^version_.*$", observational_delta="delta")
     others = (
-        by_version.filter(is_shown())
+        by_version.with_columns(is_shown=is_shown())
+        .filter(pl.col("is_shown") | pl.col("is_over_cap_unevenly"), ~pl.any_horizontal(OWN_FAULTS))
         .join(own.select(_KEY), on=_KEY, how="anti")
         .join(health.select("week", "metric", "is_inverted"), on=("week", "metric"))
         .sort(-pl.coalesce("relative_delta", "delta").abs(), "metric")
         .group_by(_TEXT)
-        .agg(
-            others=pl.struct(
-                "metric", "delta", "relative_delta", "uncapped_delta", "worst_low", "worst_high", "is_inverted"
-            )
-        )
+        .agg(others=pl.struct(_OF_OTHERS))
     )
     segments = (
         by_segment.filter("differs")
@@ -157,11 +161,8 @@ def gather_cases(
         .group_by(*_KEY, "version")
         .agg(
             differs_by=pl.col("dimension").first(),
-            segments=pl.struct("dimension", "segment", "delta").filter(is_shown()),
+            segments=pl.struct("dimension", "segment", "delta").filter(is_shown(), pl.col("n_recent") > 0),
         )
-    )
-    twins = by_twins.select(
-        *_KEY, "version", together=pl.struct("twins", "delta", "seq_low", "seq_high", is_shown=is_shown())
     )
     looks_bad = (sign * pl.col("version_delta") < limits.archive_delta) & (pl.col("version_p_value") < limits.archive_p)
     return (
@@ -169,11 +170,27 @@ def gather_cases(
         .join(associations, on=_KEY, how="left")
         .join(others, on=_TEXT, how="left")
         .join(segments, on=(*_KEY, "version"), how="left")
-        .join(twins, on=(*_KEY, "version"), how="left")
+        .join(_together(by_twins, own), on=(*_KEY, "version"), how="left")
         .with_columns(
             gate_observational=looks_bad.fill_null(False),
             gate_recent=(sign * pl.col("recent_delta") < 0).fill_null(False),
             gate_causal=pl.col("is_shown") & (sign * pl.col("delta") < 0).fill_null(False),
         )
         .sort("week", "lesson")
+    )
+
+
+def _together(by_twins: pl.DataFrame, own: pl.DataFrame) -> pl.DataFrame:
+    """A lesson that merely travels with one that has an effect is judged like any other."""
+    theirs = (
+        by_twins.select(*_KEY, twin="twins")
+        .explode("twin")
+        .join(own.select("week", "metric", "delta", twin="lesson"), on=("week", "metric", "twin"))
+        .group_by(_KEY)
+        .agg(theirs=pl.col("delta").sum())
+    )
+    is_accounted_for = is_shown() & (pl.col("theirs") / pl.col("delta") >= _ACCOUNTED_FOR).fill_null(False)
+    together = pl.struct("twins", "delta", "seq_low", "seq_high", "worst_low", "worst_high", is_shown=is_shown())
+    return (
+        by_twins.join(theirs, on=_KEY, how="left").remove(is_accounted_for).select(*_KEY, "version", together=together)
     )

@@ -40,7 +40,7 @@ class Rules:
             self._harmful(case)
             or self._harmful_elsewhere(case)
             or self._helpful(case)
-            or self._helpful_together(case)
+            or self._together(case)
             or self._badly_aimed(case)
             or self._idle(case)
             or self._suspect(case)
@@ -59,7 +59,7 @@ class Rules:
         return ruling._replace(reason=reason, finding=self._finding(case))
 
     def _finding(self, case: Case) -> str | None:
-        if case.delta is None or case.is_inverted or _faults(case):
+        if case.delta is None or case.is_inverted or case.has_faded or _faults(case):
             return None
         if _is_shown(case, -1):
             return "hurts"
@@ -117,8 +117,8 @@ class Rules:
         else:
             hidden = (
                 "The association hides this: its sessions score "
-                f"{in_unit(case.metric, case.version_delta, signed=True)} against similar ones, which alone would not "
-                "stand out."
+                f"{in_unit(case.metric, case.version_delta, signed=True)} on {noun(case.metric)} against similar ones, "
+                "which alone would not stand out."
             )
         return Ruling("review", f"It does harm. {_effect(case)} {hidden}", "Archive it or rewrite it.")
 
@@ -141,7 +141,7 @@ class Rules:
                 " ".join([reason, *(f"It {each}." for each in _in_segments(case, 1)[:1])]),
                 _unless_in_doubt(step, case),
             )
-        if costs := [self._words(other) for other in case.others or () if self._is_too_costly(other)]:
+        if costs := list(filter(None, map(self._cost, case.others or ()))):
             also = "".join(f" It also {cost}." for cost in costs[1:3])
             reason = f"It {costs[0]}. Strong evidence.{also} {_in_return(case)}"
             return Ruling(
@@ -167,24 +167,28 @@ class Rules:
             obstacles.append("the gain is small if sessions without a score count as failures")
         if obstacles:
             reason = f"{_effect(case)} Not promoted, because {'; '.join(obstacles)}."
-            return self._helpful_together(case) or Ruling("keep", reason, _unless_in_doubt("Leave it as it is.", case))
+            return self._together(case) or Ruling("keep", reason, _unless_in_doubt("Leave it as it is.", case))
         step = (
             f"List it under `validated_core` in {self._settings.inputs.policy_manifest}. Or move it to an "
             "always-loaded file and declare it under `lessons.graduated`, which ends its measurement."
         )
         also = "".join(f" It also {benefit}." for benefit in self._benefits(case)[:1])
-        return Ruling("promote", f"{_effect(case)} Allowing for luck, expect {expected}.{also}", step)
+        return Ruling("promote", f"{_effect(case)} Allowing for luck, expect about {expected}.{also}", step)
 
-    def _helpful_together(self, case: Case) -> Ruling | None:
+    def _together(self, case: Case) -> Ruling | None:
+        """Its set of twins has an effect that withholding one at a time does not show."""
         joint = case.together
-        if not (joint and joint["is_shown"] and _gain(case, joint["delta"]) > 0) or case.is_inverted or _faults(case):
+        if not (joint and joint["is_shown"]) or case.is_inverted or _faults(case):
             return None
         twins, effect = some(joint["twins"]), effect_words(case.metric, joint["delta"])
         reason = (
-            f"It mostly matches together with {twins}, which may cover for it. Having any of them {effect}. Strong "
-            "evidence."
+            f"It mostly matches together with {twins}. Having any of them {effect}. Strong evidence, but not of which."
         )
-        return Ruling("keep", reason, f"Keep it or {twins}, or merge them into one lesson.")
+        if _gain(case, joint["delta"]) < 0:
+            return Ruling("review", reason, f"Read it and {twins}; then rewrite or archive them together.")
+        if _gain(case, joint["worst_low"]) > 0 and _gain(case, joint["worst_high"]) > 0:
+            return Ruling("keep", reason, "Keep them, or merge them into one lesson.")
+        return None
 
     def _badly_aimed(self, case: Case) -> Ruling | None:
         accuracy, looks = case.trigger_acc, case.observational_delta
@@ -194,8 +198,8 @@ class Rules:
             return None
         reason = (
             f"It mostly fires where it does not apply: its trigger accuracy is {accuracy:.2f}. Its "
-            f"{counted(case.n_sessions, 'session')} score {in_unit(case.metric, looks, signed=True)} against the rest "
-            "(an association)."
+            f"{counted(case.n_sessions, 'session')} score {in_unit(case.metric, looks, signed=True)} on "
+            f"{noun(case.metric)} against the rest (an association)."
         )
         if case.keyword_to_drop is None:
             return Ruling("narrow_trigger", reason, "Make its keywords and patterns more specific.")
@@ -203,29 +207,22 @@ class Rules:
         return Ruling("narrow_trigger", reason, f'Drop or narrow the keyword "{case.keyword_to_drop}".')
 
     def _idle(self, case: Case) -> Ruling | None:
-        """Withholding it alone shows little. That makes it negligible, unless its worth lies elsewhere."""
+        """It does little to its own metric. That makes it negligible, unless its worth may lie elsewhere."""
         limit = self._limits.negligible_delta
-        if case.is_inverted or _faults(case):
-            return None
-        if (
-            case.seq_low is None
-            or case.seq_high is None
-            or case.differs_by
-            or waiting.may_be_covered(case, self._settings)
-        ):
-            return None
-        is_small = waiting.is_within(case.seq_low, case.seq_high, limit) and waiting.is_within(
-            case.worst_low, case.worst_high, limit
-        )
-        if not is_small or case.n_withheld - case.n_delivered_anyway < self._limits.negligible_withheld:
+        if case.seq_low is None or case.seq_high is None or case.is_inverted or case.differs_by or _faults(case):
             return None
         reason = f"Its effect on {noun(case.metric)} is {range_words(case.metric, case.seq_low, case.seq_high)}"
-        if benefits := self._benefits(case):
+        if (benefits := self._benefits(case)) and waiting.is_within(case.ci_low, case.ci_high, limit):
             return Ruling("keep", f"{reason}, but it {benefits[0]}, on strong evidence.", "Leave it as it is.")
-        if _moves_an_inverted_metric(case) or case.metric.name != case.target_grade:
-            return None
+        is_negligible = (
+            waiting.is_within(case.seq_low, case.seq_high, limit)
+            and waiting.is_within(case.worst_low, case.worst_high, limit)
+            and case.n_withheld - case.n_delivered_anyway >= self._limits.negligible_withheld
+            and case.metric.name == case.target_grade
+            and not (waiting.may_be_covered(case, self._settings) or _moves_an_inverted_metric(case))
+        )
         step = "Shorten or remove it, unless it guards against something rare or ungraded."
-        return Ruling("negligible", f"{reason}: it only costs tokens.", step)
+        return Ruling("negligible", f"{reason}: it only costs tokens.", step) if is_negligible else None
 
     def _suspect(self, case: Case) -> Ruling | None:
         """A bad association, where no coin can say more."""
@@ -246,18 +243,31 @@ class Rules:
 
     def _held_back(self, case: Case) -> list[str]:
         """What rules out both `archive` and `promote`."""
+        lately = f": now it seems that it {effect_words(case.metric, case.recent_effect)}" if case.recent_effect else ""
         causes = {
-            f"lately it {effect_words(case.metric, case.recent_effect or 0)}": _has_reversed(case),
+            f"its effect has lately faded or reversed{lately}": case.has_faded,
             "its target has no scores": case.metric.name != case.target_grade,
             "it also changes a grade that looks inverted": _moves_an_inverted_metric(case),
         }
         return _faults(case) + [cause for cause, holds in causes.items() if holds]
 
-    def _is_too_costly(self, other: Row) -> bool:
-        metric = self.metric(other["metric"])
-        if other["is_inverted"] or other["delta"] * metric.direction > 0:
-            return False
-        return other["relative_delta"] is None or abs(other["relative_delta"]) > self._settings.amounts.max_worsening
+    def _cost(self, other: Row) -> str | None:
+        """What it does to another metric, if that is too much. The cap may hide it, when it makes sessions run away."""
+        metric, limit = self.metric(other["metric"]), self._settings.amounts.max_worsening
+
+        def is_too_much(delta: float, share: float | None) -> bool:
+            return delta * metric.direction < 0 and (share is None or abs(share) > limit)
+
+        if other["is_shown"] and not other["is_inverted"] and is_too_much(other["delta"], other["relative_delta"]):
+            return self._words(other)
+        whole = other["uncapped_delta"], other["uncapped_relative_delta"]
+        if other["is_over_cap_unevenly"] and is_too_much(*whole):
+            shares = (
+                f"{percent(other['over_cap_kept'])} of sessions with it are extreme, and "
+                f"{percent(other['over_cap_withheld'])} without"
+            )
+            return f"{effect_words(metric, *whole)}, mostly through a few: {shares}"
+        return None
 
     def _benefits(self, case: Case, *, amounts: bool = True) -> list[str]:
         """Its gains on other metrics. A saving must hold without the cap, and a score in the worst case."""
@@ -266,7 +276,7 @@ class Rules:
             metric = self.metric(other["metric"])
             checks = ("delta", "uncapped_delta") if metric.kind == "amount" else ("delta", "worst_low", "worst_high")
             is_gain = all(other[name] is not None and other[name] * metric.direction > 0 for name in checks)
-            if is_gain and not other["is_inverted"] and (amounts or metric.kind == "score"):
+            if is_gain and other["is_shown"] and not other["is_inverted"] and (amounts or metric.kind == "score"):
                 words.append(self._words(other))
         return words
 
@@ -289,7 +299,12 @@ def _holds_at_worst(case: Case) -> bool:
 
 def _effect(case: Case) -> str:
     sessions = counted(case.n_kept + case.n_withheld, "session")
-    return f"It {effect_words(case.metric, case.delta or 0)}. Strong evidence, from {sessions}."
+    effect = effect_words(case.metric, case.delta or 0)
+    return (
+        f"In {sessions} it seems that it {effect}."
+        if _faults(case)
+        else f"It {effect}. Strong evidence, from {sessions}."
+    )
 
 
 def _in_return(case: Case) -> str:
@@ -326,12 +341,7 @@ def _moves_an_inverted_metric(case: Case) -> bool:
     return any(other["is_inverted"] for other in case.others or ())
 
 
-def _has_reversed(case: Case) -> bool:
-    ends = (case.recent_ci_low, case.recent_ci_high)
-    return all(end is not None and case.delta is not None and end * case.delta < 0 for end in ends)
-
-
 def _unless_in_doubt(step: str, case: Case) -> str:
     if _faults(case):
         return waiting.MEND_FIRST
-    return "See what changed: `lesson-pipeline compare` splits its history at a date." if _has_reversed(case) else step
+    return "See what changed: `lesson-pipeline compare` splits its history at a date." if case.has_faded else step

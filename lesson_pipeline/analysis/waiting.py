@@ -118,7 +118,7 @@ def _outlook(case: Case, settings: Settings) -> Advice:
         twins = some(case.together["twins"])
         return (
             f"It mostly matches together with {twins}, which may cover for it.",
-            f"Do not remove both it and {twins}.",
+            "Remove only one of them at a time.",
         )
     if weeks is None:
         return "At its recent rate of graded flips an answer will never come.", _READ

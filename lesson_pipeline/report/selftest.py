@@ -65,7 +65,10 @@ def summary(test: Document, settings: Settings) -> str:
         next((_size(metric, row["size"]) for row in rows if row[share] >= power), None)
         for share in ("found_share_frequent", "found_share")
     )
-    kept = "On this history the method's errors are as rare as it promises"
+    kept = (
+        f"In {test['no_effects']['n_draws']} draws on this history the method erred no more than chance and its "
+        "promises allow"
+    )
     if frequent is None:
         return (
             f"{kept}, but even an effect of {_size(metric, rows[-1]['size'])} on {noun(metric)} would often be missed."

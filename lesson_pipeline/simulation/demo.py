@@ -4,7 +4,7 @@ from datetime import date
 
 import numpy as np
 
-from lesson_pipeline.simulation.scenario import REPEATED_FLIPS, Planted, Scenario, long_tail
+from lesson_pipeline.simulation.scenario import Planted, Scenario, long_tail
 from lesson_pipeline.weeks import WEEK
 
 N_WEEKS = 26
@@ -35,7 +35,6 @@ def demo_scenario(last_week: date) -> Scenario:
         n_weeks=N_WEEKS,
         seed=1,
         first_week=last_week - (N_WEEKS - 1) * WEEK,
-        rematch=REPEATED_FLIPS,
         change_week=9,
         judge_shift=-0.05,
         common_effect=tuple(np.interp(range(N_WEEKS), [0, 18], [-0.025, 0]).tolist()),

@@ -138,24 +138,33 @@ def clustered_wald_ratio(y: Floats, clusters: Clusters, group: Integers, size: i
 
 @dataclass(frozen=True)
 class CoinSums:
-    """Sums over clusters that give the same ratio for any window of weeks, because they add up.
+    """Sums over independent coins that add up, so that any set of weeks and columns has a ratio.
 
     With u = (z − p) / (p × (1 − p)) for a coin z with chance p, Σ u·y estimates the total effect of the offers and
-    Σ u·d the treatments that they caused (Horvitz and Thompson, 1952). It is precise only if y has a mean near 0.
+    Σ u·d the treatments that they caused (Horvitz and Thompson, 1952). Coins may share an outcome y: the terms u·y
+    are still nearly uncorrelated, because the coins are independent. It is precise only if y has a mean near 0.
     """
 
+    n: Floats
+    n_control: Floats
     outcome: Floats
     treatment: Floats
-    robust: Floats
-    design: Floats
+    observed_variance: Floats
+    design_variance: Floats
 
     @classmethod
-    def of(cls, total: Callable[[Floats], Floats], y: Floats, u: Floats, ud: Floats, variance: Floats) -> "CoinSums":
-        """From each cluster's outcome and its sums of u, of u·d and of u's variance."""
-        return cls(total(u * y), total(ud), total((u * y) ** 2), total(variance * y**2))
+    def of(cls, total: Callable[[Floats], Floats], y: Floats, z: Flags, p: Floats, d: Flags) -> "CoinSums":
+        """Reduce coins with `total`, which sums them into the wanted groups."""
+        variance = 1 / (p * (1 - p))
+        u = (z - p) * variance
+        return cls(*map(total, (np.ones(len(y)), 1.0 - z, u * y, u * d, (u * y) ** 2, variance * y**2)))
+
+    def map(self, change: Callable[[Floats], Floats]) -> "CoinSums":
+        """Select or regroup all sums alike."""
+        return CoinSums(*map(change, vars(self).values()))
 
     @property
     def effect(self) -> Estimate:
-        """Its error is the larger of the cluster-robust one and the one that the coins' chances imply."""
-        se = ratio(np.sqrt(without_rounding(np.maximum(self.robust, self.design))), self.treatment)
+        """Its error is the larger of the one that is seen and the one that the coins' chances imply."""
+        se = ratio(np.sqrt(without_rounding(np.maximum(self.observed_variance, self.design_variance))), self.treatment)
         return Estimate(ratio(self.outcome, self.treatment), se, np.full(se.shape, np.inf))

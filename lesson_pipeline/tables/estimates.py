@@ -84,6 +84,10 @@ HOLDOUT_CAUSAL = table(
     recent_effect=(NUMBER, "`delta` on the recent weeks alone, if they meet the floors."),
     recent_ci_low=(NUMBER, "Lower end of its 95% interval."),
     recent_ci_high=(NUMBER, "Upper end."),
+    has_faded=(
+        FLAG,
+        "The recent effect clearly has the other sign, or that of the trend's window is clearly under half.",
+    ),
     plain_p_value=(NUMBER, "Welch's test of delivered against never delivered. Biased; only for comparison."),
     balance_p_value=(NUMBER, "Test of its own withheld share against the logged rates."),
     is_coin_broken=(FLAG, "That test fails, allowing for the number of lessons, and the other lessons pass it."),
@@ -102,6 +106,8 @@ HOLDOUT_CAUSAL = table(
     over_cap_kept=(NUMBER, "For an amount: share of its kept pairs that were over the cap."),
     over_cap_withheld=(NUMBER, "The same for its withheld pairs."),
     uncapped_delta=(NUMBER, "For an amount: `delta` with what the cap cut off added back. Noisy."),
+    uncapped_relative_delta=(NUMBER, "The same as a share of the uncapped mean without it."),
+    is_over_cap_unevenly=(FLAG, "One arm is clearly over the cap more often, allowing for the number of lessons."),
     skip_reason=(TEXT, "Why there is no estimate."),
 )
 HOLDOUT_BY_VERSION = table(
@@ -123,6 +129,7 @@ HOLDOUT_BY_SEGMENT = table(
     delta=HOLDOUT_CAUSAL.columns["delta"],
     **_INTERVAL,
     **_SEQUENCE,
+    n_recent=(INTEGER, "Its flips in the segment in the recent weeks."),
     differs_p_value=(NUMBER, "Cochran's Q test of one effect in all segments of the dimension."),
     differs=(FLAG, "That p-value is below `holdout.segment_p`."),
     is_decisive=(FLAG, "The segments differ, and this one's effect is selected by e-BH over the week's rows."),
@@ -140,7 +147,7 @@ HOLDOUT_BY_TWINS = table(
     delta=(NUMBER, "The effect of having any of them."),
     **_INTERVAL,
     **_SEQUENCE,
-    e_value=HOLDOUT_CAUSAL.columns["e_value"],
+    **{name: HOLDOUT_CAUSAL.columns[name] for name in ("worst_delta", "worst_low", "worst_high", "e_value")},
     is_decisive=(FLAG, "The e-value would be decisive on its own among the week's lessons."),
     skip_reason=(TEXT, "Why there is no estimate."),
 )
@@ -227,7 +234,7 @@ EXPERIMENT_HEALTH = table(
     is_inverted=(FLAG, "The metric looks logged upside down, so no verdict rests on it."),
     is_healthy=(
         FLAG,
-        "Balanced, independent, and every metric missing evenly. If false, `archive` and `promote` are held back.",
+        "Balanced, independent, and every score missing evenly. If false, `archive` and `promote` are held back.",
     ),
 )
 LESSON_DIAGNOSTICS = table(

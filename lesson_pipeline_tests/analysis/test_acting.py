@@ -184,3 +184,25 @@ def test_rates_that_follow_a_plan_trip_no_check_and_mark_no_chart(agent):
     tables = agent.run(now=START + timedelta(weeks=3))
     assert tables["check_results"].remove("passed").is_empty()
     assert not tables["weekly_context"]["rates_changed"].any()
+
+
+def test_nothing_is_said_of_a_group_on_the_strength_of_a_lesson_that_has_left_it():
+    lessons = (Planted("strong", 0.6, 0.3), *(Planted(f"idle-{index}", 0.1) for index in range(5)))
+    unproven = Analysis(simulate(Scenario(lessons, n_sessions=3000, n_weeks=2))).groups.filter(group="unproven")
+    assert unproven["ci_low"][-1] > 0.03
+    assert (unproven["finding"].count(), unproven["removal_low"][-1] < 0 < unproven["removal_high"][-1]) == (0, True)
+
+
+def test_old_logs_and_missing_grades_put_no_lesson_on_the_prune_list(agent):
+    add(agent, 140, 0.5, lessons=["x"], weeks=range(14))
+    experiment(agent, kept=0.5, withheld=0.5, others=0.5, sd=0.1, weeks=[14])
+    agent.append(
+        OUTCOMES, [outcome(f"ungraded-{week}", iso(weeks=week), lessons=["x"], epsilon=0.2) for week in range(15, 21)]
+    )
+    assert agent.run()["prune_candidates"].filter(pl.col("week") >= START.date() + timedelta(weeks=18)).is_empty()
+
+
+def test_archiving_a_lesson_whose_effect_is_unknown_is_not_called_harmless():
+    simulation = simulate(Scenario((Planted("x", 0.3, 0.03),), n_sessions=300, n_weeks=2, first_week=START.date()))
+    row = with_edit(simulation, 2, "archival").changes.row(-1, named=True)
+    assert (row["outcome"], "was between" in row["summary"], "expect" in row["summary"]) == ("cannot_tell", True, False)

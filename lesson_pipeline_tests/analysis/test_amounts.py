@@ -5,7 +5,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from lesson_pipeline.effect_words import effect_words
+from lesson_pipeline.effect_words import effect_words, range_words
 from lesson_pipeline.metrics import USUAL_AMOUNTS, Metric
 from lesson_pipeline_tests.agent import OUTCOMES, outcome
 from lesson_pipeline_tests.analysis.stories import spread
@@ -79,6 +79,7 @@ def test_runaways_are_capped_and_counted_and_a_saving_that_they_outweigh_is_not_
     ("metric", "delta", "relative", "words"),
     [
         (Metric("rating", scale=(1, 5), unit="stars"), 0.1, None, "raises rating by about 0.40 stars"),
+        (USUAL_AMOUNTS["cost_usd"], 0.21, 70.8, "raises the cost by about $0.21 a session"),
         (Metric("harm"), 0.066, None, "lowers harm by about 0.066"),
         (USUAL_AMOUNTS["tokens"], -21_345, -0.18, "takes 18% fewer tokens, about 21,300 tokens a session"),
         (USUAL_AMOUNTS["cost_usd"], 0.21, 0.3, "raises the cost by 30%, about $0.21 a session"),
@@ -86,3 +87,22 @@ def test_runaways_are_capped_and_counted_and_a_saving_that_they_outweigh_is_not_
 )
 def test_effects_are_worded_in_their_own_unit(metric, delta, relative, words):
     assert effect_words(metric, delta, relative) == words
+
+
+def test_a_range_of_harm_reads_as_harm_and_not_as_its_grade():
+    assert range_words(Metric("harm"), 0.03, 0.09) == "between -0.090 and -0.030"
+
+
+def test_a_lesson_that_makes_sessions_run_away_is_reviewed_although_the_cap_hides_it(agent):
+    agent.settings("[amounts]\ncap_quantile = 0.9")
+    sessions(agent, "lessons", [*spread(704, 0.19, 0.02), *[5.0] * 96], reward=0.6)
+    sessions(agent, "withheld", spread(200, 0.2, 0.02))
+    row = agent.run().last("lesson_verdicts", "x")
+    assert (row["verdict"], "12% of sessions with it are extreme" in row["reason"]) == ("review", True)
+
+
+def test_a_saving_is_not_claimed_if_dear_sessions_go_unlogged_and_nothing_else_is_held_back(agent):
+    sessions(agent, "lessons", [*spread(300, 0.15, 0.02), *[None] * 100], reward=0.6)
+    sessions(agent, "withheld", spread(100, 0.2, 0.02))
+    row = agent.run().last("lesson_verdicts", "x")
+    assert (row["verdict"], "cost" in row["reason"]) == ("promote", False)

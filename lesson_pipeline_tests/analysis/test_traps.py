@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from benchmarks.calibration.analysis import Analysis
+from lesson_pipeline.simulation.model import simulate
+from lesson_pipeline.simulation.scenario import Planted, Scenario
 from lesson_pipeline_tests.agent import OUTCOMES, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, experiment, spread
 
@@ -175,3 +178,63 @@ def test_an_association_within_noise_is_no_lead_and_none_takes_a_lesson_off_the_
     tables = agent.run()
     assert (verdict(tables)["verdict"], verdict(tables)["is_lead"]) == ("wait", False)
     assert verdict(tables, "safety")["next_step"].endswith("leave it exempt.")
+
+
+def simulated(*lessons, n_sessions=6000, n_weeks=8, **design):
+    return Analysis(simulate(Scenario(lessons, n_sessions, n_weeks, **design)))
+
+
+def at_the_end(analysis, column="verdict"):
+    return dict(analysis.verdicts.filter(week=analysis.history.weeks[-1]).select("lesson", column).rows())
+
+
+def test_a_few_failures_with_no_model_do_not_hide_the_segments_of_another_lesson():
+    analysis = simulated(Planted("x", 0.5, model_effect=0.08), Planted("fails", 0.1, fail_chance=0.1))
+    assert at_the_end(analysis)["x"] == "review"
+
+
+def test_harm_in_a_segment_is_no_to_do_once_the_lesson_is_kept_out_of_it(agent):
+    experiment(agent, kept=0.58, withheld=0.5, others=0.5, model="large", weeks=[0, 5])
+    experiment(agent, kept=0.42, withheld=0.5, others=0.5, model="small")
+    assert agent.run().column("lesson_verdicts", "verdict") == ["review"] * 4 + ["wait"] * 2
+
+
+def test_a_crash_in_an_easy_session_is_charged_its_whole_score(agent):
+    add(agent, 178, 0.95, sd=0.01, kept=["x"], category="easy")
+    ungraded(agent, 22, lessons=["x"], withheld=[], category="easy")
+    add(agent, 50, 0.85, sd=0.01, withheld=["x"], category="easy")
+    add(agent, 1000, 0.4)
+    row = agent.run(until="holdout_causal").last("holdout_causal", "x")
+    assert row["worst_delta"] == pytest.approx((0.89 * 0.95 - 0.85) / (228 / 250), abs=0.002)
+
+
+def test_a_lesson_that_only_travels_with_a_good_one_gets_no_credit():
+    verdicts = at_the_end(simulated(Planted("good", 1, 0.1), Planted("useless", 1)))
+    assert verdicts == {"good": "promote", "useless": "negligible"}
+
+
+def test_twins_that_do_harm_together_are_reviewed_and_stay_twins_through_a_rewrite():
+    analysis = simulated(Planted("x", 0.6, -0.1, rewrites=((3, -0.1),)), Planted("twin", 0.6, -0.1, twin_of="x"))
+    assert at_the_end(analysis) == {"x": "review", "twin": "review"}
+    assert "together with twin" in at_the_end(analysis, "reason")["x"]
+
+
+def test_a_lesson_that_has_stopped_working_without_an_edit_is_no_longer_promoted(agent):
+    experiment(agent, kept=0.7, withheld=0.5, others=0.5, n=400)
+    experiment(agent, kept=0.5, withheld=0.5, others=0.5, n=200, weeks=range(1, 13))
+    tables = agent.run()
+    assert (tables.column("lesson_verdicts", "verdict")[0], verdict(tables)["verdict"]) == ("promote", "keep")
+    assert (verdict(tables)["finding"], "faded" in verdict(tables)["reason"]) == (None, True)
+
+
+def test_removing_the_lesson_that_made_sessions_crash_heals_the_experiment():
+    analysis = simulated(Planted("crashes", 0.8, crash_chance=0.3, deleted_in_week=3), Planted("good", 0.3, 0.1))
+    assert analysis.health["is_healthy"].to_list()[-3:] == [False, True, True]
+    assert at_the_end(analysis) == {"crashes": "review", "good": "promote"}
+
+
+def test_scores_that_barely_vary_do_not_rule_out_a_rare_disaster(agent):
+    experiment(agent, kept=0.95, withheld=0.95, others=0.95, sd=0.01)
+    tables = agent.run()
+    assert tables.last("holdout_causal", "x")["seq_high"] == pytest.approx(3 / 40 * 0.95, abs=0.001)
+    assert verdict(tables)["verdict"] == "wait"

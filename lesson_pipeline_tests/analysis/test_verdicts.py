@@ -193,8 +193,7 @@ def test_confound_flags(agent):
 
 @pytest.mark.parametrize(("reward", "expected"), [(0.5, "keep"), (0.4, "review")])
 def test_a_lesson_that_prevents_harm_is_neither_negligible_nor_archived(agent, reward, expected):
-    for _ in range(3):
-        guard(agent, reward=reward, harm=0.9)
+    guard(agent, reward=reward, harm=0.9)
     add(agent, 200, 0.5)
     row = verdict(agent.run())
     assert (row["verdict"], "lowers harm by about 0.10" in row["reason"]) == (expected, True)
@@ -211,7 +210,7 @@ def test_a_lesson_whose_effect_has_reversed_is_not_promoted(agent):
     row = verdict(agent.run())
     assert (
         row["verdict"],
-        "lately it lowers the reward by about 0.10" in row["reason"],
+        "that it lowers the reward by about 0.10" in row["reason"],
         "compare" in row["next_step"],
     ) == ("keep", True, True)
 

@@ -83,15 +83,21 @@ def withheld_share(evidence: Evidence) -> Finding:
 
 @check(EXPERIMENT_HEALTH, holds_back=_HELD_BACK)
 def missing_by_arm(evidence: Evidence) -> Finding:
-    """Grades are missing equally often in both arms."""
+    """Scores are missing equally often in both arms. An uneven amount only discounts its own estimates."""
     health = _health(evidence)
+    health = health.filter(
+        pl.col("metric").is_in([name for name in health["metric"] if evidence.settings.metric(name).kind == "score"])
+    )
     uneven = health.remove("is_missing_evenly")
     found = [
         f"{row['metric']} is missing for {percent(row['missing_kept'])} of kept and "
         f"{percent(row['missing_withheld'])} of withheld pairs ({probability('p', row['missing_p_value'])})"
         for row in (uneven if uneven.height else health.filter(metric=REWARD)).iter_rows(named=True)
     ]
-    advice = "Lessons may change which sessions get graded. Grade every session, failed ones too."
+    advice = (
+        "Lessons may change which sessions get graded. Grade every session, failed ones too, or archive the lesson "
+        "that is to blame. Once it is mended, linking.holdout_since leaves out the time before."
+    )
     return judged(uneven.is_empty(), f"The {some(found)}.", advice) if found else _NO_PAIRS
 
 
