@@ -1,4 +1,4 @@
-"""Internal. The index, kept until one of its files changes. The cache never affects a result."""
+"""Internal. The index, kept until one of its files changes."""
 
 import json
 import os
@@ -11,21 +11,25 @@ from lesson_pipeline import __version__
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.policy import Policy
-from lesson_pipeline.catalog.settings_file import EXTRA_FOLDERS_VARIABLE, SETTING_BY_VARIABLE
+from lesson_pipeline.catalog.settings_file import CONFIG_NAME, EXTRA_FOLDERS_VARIABLE, SETTING_BY_VARIABLE
 from lesson_pipeline.harness.index import Index, Lesson, stamp
 from lesson_pipeline.harness.log_files import Row, open_log
-from lesson_pipeline.harness.places import INDEX_CACHE, Workspace
+from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK, Workspace
 
 CACHE_FORMAT = 3
 # File times advance in ticks, so a file that changed this recently could change again and keep its stamp.
 SETTLE_NANOSECONDS = 20_000_000
-REBUILD_WAIT_SECONDS = 15.0
+# How long a call waits for another's rebuild, before it uses the outdated cache or, without one, reads the files too.
+WAIT_SECONDS_WITH_CACHE = 3.0
+WAIT_SECONDS_WITHOUT_CACHE = 20.0
 _VARIABLES = (EXTRA_FOLDERS_VARIABLE, *SETTING_BY_VARIABLE, "CLAUDE_CONFIG_DIR", "HOME")
 
 
 def load_index(root: Path, *, may_write: bool = True) -> Index:
     """From the cache if that is whole and current, else from the files."""
-    contents = _read_cache(root) or (_rebuild(root) if may_write else _build(root))
+    contents = _read_cache(root)
+    if not contents or _changed(contents):
+        contents = _rebuild(root, contents) if may_write else _build(root)
     return Index(
         workspace=Workspace(root, *contents["settings"]),
         ids=LessonIds(contents["files"], contents["folders"]),
@@ -41,19 +45,25 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
 
 
 def discard_cache(root: Path) -> None:
-    """An earlier release's cache holds the lessons' text, so a stale one is never left lying."""
+    """An earlier release's cache holds the lessons' text, so it is not left lying until a new one replaces it."""
     with suppress(OSError):
         (root / INDEX_CACHE).unlink()
 
 
-def _rebuild(root: Path) -> Row:
+def _rebuild(root: Path, outdated: Row | None) -> Row:
     """Of parallel calls, one reads the files and the others wait for its cache."""
+    fallback = outdated if outdated and _has_current_policy(root, outdated) else None
+    wait_seconds = WAIT_SECONDS_WITH_CACHE if fallback else WAIT_SECONDS_WITHOUT_CACHE
     with ExitStack() as lock:
-        with suppress(OSError):
-            lock.enter_context(open_log((root / INDEX_CACHE).with_suffix(".lock"), REBUILD_WAIT_SECONDS))
-        if contents := _read_cache(root):
+        try:
+            lock.enter_context(open_log(root / INDEX_LOCK, wait_seconds))
+        except OSError as error:
+            if fallback and isinstance(error, TimeoutError):
+                return fallback
+        if not (contents := _read_cache(root)):
+            discard_cache(root)
+        elif not _changed(contents):
             return contents
-        discard_cache(root)
         started = time.time_ns()
         contents = _build(root)
         if all(abs(started - found[0]) > SETTLE_NANOSECONDS for found in contents["stamps"].values() if found):
@@ -78,7 +88,17 @@ def _read_cache(root: Path) -> Row | None:
         contents: Row = json.loads(zlib.decompress(packed))
     except (OSError, zlib.error):
         return None
-    return contents if all(stamp(path) == before for path, before in contents["stamps"].items()) else None
+    return contents
+
+
+def _changed(contents: Row) -> set[str]:
+    return {path for path, before in contents["stamps"].items() if stamp(path) != before}
+
+
+def _has_current_policy(root: Path, contents: Row) -> bool:
+    """A lesson that has just been exempted must not be withheld."""
+    workspace = Workspace(root, *contents["settings"])
+    return _changed(contents).isdisjoint(map(str, [root / CONFIG_NAME, workspace.locate(workspace.policy_manifest)]))
 
 
 def _header(root: Path) -> bytes:

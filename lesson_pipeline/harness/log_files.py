@@ -81,10 +81,10 @@ def text_in(row: Row, key: str) -> str:
 
 def _lock(path: Path, descriptor: int, seconds: float) -> None:
     """Polls, because a blocking `flock` cannot time out and a stopped process would then hang every agent."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < seconds:
         try:
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            time.sleep(_LOCK_POLL_SECONDS)
+            time.sleep(_LOCK_POLL_SECONDS + waited / 50)  # A long wait leaves the processor to the holder.
     raise OSError(errno.ETIMEDOUT, f"Locked by another process for {seconds:g} s", str(path))

@@ -15,6 +15,7 @@ from lesson_pipeline.catalog.settings_file import CONFIG_NAME, locate, read_sett
 OWN_FOLDER = "state/lesson-hook"
 SALT = f"{OWN_FOLDER}/salt.jsonl"
 INDEX_CACHE = f"{OWN_FOLDER}/index.cache"
+INDEX_LOCK = f"{OWN_FOLDER}/index.lock"
 GRADER_FAILURE = f"{OWN_FOLDER}/grader-failure.txt"
 OUTPUT_FOLDER = "lesson-output"
 DEFAULT_RESULTS = f"{OUTPUT_FOLDER}/loo-results.json"

@@ -7,7 +7,8 @@ import pytest
 from lesson_pipeline.catalog.policy import MANIFEST
 from lesson_pipeline.harness import index_builder, index_cache
 from lesson_pipeline.harness.index_cache import load_index
-from lesson_pipeline.harness.places import INDEX_CACHE
+from lesson_pipeline.harness.log_files import open_log
+from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK
 
 
 def keywords(path):
@@ -51,6 +52,16 @@ def test_of_parallel_calls_after_an_edit_one_reads_the_files(cached, monkeypatch
     with ThreadPoolExecutor(10) as pool:
         assert list(pool.map(keywords, [cached.path] * 10)) == [{"tools/git": ["newer"]}] * 10
     assert len(builds) == 1
+
+
+def test_during_a_slow_rebuild_the_old_cache_serves_unless_the_policy_has_changed(cached, monkeypatch):
+    for name in ("WAIT_SECONDS_WITH_CACHE", "WAIT_SECONDS_WITHOUT_CACHE"):
+        monkeypatch.setattr(index_cache, name, 0.01)
+    cached.add_lesson("tools/git", keywords=["newer"])
+    with open_log(cached.path / INDEX_LOCK):
+        assert keywords(cached.path) == {"tools/git": ["old"]}
+        cached.write(MANIFEST, "exempt: [git]")
+        assert load_index(cached.path).policy.class_of("tools/git") == "exempt"
 
 
 def test_new_settings_and_variables_are_noticed(cached, monkeypatch):
