@@ -136,7 +136,7 @@ def apply(
     source: Source,
     lessons: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[LESSON]...", help="Only these. One under review or on the prune list is archived."),
+        typer.Argument(metavar="LESSON", help="Only these. One under review or on the prune list is archived."),
     ] = None,
     write: Annotated[bool, typer.Option("--write", help="Make the edits, and print no patch.")] = False,
     out: Out = DEFAULT_OUT,
@@ -273,7 +273,7 @@ def main() -> None:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace", line_buffering=True)
-    logging.getLogger("lesson_pipeline").addFilter(lambda notice: bool(_say(notice.getMessage())))
+    logging.getLogger("lesson_pipeline").addFilter(_print_notice)
     try:
         app()
     except PipelineError as error:
@@ -328,6 +328,11 @@ def _print_json(document: dict[str, Any]) -> None:
     from lesson_pipeline.report.json_text import to_json
 
     sys.stdout.write(to_json(document))
+
+
+def _print_notice(record: logging.LogRecord) -> bool:
+    _say(record.getMessage())
+    return False
 
 
 def _say(message: str) -> None:

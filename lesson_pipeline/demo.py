@@ -8,8 +8,9 @@ from pathlib import Path
 
 from lesson_pipeline.config import Schedule
 from lesson_pipeline.errors import PipelineError, UsageError
+from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.report.reading import REWARD, effect_text, of_reward
+from lesson_pipeline.report.reading import effect_text, rows_on
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.simulation.demo import LISTS_KEPT_FROM, demo_scenario
 from lesson_pipeline.simulation.model import simulate
@@ -65,7 +66,7 @@ def print_truth(results: Document, truth: Truth) -> None:
             if abs(effect) >= _NOTABLE:
                 rows.append((lesson["lesson"], signed(effect), effect_text(causal), signed(observational["delta"])))
     weekly = {str(week): value for week, value in truth.kpi.iter_rows()}
-    weeks = [week for week in of_reward(results, "weekly_kpi") if week["lesson_delta"] is not None]
+    weeks = [week for week in rows_on(results, "weekly_kpi") if week["lesson_delta"] is not None]
     weeks_covered = sum(week["ci_low"] <= weekly[week["week"]] <= week["ci_high"] for week in weeks)
 
     screen = Screen()

@@ -1,171 +1,193 @@
-"""The report's charts, as inline SVG. Colours are the page's CSS variables, so they follow dark mode."""
+"""What the page draws: interval bars on common axes, and the data of the charts that its script draws."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import date
-from typing import Any
+from statistics import median
+from typing import NamedTuple
+from urllib.parse import quote
 
-import altair as alt
-import vl_convert
-
+from lesson_pipeline.effect_words import noun
+from lesson_pipeline.metrics import Metric
 from lesson_pipeline.report import reading
+from lesson_pipeline.report.actions import CHANGE_KINDS
+from lesson_pipeline.report.effects import Effect, lesson_effect, size_of
 from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.wording import inert
+from lesson_pipeline.weeks import monday_of
+from lesson_pipeline.wording import counted, inert
 
-WIDE, NARROW = 900, 360
-_INK, _MUTED, _GRID, _ACCENT, _ALERT = (f"var(--{name})" for name in ("ink", "muted", "line", "accent", "alert"))
-_FOREST_ROWS = 14
-_LABEL_CHARACTERS = 28
-_MOST_MARKS = 8
-_FLIPS = ("same sign, or too few pairs", "flip, may be chance", "confirmed flip")
-_TEXT = {"labelColor": _MUTED, "titleColor": _MUTED, "labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": 400}
-_CONFIG = {
-    "background": "transparent",
-    "view": {"stroke": None},
-    "axis": _TEXT
-    | {"gridColor": _GRID, "domain": False, "tickColor": _GRID, "labelOverlap": True, "labelSeparation": 6},
-    "legend": _TEXT | {"orient": "bottom", "direction": "vertical", "title": None, "labelLimit": 300},
-}
+_MARGIN = 1.1
+_DIGITS = 3
+
+Point = tuple[object, tuple[float, float, float], int, str]
+"""A week; an estimate and the ends of its range; the sessions behind it; and a remark."""
 
 
-def kpi_chart(results: Document, width: int) -> str | None:
-    """`lesson_delta` by week with its band. A gap, or a change of basis, breaks the line."""
-    points: list[Document] = []
-    stretch, basis = 0, None
-    for week in reading.of_reward(results, "weekly_kpi"):
-        stretch += week["lesson_delta"] is None or week["basis"] != basis
-        basis = week["basis"]
-        if week["lesson_delta"] is not None:
-            kind = ("holdout estimate" if basis == "causal" else "association") + (
-                "" if week["is_complete"] else ", provisional"
-            )
-            numbers = {key: week[key] for key in ("lesson_delta", "ci_low", "ci_high")}
-            points.append(numbers | {"week": _day(week["week"]), "stretch": stretch, "kind": kind})
-    if not points:
-        return None
-    axis = alt.Axis(format="%b %d" if len(points) <= 52 else "%b %Y", tickCount=width // 90, grid=False)
-    x = alt.X("week:T", title="week", axis=axis, scale=alt.Scale(type="utc", padding=10))
-    low = alt.Y("ci_low:Q", title="lesson_delta, with 95% band", axis=alt.Axis(format="+.2f", tickCount=5))
-    weeks = _chart(points).encode(x=x)
-    kinds = sorted({point["kind"] for point in points})
-    shapes = [("circle" if kind.startswith("holdout") else "square") if "," not in kind else "cross" for kind in kinds]
-    shape = alt.Shape(
-        "kind:N", scale=alt.Scale(domain=kinds, range=shapes), legend=alt.Legend() if len(kinds) > 1 else None
-    )
-    changes = [
-        {"week": _day(week["week"]), "label": ", ".join(labels)}
-        for week in results["weekly_context"]
-        if (labels := [label for key, label in reading.CHANGES.items() if week[key]])
-    ]
-    labelled = [change | {"y": 8 + 14 * (index % 3)} for index, change in enumerate(changes[-_MOST_MARKS:])]
-    layers = [
-        weeks.mark_area(color=_ACCENT, opacity=0.14).encode(y=low, y2="ci_high:Q", detail="stretch:N"),
-        weeks.mark_rule(color=_ACCENT, opacity=0.35).encode(y=low, y2="ci_high:Q"),
-        _zero("y"),
-        weeks.mark_line(color=_ACCENT).encode(y="lesson_delta:Q", detail="stretch:N"),
-        weeks.mark_point(color=_ACCENT, filled=True, opacity=1, size=40).encode(y="lesson_delta:Q", shape=shape),
-        _chart(changes).mark_rule(color=_ALERT, strokeDash=[4, 3]).encode(x=x),
-        _chart(labelled)
-        .mark_text(color=_ALERT, align="left", dx=4, fontSize=12)
-        .encode(x=x, y=alt.Y("y:Q", scale=None), text="label:N"),
-    ]
-    return _svg(layers, width, 260)
+class Bar(NamedTuple):
+    """Places on an axis from 0 (worse) to 100 (better), and the classes that style it."""
+
+    low: int
+    point: int
+    high: int
+    classes: str
 
 
-def scatter_chart(results: Document) -> str | None:
-    """Observational against causal, on the reward."""
-    points: list[Document] = [
-        {key: bias[key] for key in ("observational_delta", "causal_delta")}
-        | {"flip": _FLIPS[bias["sign_flip"] + bias["sign_flip_confirmed"]]}
-        for lesson in results["lessons"]
-        if (bias := reading.estimates_of(lesson, reading.REWARD)[2]).get("selection_bias_gap") is not None
-    ]
-    if not points:
-        return None
-    points.sort(key=lambda point: _FLIPS.index(point["flip"]))
-    reach = 1.08 * max(0.02, *(abs(point[key]) for point in points for key in ("observational_delta", "causal_delta")))
-    scale, axis = alt.Scale(domain=[-reach, reach], nice=False), alt.Axis(format="+.2f", tickCount=5)
-    x = alt.X("observational_delta:Q", title="observational delta (association)", scale=scale, axis=axis)
-    y = alt.Y("causal_delta:Q", title="causal delta (holdout)", scale=scale, axis=axis)
-    diagonal = _chart([dict.fromkeys(("observational_delta", "causal_delta"), end) for end in (-reach, reach)])
+class Mark(NamedTuple):
+    """What happened in one week: sentences, each with the lesson that it is about, if any."""
 
-    def by_flip(*values: Any) -> alt.Scale:
-        return alt.Scale(type="ordinal", domain=list(_FLIPS), range=list(values))
+    week: date
+    events: list[tuple[str, str | None]]
 
-    marks = (
-        _chart(points)
-        .mark_point(filled=True, opacity=0.8, aria=False)
-        .encode(
-            x=x,
-            y=y,
-            shape=alt.Shape("flip:N", scale=by_flip("circle", "triangle-up", "diamond")),
-            color=alt.Color("flip:N", scale=by_flip(_ACCENT, _MUTED, _ALERT)),
-            size=alt.Size("flip:N", scale=by_flip(28, 36, 170)),
+
+class Axes:
+    """One axis for all scores and one for each amount, wide enough for every strong effect and most others."""
+
+    def __init__(self, results: Document) -> None:
+        effects: dict[str, list[Effect]] = defaultdict(list)
+        for lesson in results["lessons"]:
+            for name in lesson["estimates"]:
+                if effect := lesson_effect(lesson, results, name):
+                    effects[_axis_of(effect.metric)].append(effect)
+        self._reaches = {
+            axis: _MARGIN * max([median(map(_extent, found)), *(_extent(each) for each in found if each.is_strong)])
+            for axis, found in effects.items()
+        }
+
+    def reach(self, metric: Metric) -> float | None:
+        """How far the axis goes on either side of 0."""
+        return self._reaches.get(_axis_of(metric))
+
+    def bar(self, effect: Effect) -> Bar:
+        """Better is always to the right. An end that lies beyond the axis is drawn open."""
+        reach = self.reach(effect.metric) or _MARGIN * _extent(effect) or 1
+        ends = (effect.low, effect.delta, effect.high)
+        low, point, high = sorted(50 + 50 * value * effect.metric.direction / reach for value in ends)
+        classes = effect.tone + " open-low" * (low < 0) + " open-high" * (high > 100)
+        low, point, high = (round(min(max(place, 0), 100)) for place in (low, point, high))
+        return Bar(low, point, high, classes)
+
+
+def _axis_of(metric: Metric) -> str:
+    return metric.name if metric.kind == "amount" else ""
+
+
+def _extent(effect: Effect) -> float:
+    return max(-effect.low, effect.high)
+
+
+def address_of(lesson: str) -> str:
+    """The link to a lesson's view."""
+    return f"#lesson/{quote(lesson)}"
+
+
+def trend_chart(results: Document) -> Document | None:
+    """The average lesson's effect in each week."""
+    metric = reading.metric_of(results, results["main_metric"])
+    weeks = [row for row in reading.rows_on(results, "weekly_kpi", metric.name) if row["lesson_delta"] is not None]
+    points = [
+        (
+            row["week"],
+            (row["lesson_delta"], row["ci_low"], row["ci_high"]),
+            row["n_sessions"],
+            "only an association" * (row["basis"] != "causal") or "provisional" * (not row["is_complete"]),
         )
-    )
-    return _svg(
-        [
-            diagonal.mark_line(color=_MUTED, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
-            _zero("x"),
-            _zero("y"),
-            marks,
-        ],
-        NARROW,
-        420,
-    )
-
-
-def forest_chart(results: Document) -> str | None:
-    """The largest shrunk effects among the lessons in use, each on the metric it is judged on."""
-    shown = {lesson["lesson"] for sign in (1, -1) for lesson in reading.shown_effects(results, sign)}
-    rows: list[Document] = []
-    for lesson in results["lessons"]:
-        causal = reading.estimates_of(lesson)[1]
-        if causal.get("delta") is not None and lesson["verdict"] not in reading.OUT_OF_USE:
-            metric = "" if lesson["metric"] == reading.REWARD else f" ({lesson['metric']})"
-            rows.append(
-                {key: causal[key] for key in ("delta", "ci_low", "ci_high", "shrunk_delta")}
-                | {
-                    "label": _shortened(inert(lesson["lesson"] + metric)),
-                    "evidence": "effect shown" if lesson["lesson"] in shown else "may be chance",
-                }
-            )
-    if not rows:
-        return None
-    leading = sorted(rows, key=lambda row: (row["evidence"], -abs(row["shrunk_delta"])))[:_FOREST_ROWS]
-    ranked = [row | {"rank": rank} for rank, row in enumerate(sorted(leading, key=lambda row: -row["delta"]))]
-    lessons = _chart(ranked).encode(y=alt.Y("rank:O", axis=None))
-    low = alt.X("ci_low:Q", title="effect, with 95% interval", axis=alt.Axis(format="+.2f", tickCount=3))
-    kinds = ["effect shown", "may be chance"]
-    color = alt.Color("evidence:N", scale=alt.Scale(domain=kinds, range=[_ACCENT, _MUTED]))
-    shape = alt.Shape("evidence:N", scale=alt.Scale(domain=kinds, range=["square", "circle"]))
-    layers = [
-        _zero("x"),
-        lessons.mark_rule(strokeWidth=2, color=_MUTED).encode(x=low, x2="ci_high:Q"),
-        lessons.mark_point(filled=True, opacity=1, size=70).encode(x="delta:Q", color=color, shape=shape),
-        lessons.mark_text(align="right", dx=-6, color=_INK, fontSize=12).encode(x=alt.value(0), text="label:N"),
+        for row in weeks
     ]
-    return _svg(layers, NARROW, 100 + 23 * len(ranked))
+    return _weekly(metric, points, trend_marks(results))
 
 
-def _shortened(label: str) -> str:
-    """The folder goes first, then the middle."""
-    label = label if len(label) <= _LABEL_CHARACTERS else label.rpartition("/")[2]
-    half = _LABEL_CHARACTERS // 2
-    return label if len(label) <= _LABEL_CHARACTERS else f"{label[:half]}…{label[1 - half :]}"
+def trend_caption(results: Document) -> str:
+    """What that chart shows."""
+    metric = reading.metric_of(results, results["main_metric"])
+    weeks = [row for row in reading.rows_on(results, "weekly_kpi", metric.name) if row["lesson_delta"] is not None]
+    if all(row["basis"] != "causal" for row in weeks):
+        return f"How {noun(metric)} goes with one more lesson, each week: an association, with its 95% interval."
+    hollow = " A hollow point is provisional, or only an association." * any(
+        row["basis"] != "causal" or not row["is_complete"] for row in weeks
+    )
+    return f"What one more lesson does to {noun(metric)}, each week, with its 95% interval.{hollow}"
 
 
-def _chart(rows: Sequence[Document]) -> alt.Chart:
-    return alt.Chart({"values": rows})
+def trend_marks(results: Document) -> list[Mark]:
+    """The user's changes, and those of the judge and the holdout."""
+    edits = [(each["at"], CHANGE_KINDS[each["kind"]], each["lesson"]) for each in results["lesson_changes"]]
+    others = [
+        (week["week"], words, None)
+        for week in results["weekly_context"]
+        for key, words in reading.CHANGES.items()
+        if week[key]
+    ]
+    return _by_week([*edits, *others])
 
 
-def _zero(channel: str) -> Any:
-    return _chart([{}]).mark_rule(color=_MUTED).encode(**{channel: alt.datum(0)})
+def lesson_points(lesson: Document) -> list[Point]:
+    """A lesson's estimate as of each week, as the points of a chart."""
+    columns = lesson["by_week"] or defaultdict(list)
+    estimates = zip(columns["delta"], columns["seq_low"], columns["seq_high"], strict=True)
+    texts = ("" if version == lesson["judged_version"] else f"earlier text {version}" for version in columns["version"])
+    return list(zip(columns["week"], estimates, columns["n_sessions"], texts, strict=True))
 
 
-def _day(week: date) -> str:
-    return f"{week}T00:00:00Z"
+def lesson_chart(lesson: Document, results: Document) -> tuple[Document | None, list[Mark]]:
+    """The chart of a lesson's view, and its changes."""
+    changes = (each for each in results["lesson_changes"] if each["lesson"] == lesson["lesson"])
+    marks = _by_week((each["at"], CHANGE_KINDS[each["kind"]], None) for each in changes)
+    metric = reading.metric_of(results, reading.shown_metric(lesson, results))
+    return _weekly(metric, lesson_points(lesson), marks), marks
 
 
-def _svg(layers: Sequence[Any], width: int, height: int) -> str:
-    chart = alt.layer(*layers).properties(width=width, height=height, autosize="fit")
-    return vl_convert.vegalite_to_svg(chart.to_dict(validate=False) | {"config": _CONFIG}, allowed_base_urls=[])
+def _by_week(events: Iterable[tuple[object, str, str | None]]) -> list[Mark]:
+    weeks: dict[date, list[tuple[str, str | None]]] = defaultdict(list)
+    for moment, words, lesson in events:
+        weeks[monday_of(reading.day(moment))].append((words, lesson))
+    return [Mark(week, weeks[week]) for week in sorted(weeks)]
+
+
+def _weekly(metric: Metric, points: list[Point], marks: list[Mark]) -> Document | None:
+    """Weeks are counted from the first. A gap, or a change of remark, breaks the line."""
+    if not points:
+        return None
+    first, factor = reading.day(points[0][0]), _factor(metric)
+    first = min([first, *(mark.week for mark in marks)])
+    return {
+        "kind": "weeks",
+        "unit": _unit(metric),
+        "first": str(first),
+        "points": [
+            [(reading.day(week) - first).days // 7, *(_rounded(value * factor) for value in values), n, inert(remark)]
+            for week, values, n, remark in points
+        ],
+        "marks": [[(mark.week - first).days // 7, _mark_text(mark)] for mark in marks],
+    }
+
+
+def _mark_text(mark: Mark) -> str:
+    texts = [inert(f"{lesson}: {words}" if lesson else words.capitalize()) for words, lesson in mark.events]
+    return "\n".join(texts[:3] + [counted(len(texts) - 3, "more change")] * (len(texts) > 3))
+
+
+def scatter_chart(results: Document) -> Document | None:
+    """Each lesson's association against its effect. A rewritten lesson is left out, since both would mix its texts."""
+    metric = reading.metric_of(results, results["main_metric"])
+    points = []
+    for lesson in results["lessons"]:
+        bias, effect = reading.estimates_of(lesson, metric.name)[2], lesson_effect(lesson, results, metric.name)
+        if effect and bias["selection_bias_gap"] is not None and not lesson["rewritten_at"]:
+            place = (_rounded(bias[key] * _factor(metric)) for key in ("observational_delta", "causal_delta"))
+            classes = effect.tone + " flipped" * reading.is_flipped(lesson, metric.name)
+            points.append([*place, inert(lesson["lesson"]), address_of(lesson["lesson"]), classes])
+    return {"kind": "scatter", "unit": _unit(metric), "points": points[::-1]} if points else None
+
+
+def _factor(metric: Metric) -> float:
+    return metric.scale[1] - metric.scale[0] if metric.kind == "score" else 1
+
+
+def _unit(metric: Metric) -> list[str]:
+    """How a rise and a fall are written, with `#` for the digits."""
+    return [inert(re.sub(r"\d[\d.,]*", "#", size_of(metric, sign), count=1)) for sign in (1, -1)]
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.{_DIGITS}g}")

@@ -1,9 +1,13 @@
-"""`explain`: one lesson's verdict and its evidence."""
+"""`explain`: what a lesson's view on the page shows, in the terminal."""
 
-from lesson_pipeline.report import reading
+from collections.abc import Iterable
+
+from lesson_pipeline.effect_words import noun
+from lesson_pipeline.metrics import REWARD
+from lesson_pipeline.report import actions, charts, lesson_view, reading, trust
+from lesson_pipeline.report.effects import Effect, Row
 from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.report.terminal import Screen, title
-from lesson_pipeline.wording import evidence, interval, metric_name, signed
+from lesson_pipeline.report.terminal import Screen
 
 _MOST_WEEKS = 26
 
@@ -11,52 +15,78 @@ _MOST_WEEKS = 26
 def print_explanation(results: Document) -> None:
     """Print the one lesson in `results`, with its `history`."""
     screen = Screen()
-    for lesson in results["lessons"]:
-        screen.heading(f"{lesson['lesson']}: {lesson['verdict']}, {title(results)}")
-        screen.paragraph(
-            ", ".join(filter(None, (lesson[key] for key in ("title", "file", "policy", "problem")))) or "No file."
-        )
-        screen.paragraph(lesson["reason"])
-        screen.paragraph(f"Next: {lesson['next_step']}")
-        if not results["is_healthy"]:
-            screen.paragraph(reading.UNHEALTHY)
-        _evidence(screen, lesson)
     if not results["lessons"]:
-        screen.heading(f"It had not matched by the {title(results)}, so it has no verdict there.")
-    _history(screen, results)
-
-
-def _evidence(screen: Screen, lesson: Document) -> None:
-    screen.heading("Archive gates")
-    screen.columns(("met" if lesson[gate] else "not met", meaning) for gate, meaning in reading.GATES.items())
-    for metric in sorted(lesson["estimates"], key=lambda metric: metric != lesson["metric"]):
-        screen.heading(f"On {metric_name(metric)}")
-        screen.columns(reading.evidence_lines(lesson, metric).items())
-    screen.heading("Why the estimates differ")
-    screen.paragraph(reading.why_they_differ(lesson))
-    screen.heading("Keywords")
-    screen.paragraph(reading.firing_sentence(lesson))
-    screen.columns(reading.keyword_lines(lesson).items())
-
-
-def _history(screen: Screen, results: Document) -> None:
-    weeks = [week for week in results["history"] if week["n_with"] is not None]
-    if not weeks:
+        screen.heading(f"It had not matched by the {reading.title(results)}, so it has no verdict there.")
         return
-    open_weeks = {row["week"] for row in results["weekly_kpi"] if not row["is_complete"]}
-    earlier = f" (the last {_MOST_WEEKS}; --json has all)" if len(weeks) > _MOST_WEEKS else ""
-    screen.heading(f"History, as of each week's end{earlier}")
-    screen.columns(
-        [
-            (
-                str(week["week"]),
-                f"{week['n_kept']:,}/{week['n_withheld']:,}",
-                signed(week["observational_delta"]),
-                interval(week["causal_delta"], week["ci_low"], week["ci_high"]),
-                evidence(week["e_value"]).removeprefix("e ").removeprefix("= "),
-                week["verdict"] + (" (provisional)" if str(week["week"]) in open_weeks else ""),
-            )
-            for week in weeks[-_MOST_WEEKS:]
-        ],
-        header=("week", "kept/withheld", "association", "effect", "e-value", "verdict"),
+    results = _as_current(results)
+    [lesson] = results["lessons"]
+    screen.heading(f"{lesson['lesson']}: {reading.verdict_label(lesson['verdict']).lower()}, {reading.title(results)}")
+    for text in (lesson["title"], not results["is_healthy"] and trust.UNHEALTHY, lesson["reason"]):
+        if text:
+            screen.paragraph(text)
+    screen.paragraph(f"Next: {lesson['next_step']}")
+    if command := actions.command_for(lesson, results):
+        screen.line(f"  {command.purpose}: {command.line}")
+    screen.line()
+    _rows(screen, lesson_view.facts(lesson, results))
+    _weeks(screen, lesson, results)
+    statistics = lesson_view.Section("The statistics", lesson_view.statistics(lesson, results))
+    for section in (*lesson_view.sections(lesson, results), statistics):
+        if section.rows:
+            screen.section(section.heading, section.remark)
+            _rows(screen, section.rows)
+    if lesson["body"]:
+        screen.section("Its text")
+        for line in lesson["body"].strip().expandtabs(4).splitlines():
+            screen.line(f"  {line}")
+
+
+def _rows(screen: Screen, rows: Iterable[Row]) -> None:
+    screen.columns((row.label, f"{row.effect}. {row.text}" if row.effect else row.text) for row in rows)
+
+
+def _weeks(screen: Screen, lesson: Document, results: Document) -> None:
+    metric, points = reading.metric_of(results, reading.shown_metric(lesson, results)), charts.lesson_points(lesson)
+    verdicts = {str(row["week"]): reading.verdict_label(row["verdict"]).lower() for row in results["history"]}
+    if points:
+        earlier = f" These are the last {_MOST_WEEKS} weeks; --json has all." * (len(points) > _MOST_WEEKS)
+        screen.section("Its estimate by week", f"The effect on {noun(metric)}, as known at each week's end.{earlier}")
+        screen.columns(
+            [
+                (
+                    str(week),
+                    f"{n:,}",
+                    str(Effect(metric, *values)),
+                    ", ".join(filter(None, (verdicts[str(week)], text))),
+                )
+                for week, values, n, text in points[-_MOST_WEEKS:]
+            ],
+            header=("week", "sessions", "effect", "verdict"),
+        )
+
+
+def _as_current(results: Document) -> Document:
+    """Results that the first release published lack the keys that were added since."""
+    if "trust" in results:
+        return results
+    absent = dict.fromkeys(
+        ("finding", "dismissed", "rewritten_at", "judged_version", "tokens", "tokens_per_session", "body")
     )
+    empty: Document = {name: [] for name in ("twins", "segments", "versions", "earlier_versions", "recent_sessions")}
+    weeks = [row for row in results["history"] if row["causal_delta"] is not None]
+    names = {"week": "week", "delta": "causal_delta", "seq_low": "ci_low", "seq_high": "ci_high"}
+    by_week = {name: [row[column] for row in weeks] for name, column in names.items()} | {
+        "version": [None] * len(weeks),
+        "n_sessions": [row["n_kept"] + row["n_withheld"] for row in weeks],
+    }
+    return {
+        "main_metric": REWARD,
+        "metric_details": {},
+        "plan": {"rates": {}},
+        "prune_candidates": [],
+        "lesson_changes": [],
+        **results,
+        "run": {"out": None} | results["run"],
+        "settings": {"pruning": {"too_rare_weeks": float("inf")}} | results["settings"],
+        "lessons": [absent | empty | {"by_week": by_week} | lesson for lesson in results["lessons"]],
+    }

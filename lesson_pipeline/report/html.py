@@ -1,23 +1,44 @@
 """`report.html`: one file that opens offline."""
 
 import base64
+import gzip
 import hashlib
+import json
 import re
+from functools import cache
 from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup, escape
 
-from lesson_pipeline import wording
-from lesson_pipeline.report import charts, reading
+from lesson_pipeline import effect_words, wording
+from lesson_pipeline.report import actions, charts, effects, lesson_view, overview, reading, trend, trust
 from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.report.terminal import title
+from lesson_pipeline.report.markdown import CODE
 
-_CODE = re.compile(r"`([\w :-]+)`")
+_MODULES = (actions, charts, effect_words, effects, lesson_view, overview, reading, trend, trust, wording)
+_STYLES = ("page.css", "figures.css", "lessons.css")
+_SCRIPTS = ("charts.js", "table.js", "views.js")
+_AFTER_SEPARATOR = re.compile(r"(?<=[/_.])(?=\w)")
 
 
 def render_report(results: Document) -> str:
     """The page. Everything from the logs is escaped, and the page's policy lets only its own script run."""
+    environment, context = _environment(), {"results": results, "axes": charts.Axes(results)}
+    views = environment.get_template("lesson.html").make_module(context)
+    by_lesson = {lesson["lesson"]: str(views.view(lesson)) for lesson in results["lessons"]}  # type: ignore[attr-defined]
+    script = '"use strict";\n' + _joined(_SCRIPTS)
+    return environment.get_template("report.html").render(
+        context,
+        style=Markup(_joined(_STYLES)),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        views=_packed(by_lesson),
+    )
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -26,31 +47,33 @@ def render_report(results: Document) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["with_code"] = _with_code
-    style, script = (
-        files(__package__).joinpath("templates", name).read_text("utf-8") for name in ("report.css", "report.js")
-    )
-    drawn = {
-        "kpi_wide": charts.kpi_chart(results, charts.WIDE),
-        "kpi_narrow": charts.kpi_chart(results, charts.NARROW),
-        "scatter": charts.scatter_chart(results),
-        "forest": charts.forest_chart(results),
-    }
-    return environment.get_template("report.html").render(
-        results=results,
-        title=title(results),
-        reading=reading,
-        wording=wording,
-        charts={name: svg and Markup(svg) for name, svg in drawn.items()},
-        style=Markup(style),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+    environment.filters |= {"with_code": _with_code, "breakable": _breakable, "lines": _lines}
+    environment.globals |= {module.__name__.rpartition(".")[2]: module for module in _MODULES}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
+
+
+def _joined(names: tuple[str, ...]) -> str:
+    return "\n".join(files(__package__).joinpath("templates", name).read_text("utf-8") for name in names)
+
+
+def _packed(views: dict[str, str]) -> str:
+    """The lessons' views are most of the page, so they are compressed, and unpacked when the first is opened."""
+    return base64.b64encode(gzip.compress(json.dumps(views).encode(), compresslevel=6, mtime=0)).decode()
 
 
 def _with_code(text: str) -> Markup:
     """Set the names and commands that a message puts between backticks as code."""
-    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(wording.inert(text)))))
+    return Markup(CODE.sub(r"<code>\1</code>", str(escape(wording.inert(text)))))
+
+
+def _breakable(name: str) -> Markup:
+    """Let a long name wrap between its words."""
+    return Markup("<wbr>").join(_AFTER_SEPARATOR.split(wording.inert(name)))
+
+
+def _lines(text: str) -> Markup:
+    return escape("\n".join(map(wording.inert, text.expandtabs(4).splitlines())))
 
 
 def _as_text(value: object) -> object:

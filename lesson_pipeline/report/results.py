@@ -13,6 +13,10 @@ from lesson_pipeline.analysis.verdict_inputs import is_shown
 from lesson_pipeline.analysis.verdicts import VERDICTS
 from lesson_pipeline.config import Settings
 from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document
+from lesson_pipeline.report.lesson_details import effects_by_week, recent_sessions
+from lesson_pipeline.report.overview import headline
+from lesson_pipeline.report.reading import shown_metric
+from lesson_pipeline.report.trust import judge_trust
 from lesson_pipeline.tables import advice, estimates, linked, stored
 from lesson_pipeline.tables.declaration import Table
 
@@ -27,6 +31,8 @@ _OF_EARLIER_VERSIONS = (
     "delta",
     "ci_low",
     "ci_high",
+    "seq_low",
+    "seq_high",
     "is_decisive",
 )
 _ESTIMATES = {
@@ -49,12 +55,13 @@ def gather_results(read: Read, week: date | None, run: Document, settings: Setti
     counts = Counter(lesson["verdict"] for lesson in lessons)
     plateau = this_week(estimates.PLATEAU)
     segments = read(estimates.KPI_BY_SEGMENT).filter(pl.col("week") <= pl.lit(week, pl.Date))
-    return {
+    results = {
         "schema_version": SCHEMA_VERSION,
         "run": run,
         "week": week,
         "is_complete": week is not None and week not in open_weeks,
         "metrics": plateau["metric"].to_list(),
+        "main_metric": _main_metric(read, week),
         "metric_details": {
             name: settings.metric(name)._asdict() | {"is_inverted": is_inverted}
             for name, is_inverted in this_week(estimates.EXPERIMENT_HEALTH).select("metric", "is_inverted").iter_rows()
@@ -79,6 +86,42 @@ def gather_results(read: Read, week: date | None, run: Document, settings: Setti
         "lessons": lessons,
         "settings": settings.model_dump(mode="json"),
     }
+    _add_details(results, read, settings)
+    return results | {"headline": headline(results), "trust": judge_trust(results)}
+
+
+def _main_metric(read: Read, week: date | None) -> str:
+    """The reward; or, while no session has one, the metric that most sessions have."""
+    sessions = read(linked.SESSIONS).filter(pl.col("week") <= pl.lit(week, pl.Date))
+    if sessions["reward"].count():
+        return linked.REWARD
+    keys = sessions["session_key"].cast(pl.String).implode()
+    metrics = read(linked.GRADES).filter(pl.col("session_key").cast(pl.String).is_in(keys))["metric"]
+    return str(min(metrics.cast(pl.String).mode(), default=linked.REWARD))
+
+
+def _add_details(results: Document, read: Read, settings: Settings) -> None:
+    """Give each lesson its past, and take its text away if the settings say so."""
+    lessons, week = results["lessons"], pl.lit(results["week"], pl.Date)
+    by_version = read(estimates.HOLDOUT_BY_VERSION).filter(pl.col("week") <= week)
+    shown = pl.DataFrame(
+        [(lesson["lesson"], shown_metric(lesson, results)) for lesson in lessons],
+        schema={"lesson": pl.String, "metric": pl.String},
+        orient="row",
+    ).cast({name: by_version.schema[name] for name in ("lesson", "metric")})
+    by_week = effects_by_week(by_version, read(estimates.LESSON_DIAGNOSTICS), shown)
+    latest = recent_sessions(
+        read(linked.ASSIGNMENTS), read(linked.SESSIONS), results["week"], settings.report.recent_sessions
+    ).rows_by_key("lesson", named=True)
+    versions = read(linked.LESSON_VERSIONS).rows_by_key("lesson", named=True)
+    for lesson in lessons:
+        name = lesson["lesson"]
+        lesson |= {
+            "body": lesson["body"] if settings.report.lesson_text else None,
+            "versions": versions.get(name, []),
+            "by_week": by_week.get(name),
+            "recent_sessions": latest.get(name, []),
+        }
 
 
 def _lessons(this_week: Read, lessons: pl.DataFrame) -> list[Document]:

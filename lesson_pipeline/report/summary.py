@@ -1,94 +1,90 @@
-"""The one-screen summary that ends a run. It leads with what to do."""
+"""The summary that ends a run: the page's first screen and its lists in short. No sentence is ever cut off."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from lesson_pipeline.report import reading
+from lesson_pipeline.report import actions, overview, reading, trend, trust
+from lesson_pipeline.report.effects import clear_effects, settled, tokens_text
 from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.report.reading import effect_text, estimates_of
-from lesson_pipeline.report.terminal import Screen, title
-from lesson_pipeline.store.folder import DATABASE, LOO_RESULTS, REPORT, RESULTS
-from lesson_pipeline.wording import counted, metric_name, signed
+from lesson_pipeline.report.terminal import Screen
+from lesson_pipeline.store.folder import DATABASE, REPORT, RESULTS
+from lesson_pipeline.wording import counted, some
 
-_MOST_ACTIONS = 6
-_MOST_EFFECTS = 3
-_MOST_CHECKS = 3
-_MOST_NOTES = 2
+_MOST_TO_DOS, _MOST_OTHERS = 6, 3
 
 
 def print_summary(results: Document, out: Path) -> None:
     """Print it."""
     screen = Screen()
-    screen.heading(f"Lessons: {title(results)}")
-    _actions(screen, results)
-    _checks(screen, results)
-    _kpi(screen, results)
-    _effects(screen, results)
-    _data(screen, results)
-    screen.line(f"Files: {out / REPORT}, and beside it {DATABASE}, {RESULTS}, {LOO_RESULTS}")
+    screen.heading(f"Lessons: {reading.title(results)}")
+    screen.paragraph(results["headline"])
+    screen.paragraph(f"{trust.TRUST_LABELS[results['trust']['level']]} {results['trust']['reason']}")
+    for part in (_warnings, _first_steps, _to_dos, _changes, _what_can_go, _trend, _data):
+        part(screen, results)
+    screen.line()
+    screen.line(f"Open {out / REPORT} for the rest. Beside it are {DATABASE} and {RESULTS}.")
 
 
-def _actions(screen: Screen, results: Document) -> None:
-    counts = ", ".join(f"{n:,} {verdict}" for verdict, n in results["verdict_counts"].items())
-    actions = results["lessons"][: len(results["actions"])]
-    screen.heading(
-        f"To do{_of(len(actions), _MOST_ACTIONS)}" if actions else "To do: nothing that the evidence supports yet"
-    )
-    screen.columns(
-        [(each["verdict"], each["lesson"], each["next_step"]) for each in actions[:_MOST_ACTIONS]], brief=True
-    )
-    if counts:
-        screen.paragraph(f"All verdicts: {counts}")
+def _warnings(screen: Screen, results: Document) -> None:
+    if warnings := trust.other_warnings(results):
+        screen.section("To mend")
+        for check in warnings[:_MOST_OTHERS]:
+            screen.paragraph(f"{trust.check_title(check)}. {check['detail']} ({check['name']})")
+        if rest := warnings[_MOST_OTHERS:]:
+            screen.paragraph(f"Also, in the report: {' '.join(f'{trust.check_title(check)}.' for check in rest)}")
 
 
-def _checks(screen: Screen, results: Document) -> None:
-    failed = [check for check in results["checks"] if not check["passed"]]
-    screen.heading(f"Checks: {len(failed)} of {len(results['checks'])} failed" if failed else "Checks: all passed")
-    for check in failed[:_MOST_CHECKS]:
-        held = f" Holds back {' and '.join(check['holds_back'])}." if check["holds_back"] else ""
-        screen.paragraph(f"{check['name']}: {check['detail']}{held}")
-    if rest := failed[_MOST_CHECKS:]:
-        screen.paragraph(f"Also, in the report: {', '.join(check['name'] for check in rest)}")
+def _first_steps(screen: Screen, results: Document) -> None:
+    if steps := overview.first_steps(results):
+        screen.section(f"What would help most: {steps.heading.lower()}")
+        screen.paragraph(steps.advice)
+        screen.columns((label, progress.text) for label, progress in steps.meters.items())
 
 
-def _kpi(screen: Screen, results: Document) -> None:
-    weeks = reading.of_reward(results, "weekly_kpi")
-    if not results["is_healthy"]:
-        screen.heading(reading.UNHEALTHY)
-    for week in weeks:
-        if week["week"] == results["week"]:
-            screen.heading(f"lesson_delta: {reading.kpi_sentence(week)}")
-    for trend in reading.of_reward(results, "plateau"):
-        screen.paragraph(f"Trend: {reading.trend_sentence(trend, results)}.")
-        if worth := reading.worth_sentence(trend):
-            screen.paragraph(" ".join([worth, *reading.side_signals(trend, results)]))
-    if weeks and weeks[-1]["week"] != results["week"]:
-        screen.paragraph(f"Open week of {weeks[-1]['week']} (provisional): {reading.kpi_sentence(weeks[-1])}")
+def _to_dos(screen: Screen, results: Document) -> None:
+    lessons = reading.to_dos(results)
+    if lessons:
+        screen.section(f"To do{_first(lessons, _MOST_TO_DOS)}")
+    for lesson in lessons[:_MOST_TO_DOS]:
+        screen.paragraph(f"{reading.verdict_label(lesson['verdict'])}: {lesson['lesson']}", style="bold")
+        screen.paragraph(f"{clear_effects(lesson, results)} {lesson['next_step']}".strip(), indent=4)
+    if any(actions.command_for(lesson, results) for lesson in lessons):
+        screen.line(f"  For a patch: {actions.apply_line(results)}")
+    if others := [(each["lesson"], clear_effects(each, results)) for each in settled(results)]:
+        screen.section(f"Other clear effects{_first(others, _MOST_OTHERS)}")
+        screen.columns(others[:_MOST_OTHERS])
+    if early := reading.early_signs(results):
+        screen.section("Early signs, which may still be chance")
+        screen.paragraph(some([lesson["lesson"] for lesson in early]))
 
 
-def _effects(screen: Screen, results: Document) -> None:
-    helps, hurts = (reading.shown_effects(results, sign) for sign in (1, -1))
-    if not helps and not hurts:
-        screen.heading("Effects: no lesson is yet shown to help or hurt")
-        return
-    screen.heading(f"Effects, with 95% intervals: {len(helps)} help, {len(hurts)} hurt")
-    screen.columns(
-        [
-            (verb, lesson["lesson"], f"{effect_text(estimates_of(lesson)[1])} on {metric_name(lesson['metric'])}")
-            for verb, lessons in (("helps", helps), ("hurts", hurts))
-            for lesson in lessons[:_MOST_EFFECTS]
-        ],
-        brief=True,
-    )
-    if flips := reading.confirmed_flips(results):
-        screen.heading(f"Confirmed sign flips{_of(len(flips), _MOST_EFFECTS)}")
-        biases = [(lesson["lesson"], estimates_of(lesson)[2]) for lesson in flips[:_MOST_EFFECTS]]
-        screen.columns(
-            [
-                (name, f"looks {signed(b['observational_delta'])}, but causes {signed(b['causal_delta'])}")
-                for name, b in biases
-            ],
-            brief=True,
+def _changes(screen: Screen, results: Document) -> None:
+    if changes := results["lesson_changes"]:
+        screen.section(f"Your changes{_first(changes, _MOST_OTHERS)}")
+        screen.columns((change["lesson"], change["summary"]) for change in changes[:_MOST_OTHERS])
+
+
+def _what_can_go(screen: Screen, results: Document) -> None:
+    if sentence := actions.prune_sentence(results):
+        candidates = results["prune_candidates"]
+        screen.section(f"What can go{_first(candidates, _MOST_OTHERS)}")
+        screen.paragraph(sentence)
+        rows = (
+            (
+                row["lesson"],
+                tokens_text(row["tokens_per_session"]),
+                f"{row['detail']} {actions.largest_benefit(row, results)}",
+            )
+            for row in candidates[:_MOST_OTHERS]
         )
+        screen.columns(rows, header=("lesson", "tokens", "why"))
+
+
+def _trend(screen: Screen, results: Document) -> None:
+    screen.section("Is it getting better?")
+    screen.paragraph(" ".join(trend.trend_sentences(results)))
+    if results["tokens"]["per_session"] is not None:
+        screen.paragraph(f"Lessons add an estimated {tokens_text(results['tokens']['per_session'])} tokens a session.")
 
 
 def _data(screen: Screen, results: Document) -> None:
@@ -101,24 +97,20 @@ def _data(screen: Screen, results: Document) -> None:
         return [row["step"] for row in results["funnel"] if row["parent"] == parent][::-1]
 
     ingested = results["run"]["ingested"]
-    screen.heading(f"Data: {counted(ingested['lines_read'], 'line')} read in this run" if ingested else "Data")
+    screen.section(f"Data: {counted(ingested['lines_read'], 'line')} read in this run" if ingested else "Data")
     left_out = parts("no_reward", "never_answered", "stray_time", "not_instrumented")
-    joins = f" ({parts(*below('graded')[::-1])})" if n["graded"] > n["not_joined"] else ""
     screen.columns(
         [
             (counted(n["lines_read"], "line"), parts(*below("lines_read"))),
-            (
-                counted(n["sessions"], "session"),
-                f"{n['graded']:,} graded{joins}; left out: {left_out}",
-            ),
-            (counted(n["pairs"], "pair"), parts(*below("pairs"))),
+            (counted(n["sessions"], "session"), f"{n['graded']:,} graded; left out: {left_out}"),
+            (counted(n["pairs"], "coin flip"), parts(*below("pairs"))),
         ]
     )
-    for note in results["notes"][:_MOST_NOTES]:
+    for note in results["notes"]:
         screen.paragraph(f"Note: {note}")
-    if len(results["notes"]) > _MOST_NOTES:
-        screen.paragraph(f"The report has {counted(len(results['notes']) - _MOST_NOTES, 'more note')}.")
+    if noted := trust.noted_checks(results):
+        screen.paragraph(f"Nothing to mend: {' '.join(f'{trust.check_title(check)}.' for check in noted)}")
 
 
-def _of(n: int, most: int) -> str:
-    return f" (first {most} of {n:,})" if n > most else ""
+def _first(items: Sequence[object], most: int) -> str:
+    return f" (first {most} of {len(items):,})" if len(items) > most else ""

@@ -1,17 +1,17 @@
 """Printing to the terminal. Text is never read as markup, and control characters are written out."""
 
+import re
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.wording import inert
 
 _PIPED_WIDTH = 110
+_COMMAND = re.compile(r"`lesson-\w+ \w+ [^`]+`")
 
 
 class Screen:
@@ -26,31 +26,35 @@ class Screen:
         """A line that the terminal may wrap."""
         self._console.print(Text(inert(text), style), soft_wrap=True)
 
-    def paragraph(self, text: str) -> None:
-        """Indented, wrapped text."""
-        self._print(Padding(Text(inert(text)), (0, 0, 0, 2), expand=False))
+    def paragraph(self, text: str, style: str = "", indent: int = 2) -> None:
+        """Indented, wrapped text. With a command in it, the terminal wraps it, so that it can be pasted."""
+        if _COMMAND.search(text):
+            self.line(" " * indent + text, style)
+        else:
+            self._print(Padding(Text(inert(text), style), (0, 0, 0, indent), expand=False))
 
     def heading(self, text: str) -> None:
-        """The start of a section."""
+        """A line that stands out."""
         self.line(text, "bold")
 
-    def columns(self, rows: Iterable[Sequence[str]], header: Sequence[str] = (), *, brief: bool = False) -> None:
-        """Aligned rows. If `brief`, each takes one line however narrow the screen."""
+    def section(self, heading: str, remark: str = "") -> None:
+        """A heading after a blank line, and a remark on what follows."""
+        self.line()
+        self.heading(heading)
+        if remark:
+            self.paragraph(remark, "dim")
+
+    def columns(self, rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+        """Aligned rows. What does not fit is wrapped, never cut off."""
         cells = [[Text(inert(cell)) for cell in row] for row in rows]
         if not cells:
             return
         table = Table.grid(padding=(0, 2))
-        overflow: Literal["ellipsis", "fold"] = "ellipsis" if brief else "fold"
-        for index in range(len(cells[0])):
-            table.add_column(
-                overflow=overflow,
-                no_wrap=index < len(cells[0]) - 1,
-                max_width=None if index == len(cells[0]) - 1 else 48,
-            )
+        for _ in cells[0]:
+            table.add_column(overflow="fold")
         if header:
             table.add_row(*(Text(name, "dim") for name in header))
         for row in cells:
-            row[-1].no_wrap = brief
             table.add_row(*row)
         self._print(Padding(table, (0, 0, 0, 2), expand=False))
 
@@ -59,13 +63,3 @@ class Screen:
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
             self._console.print(line, soft_wrap=True)
-
-
-def title(results: Document) -> str:
-    """Which week, and whether the data is real."""
-    week = f"week of {results['week']}" if results["week"] else "no sessions yet"
-    marks = {
-        "provisional": results["week"] and not results["is_complete"],
-        "SIMULATED DATA": results["run"]["simulated"],
-    }
-    return week + "".join(f" ({mark})" for mark, applies in marks.items() if applies)

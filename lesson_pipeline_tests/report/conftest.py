@@ -1,10 +1,15 @@
 import pytest
 
-from lesson_pipeline_tests.agent import Agent, at, iso
+from lesson_pipeline.catalog.versions import version_of
+from lesson_pipeline_tests.agent import OUTCOMES, Agent, at, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, experiment
 
 HOSTILE = "</script><img src=x onerror=alert(1)>[/bold]\x1b[2J'\"; DROP TABLE lessons; --"
 HOSTILE_ID = "<img src=x onerror=alert(2)>[bold]\x1b[31m"
+TITLE = "Check the exit status"
+LONG_NAMES = [
+    f"workflow/check_the_deployment_before_{word}_anything_in_production" for word in ("changing", "deleting")
+]
 
 
 @pytest.fixture(scope="package")
@@ -25,5 +30,63 @@ def published(tmp_path_factory):
     for week, judge in ((0, "first"), (3, HOSTILE)):
         agent.record(f"{week:08}", iso(weeks=week), llm_judge_model=judge)
         agent.injection(f"{week:08}", at(weeks=week), [{"path": "tools/helps", "matched_by": ["pytest"]}])
+    return _run(agent)
+
+
+def _run(agent):
     agent.results = agent.run(published=True).results
     return agent
+
+
+@pytest.fixture(scope="package")
+def story(tmp_path_factory):
+    """Sixteen weeks of a team that acts on its reports, with 60 lessons. Rewards are logged as 0 to 10 points."""
+    agent, weeks = Agent(tmp_path_factory.mktemp("story")), range(16)
+    agent.settings(
+        '[metrics.reward]\nscale = [0, 10]\nunit = "points"\n[metrics.cost_usd]\nkind = "amount"\n'
+        '[verdicts]\ndismissed = [{ lesson = "tools/tolerated", reason = "The auditors want it." }]\n'
+    )
+
+    def trial(lesson, kept, withheld, *, n=320, weeks=weeks, version=None, harms=(None, None), costs=(1, 1)):
+        entry = {"path": lesson, "version": version or version_of(f"# {TITLE}"), "tokens": 400}
+        for arm, size, mean, harm, cost in zip(
+            ("kept", "withheld"), (n * 4 // 5, n // 5), (kept, withheld), harms, costs, strict=True
+        ):
+            keys = {arm: [entry], "transcript_path": f"/transcripts/{arm}.jsonl", "cost_usd": cost}
+            add(agent, size, mean, sd=0.5, weeks=weeks, harm=harm, **keys)
+
+    for lesson in ("tools/rewritten", "tools/costly", "tools/tolerated", "tools/idle", *LONG_NAMES):
+        agent.lesson(lesson, title=TITLE)
+    for index in range(53):
+        agent.lesson(f"unused/lesson-{index:02}")
+    agent.lesson("safety/ask-first", title=TITLE, target_grade="harm")
+    trial("tools/rewritten", 4, 5, weeks=range(8), version="first")
+    trial("tools/rewritten", 6, 5, weeks=range(8, 16))
+    trial("tools/costly", 5, 5, costs=(2, 1))
+    trial("tools/tolerated", 4, 5)
+    trial("tools/idle", 5, 5, n=80)
+    trial("safety/ask-first", 5, 5, harms=(0.9, 0.8))
+    for lesson in LONG_NAMES:
+        trial(lesson, 5, 5, n=80)
+    return _run(agent)
+
+
+@pytest.fixture(scope="package")
+def ungraded(tmp_path_factory):
+    """400 sessions with a holdout and no reward, reported without the lessons' text."""
+    agent = Agent(tmp_path_factory.mktemp("ungraded"))
+    agent.settings("[report]\nlesson_text = false\nrecent_sessions = 0")
+    agent.write("lessons/x.md", "---\n---\n# A title\n\nA secret recipe.\n")
+    arms = [{"lessons": ["x"], "withheld": []}] * 4 + [{"lessons": [], "withheld": ["x"]}]
+    agent.append(OUTCOMES, [outcome(f"session-{n}", iso(minutes=n), epsilon=0.2, **arms[n % 5]) for n in range(400)])
+    return _run(agent)
+
+
+@pytest.fixture(scope="package")
+def broken(tmp_path_factory):
+    """38% are withheld where the logs claim 20%, and the lesson seems to help."""
+    agent = Agent(tmp_path_factory.mktemp("broken"))
+    agent.lesson("x")
+    add(agent, 310, 0.6, kept=["x"])
+    add(agent, 190, 0.5, withheld=["x"])
+    return _run(agent)

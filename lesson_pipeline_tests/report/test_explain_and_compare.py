@@ -24,15 +24,15 @@ def test_an_unknown_lesson_gets_near_names(published):
 
 
 def test_explain_shows_the_gates_both_estimates_the_history_and_the_keywords(published):
-    text = published.command("explain", "helps").stdout
+    text = " ".join(published.command("explain", "helps").stdout.split())
     for expected in (
         "tools/helps: promote",
-        "not met",
+        "Not met",
         "Effect",
         "Association",
-        "score worse anyway",
+        "do worse anyway",
         "2026-04-13",
-        "pytest  2 fires",
+        "“pytest” Fired 2 times",
     ):
         assert expected in text
     hostile = published.command("explain", "hurts").stdout

@@ -6,7 +6,6 @@ import pytest
 
 from lesson_pipeline.config import Export
 from lesson_pipeline.report.loo_results import loo_results
-from lesson_pipeline.report.summary import print_summary
 from lesson_pipeline.tables.published import PUBLISHED_TABLES
 from lesson_pipeline_tests.agent import START
 from lesson_pipeline_tests.analysis.stories import add, experiment
@@ -51,15 +50,6 @@ def test_the_plain_methods_counts_stand_beside_what_survives(published):
     counts = {row["claim"]: (row["count"], row["survive"]) for row in published.results["plain_method"]}
     assert counts["holdout"] == (3, 3)
     assert counts["sign_flip"][1] == 1
-
-
-def test_the_summary_leads_with_actions_fits_a_screen_and_keeps_text_inert(published, capsys):
-    print_summary(published.results, published.out)
-    text = capsys.readouterr().out
-    assert text.splitlines()[2].split()[:2] == ["archive", "tools/hurts"]
-    assert len(text.splitlines()) <= 40
-    assert "\x1b" not in text
-    assert "[/bold]" in text
 
 
 def test_the_report_week_is_the_last_finished_one_and_the_open_week_is_provisional(agent):

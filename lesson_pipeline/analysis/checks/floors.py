@@ -4,7 +4,7 @@ import polars as pl
 
 from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_VERSION, HOLDOUT_CAUSAL, OBSERVATIONAL_LOO, WEEKLY_KPI
-from lesson_pipeline.tables.linked import ASSIGNMENTS, REWARD, SESSIONS
+from lesson_pipeline.tables.linked import ASSIGNMENTS, REWARD, SESSION_PROBLEMS, SESSIONS
 from lesson_pipeline.wording import counted, percent, some
 
 
@@ -42,7 +42,7 @@ def enough_sessions(evidence: Evidence) -> Finding:
     """There are enough graded sessions to compare any lesson's sessions with the rest."""
     floors, sessions = evidence.settings.observational, evidence.read(SESSIONS)
     graded, needed = sessions["reward"].count(), floors.min_with + floors.min_without
-    found = f"{graded:,} of {counted(sessions.height, 'instrumented session')} have a reward; scoring needs {needed:,}."
+    found = f"Sessions with a reward: {graded:,} of the {sessions.height:,} logged. An association takes {needed:,}."
     if sessions.is_empty():
         return Finding(False, f"{found} Session records alone do not show lessons: log them with `lesson-hook setup`.")
     if not graded:
@@ -50,7 +50,9 @@ def enough_sessions(evidence: Evidence) -> Finding:
             "Looked for `reward`, `base_reward` or a numeric `outcome` in the log, and `trajectory_grade` in records."
         )
         return Finding(False, f"{found} {looked} Grade the sessions, then run again.")
-    return judged(graded >= needed, found, "Keep collecting.", is_note=True)
+    has_shared_ids = not evidence.read(SESSION_PROBLEMS).filter(problem="shared_id").is_empty()
+    advice = "Sessions that share an id count as one." if has_shared_ids else "Keep collecting."
+    return judged(graded >= needed, found, advice, is_note=True)
 
 
 @check(WEEKLY_KPI)

@@ -1,0 +1,135 @@
+"""What should I do? To-dos with their commands, the user's own changes, and what could go."""
+
+import shlex
+from typing import NamedTuple
+
+from lesson_pipeline.effect_words import noun
+from lesson_pipeline.metrics import REWARD
+from lesson_pipeline.report import reading
+from lesson_pipeline.report.effects import Effect, Row, effect_in, size_of, tokens_text, tone_of
+from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.wording import counted, percent
+
+CHANGE_KINDS = {
+    "rewrite": "rewritten",
+    "keywords": "new keywords",
+    "rename": "renamed",
+    "archival": "archived",
+    "promotion": "promoted",
+}
+OUTCOMES = {
+    "worked": "Worked",
+    "made_it_worse": "Made it worse",
+    "changed": "Changed",
+    "within_noise": "Within noise",
+    "too_early": "Too early",
+    "cannot_tell": "Cannot tell",
+}
+CANDIDATES = "These are candidates, not verdicts: some of them may help."
+_UNPROVEN = "unproven"
+
+
+class Command(NamedTuple):
+    """A line to type, and what it is for."""
+
+    purpose: str
+    line: str
+
+
+def apply_line(results: Document, *lessons: str) -> str:
+    """The `apply` command for this run's folders."""
+    names = ["--", *lessons] if any(name.startswith("-") for name in lessons) else lessons
+    return shlex.join(["lesson-pipeline", "apply", results["run"]["source"], "--out", results["run"]["out"], *names])
+
+
+def command_for(lesson: Document, results: Document) -> Command | None:
+    """Only where `apply` would accept the lesson."""
+    verdict = lesson["verdict"]
+    is_candidate = any(row["lesson"] == lesson["lesson"] for row in results["prune_candidates"])
+    purposes = {
+        "To archive it": verdict == "archive",
+        "To promote it": verdict == "promote",
+        "To drop the keyword": verdict == "narrow_trigger" and lesson["keyword_to_drop"],
+        "If you decide to archive it": verdict in ("review", "negligible") or is_candidate,
+    }
+    purpose = next((purpose for purpose, applies in purposes.items() if applies), None)
+    if purpose is None or not results["is_healthy"] or not lesson["file"] or not results["run"]["out"]:
+        return None
+    return Command(purpose, apply_line(results, lesson["lesson"]))
+
+
+def change_effect(change: Document, results: Document) -> Effect | None:
+    """What a change did to the lesson's effect, where that is what it is judged by."""
+    if change["quantity"] != "delta":
+        return None
+    tone = {"worked": "helps", "made_it_worse": "hurts"}.get(change["outcome"], "unsure")
+    return effect_in(change, reading.metric_of(results, change["metric"]), tone, "difference")
+
+
+def prune_sentence(results: Document) -> str | None:
+    """The prune list in all."""
+    candidates = results["prune_candidates"]
+    if not candidates:
+        return None
+    sizes = [row["tokens_per_session"] for row in candidates if row["tokens_per_session"] is not None]
+    saving = f", which would save an estimated {tokens_text(sum(sizes))} tokens a session" if sum(sizes) >= 1 else ""
+    return f"{counted(len(candidates), 'lesson')} could go{saving}. {CANDIDATES}"
+
+
+def largest_benefit(candidate: Document, results: Document) -> str:
+    """The most that the data still allow a candidate to be worth."""
+    benefit, metric = candidate["largest_benefit"], reading.metric_of(results, candidate["metric"])
+    if benefit is None:
+        return "Nothing shows how much it could help."
+    if benefit <= 0:
+        return "The data leave no room for a benefit."
+    return f"It could still be worth up to {size_of(metric, benefit * metric.direction)}."
+
+
+def unproven_rows(results: Document) -> list[Row]:
+    """What removing all the unproven lessons would save, risk and assume; nothing until they have an estimate."""
+    groups = [row for row in results["lesson_groups"] if row["group"] == _UNPROVEN and row["removal_delta"] is not None]
+    main = next((row for row in groups if row["metric"] == results["main_metric"]), None)
+    if main is None or not reading.is_readable(results, main["metric"]):
+        return []
+    saves = f"Their sizes are not known, but the average session has {main['deliveries_per_session']:.1f} of them."
+    if main["tokens_per_session"] is not None:
+        share = percent(main["tokens_per_session"] / results["tokens"]["per_session"])
+        saves = (
+            f"An estimated {tokens_text(main['tokens_per_session'])} tokens a session, {share} of all lesson tokens."
+        )
+    risks = [_removal(row, results) for row in groups if row is main or row["finding"]]
+    if results["main_metric"] != REWARD:
+        risks.append("What it would do to the quality of the work is not known.")
+    assumes = (
+        "That their effects add up. A mean can hide one valuable lesson, or one that guards against something rare, "
+        "so read them first."
+    )
+    return [
+        Row("It would remove", f"{counted(main['n_lessons'], 'lesson')} with no proven effect."),
+        Row("It would save", saves),
+        Row("It would risk", " ".join(risks)),
+        Row("This assumes", assumes),
+    ]
+
+
+def _removal(group: Document, results: Document) -> str:
+    metric = reading.metric_of(results, group["metric"])
+    effect = Effect(metric, group["removal_delta"], group["removal_low"], group["removal_high"])
+    finding = f"together they {group['finding'].removesuffix('s')}" if group["finding"] else "no gain or loss is shown"
+    change = f"In the average session, {noun(metric)} could change by anything from {effect.range}."
+    return f"{change} The best estimate is {effect.size}: {finding}."
+
+
+def folder_rows(results: Document) -> list[Row]:
+    """The mean effect of a lesson in each folder."""
+    name = results["main_metric"]
+    return [
+        Row(
+            row["group"],
+            f"{counted(row['n_lessons'], 'lesson')}; tokens a session: {tokens_text(row['tokens_per_session'])}",
+            effect_in(row, reading.metric_of(results, name), row["finding"] or tone_of({}, name, results)),
+        )
+        for row in reading.rows_on(results, "lesson_groups", name)
+        if row["group"] != _UNPROVEN and row["delta"] is not None
+    ]

@@ -1,0 +1,107 @@
+"""Is it getting better? The average effect of a lesson, and its course."""
+
+from lesson_pipeline.effect_words import noun
+from lesson_pipeline.report import reading
+from lesson_pipeline.report.effects import Effect, Row, effect_in, metric_label, segment_text, tone_of
+from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.wording import counted, some
+
+STATES = {
+    "improving": "improving",
+    "declining": "declining",
+    "plateau": "steady",
+    "inconclusive": "no clear trend",
+    "insufficient_data": "no trend yet",
+}
+
+
+def main_trend(results: Document) -> Document | None:
+    """The row of `plateau` for the main metric."""
+    return next(iter(reading.rows_on(results, "plateau", results["main_metric"])), None)
+
+
+def level_of(row: Document, results: Document) -> Effect | None:
+    """The average effect of a lesson over the window, which pools weeks that are too thin alone."""
+    if row["level"] is None:
+        return None
+    metric, tone = reading.metric_of(results, row["metric"]), tone_of({}, row["metric"], results)
+    if tone != "untrusted" and row["level_is_decisive"] and row["basis"] == "causal":
+        tone = "helps" if row["level"] * metric.direction > 0 else "hurts"
+        tone = tone if metric.kind == "score" else "strong"  # A saving alone is no help: giving up is cheap too.
+    return Effect(metric, row["level"], row["level_ci_low"], row["level_ci_high"], tone)
+
+
+def trend_sentences(results: Document) -> list[str]:
+    """The level and the trend on the main metric."""
+    row = main_trend(results)
+    level = level_of(row, results) if row else None
+    if row is None or level is None:
+        floors = results["settings"]["kpi"]
+        return [
+            f"There is no estimate of the average lesson yet. It takes finished weeks with {floors['min_sessions']} "
+            f"graded sessions in all, in which lessons were withheld {floors['min_withheld']} times."
+        ]
+    if level.tone == "untrusted":
+        return ["Neither the effect of the average lesson nor its trend can be judged until the failed checks pass."]
+    return [_level_sentence(row, level), _course_sentence(row, results)]
+
+
+def _level_sentence(row: Document, level: Effect) -> str:
+    weeks = f"Over {counted(row['level_weeks'], 'week')}"
+    if row["basis"] != "causal":
+        return f"{weeks}, one more lesson goes with {level} on {noun(level.metric)}. That is only an association."
+    if level.is_strong:
+        return f"{weeks}, the average lesson {level.words} ({level.range}). Strong evidence."
+    return f"{weeks}, the average lesson's effect on {noun(level.metric)} is {level}: no gain or harm is shown."
+
+
+def _course_sentence(row: Document, results: Document) -> str:
+    state, subject = row["state"], "That effect" if row["basis"] == "causal" else "That association"
+    if state == "insufficient_data":
+        needed = results["settings"]["plateau"]["min_weeks"]
+        return f"A trend takes {needed} weeks with an estimate of their own; it has {row['n_weeks']}."
+    if state != "inconclusive":
+        return f"{subject} has been {STATES[state]} for {counted(row['weeks_in_state'], 'week')}."
+    if row["ci_low"] * row["ci_high"] > 0:
+        return f"There is an early sign of a {'rise' if row['slope'] > 0 else 'fall'}, which may be chance."
+    return "There is no clear trend, and too much noise to call it steady."
+
+
+def side_remarks(results: Document) -> list[str]:
+    """What else could be mistaken for progress, or for its lack."""
+    row = main_trend(results) or {}
+    starved: list[str] = next(
+        (week["starved_categories"] for week in results["weekly_context"] if week["week"] == results["week"]), []
+    )
+    remarks = {
+        "Sessions as a whole are not shown to be scoring better.": row.get("reward_stalled"),
+        "Grading or the exempt lessons changed within these weeks, which is not progress.": row.get("spans_change"),
+        f"These categories have become rare: {some(starved, 5)}.": starved,
+    }
+    return [remark for remark, applies in remarks.items() if applies]
+
+
+def other_levels(results: Document) -> list[Row]:
+    """The average lesson on each other metric."""
+    rows = []
+    for row in results["plateau"]:
+        if row["metric"] != results["main_metric"] and (level := level_of(row, results)):
+            said = f"{_level_sentence(row, level)} {STATES[row['state']].capitalize()}."
+            rows.append(
+                Row(metric_label(level.metric), "Not to be trusted." if level.tone == "untrusted" else said, level)
+            )
+    return rows
+
+
+def segment_levels(results: Document) -> list[Row]:
+    """The average lesson in each planned category, model, harness and agent."""
+    name = results["main_metric"]
+    metric, tone = reading.metric_of(results, name), tone_of({}, name, results)
+    return [
+        Row(
+            row["segment"],
+            segment_text(row, row["n_sessions"]),
+            effect_in(row, metric, tone, "lesson_delta"),
+        )
+        for row in reading.rows_on(results, "segments", name)
+    ]

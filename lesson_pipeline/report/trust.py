@@ -1,0 +1,130 @@
+"""Can I trust this? The checks in plain words, and what they add up to."""
+
+from lesson_pipeline.metrics import REWARD
+from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.reading import count_of, estimates_of
+
+TRUST_LABELS = {
+    "yes": "You can act on this week's advice.",
+    "in_part": "Trust this week's advice in part.",
+    "no": "Do not trust this week's numbers.",
+    "not_yet": "There is nothing to rely on yet.",
+}
+UNHEALTHY = "The experiment is broken, so every effect here may be biased."
+
+_DOUBTS = {
+    "holdout_running": "The holdout does not seem to be running",
+    "independent_coins": "Lessons are withheld together, not each by its own coin",
+    "lesson_coins": "A lesson is not withheld at its logged rate",
+    "withheld_share": "Lessons are not withheld at the rate that the logs claim",
+    "missing_by_arm": "Grades are missing more often in one arm",
+    "prediction_balanced": "A session's setup seems to depend on how it went",
+    "shared_ids": "Several sessions share one id",
+    "both_arms_logged": "The logs do not show both arms",
+    "harm_orientation": "The harm grade looks upside down",
+    "missing_rewards": "Many sessions have no reward",
+    "hook_logs_found": "Many sessions have no hook log",
+    "join_rate": "Many logs match no session record",
+    "rewards_agree": "Two logs disagree about rewards",
+    "logs_fresh": "The logs are out of date",
+    "lesson_history": "Some edits of lessons cannot be followed",
+}
+"""Failures that may make the advice wrong."""
+_REMARKS = {
+    "enough_sessions": "There are few graded sessions",
+    "delivered_anyway": "Withheld lessons often arrive anyway",
+    "causal_coverage": "Most lessons have no estimate yet",
+    "judge_changed": "The judge changed",
+    "thin_weeks": "Some weeks have too little data of their own",
+    "infrastructure_failures": "Many sessions failed before the model answered",
+    "stray_times": "A few sessions seem wrongly dated",
+    "category_rate": "Many sessions have no category",
+    "lesson_files": "Some lesson files have a problem",
+    "dismissals": "A dismissed to-do names no lesson",
+}
+"""Failures that slow answers down or need tidying, but leave the advice sound."""
+_SAID_BY_FIRST_STEPS = {
+    "sessions": ("enough_sessions", "causal_coverage", "join_rate", "logs_fresh"),
+    "grades": ("enough_sessions", "missing_rewards"),
+    "holdout": ("causal_coverage",),
+}
+
+
+def check_title(check: Document) -> str:
+    """What a failed check means."""
+    name: str = check["name"]
+    return _DOUBTS.get(name) or _REMARKS.get(name) or name.replace("_", " ").capitalize()
+
+
+def warnings(results: Document) -> list[Document]:
+    """The failed checks about which the user can do something, the gravest first."""
+    failed = (check for check in results["checks"] if not (check["passed"] or check["is_note"]))
+    return sorted(failed, key=lambda check: (not check["holds_back"], check["name"] in _REMARKS))
+
+
+def other_warnings(results: Document) -> list[Document]:
+    """Those that do more than repeat which piece a young history lacks."""
+    said = _SAID_BY_FIRST_STEPS.get(missing_piece(results) or "", ()) if results["is_healthy"] else ()
+    return [check for check in warnings(results) if check["name"] not in said]
+
+
+def doubts(results: Document) -> list[Document]:
+    """Those of them that may make the advice wrong."""
+    return [check for check in other_warnings(results) if check["name"] not in _REMARKS]
+
+
+def noted_checks(results: Document) -> list[Document]:
+    """The failed checks with nothing to mend."""
+    return [check for check in results["checks"] if check["is_note"]]
+
+
+def missing_piece(results: Document) -> str | None:
+    """The first of `sessions`, `grades`, `holdout` and `time` without which no lesson can be judged."""
+    if results["week"] is None:
+        return "sessions"
+    if any(lesson["finding"] in ("helps", "hurts") for lesson in results["lessons"]):
+        return None
+    if results["main_metric"] != REWARD or not count_of(results, "graded"):
+        return "grades"
+    if not count_of(results, "randomized", "ungraded_pairs"):
+        return "holdout"
+    is_thin = any(check["name"] in ("enough_sessions", "causal_coverage") for check in noted_checks(results))
+    return "time" if is_thin or not has_estimates(results) else None
+
+
+def has_estimates(results: Document) -> bool:
+    """Whether any lesson has a causal estimate, on any metric."""
+    return any(
+        estimates_of(lesson, metric)[1].get("delta") is not None
+        for lesson in results["lessons"]
+        for metric in lesson["estimates"]
+    )
+
+
+def judge_trust(results: Document) -> Document:
+    """The `trust` of `results.json`: a `level`, which is a key of `TRUST_LABELS`, and its `reason`."""
+    level, reason = _level_and_reason(results)
+    return {"level": level, "reason": reason}
+
+
+def _level_and_reason(results: Document) -> tuple[str, str]:
+    missing, found = missing_piece(results), doubts(results)
+    if not results["is_healthy"]:
+        causes = [check for check in found if check["holds_back"] or check["name"] == "holdout_running"]
+        cause = "".join(f"{check_title(check)}. " for check in causes[:1])
+        return "no", f"{cause}Every effect may be biased, so nothing is archived or promoted until that is mended."
+    if missing == "sessions":
+        return "not_yet", "No session has a lesson log."
+    if missing == "grades" and not has_estimates(results):
+        return "not_yet", "No session has a reward, so nothing shows whether a lesson helps."
+    titles = "".join(f" {check_title(check)}." for check in found)
+    if missing == "grades":
+        limit = "Without a reward, nothing shows whether the work got better, and giving up is cheap too."
+        return "in_part", f"What lessons do to the other metrics can be judged. {limit}{titles}"
+    if missing == "holdout":
+        return "in_part", f"No lesson has been withheld at random, so every number is only an association.{titles}"
+    if found:
+        return "in_part", titles.strip()
+    if not has_estimates(results):
+        return "not_yet", "No check has found a fault, but no lesson has enough sessions for an estimate."
+    return "yes", "The holdout behaves like a fair experiment, and no check puts the results in doubt."
