@@ -106,7 +106,23 @@ def trend_caption(results: Document) -> str:
     hollow = " A hollow point is provisional, or only an association." * any(
         row["basis"] != "causal" or not row["is_complete"] for row in weeks
     )
-    return f"What one more lesson does to {noun(metric)}, each week, with its 95% interval.{hollow}"
+    return (
+        f"What one more lesson does to {noun(metric)}, each week, with its 95% interval. {_which_way(metric)}{hollow}"
+    )
+
+
+def lesson_caption(lesson: Document, results: Document) -> str:
+    """What a lesson's chart shows."""
+    metric = reading.metric_of(results, reading.shown_metric(lesson, results))
+    return f"Its effect on {noun(metric)} as known at each week's end, with its range. {_which_way(metric)}"
+
+
+def _which_way(metric: Metric) -> str:
+    return (
+        "Above zero is less harm."
+        if metric.name == "harm" and metric.direction > 0
+        else f"{metric.better.capitalize()} is better."
+    )
 
 
 def trend_marks(results: Document) -> list[Mark]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from lesson_pipeline.effect_words import noun
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report import actions, charts, lesson_view, reading, trust
 from lesson_pipeline.report.effects import Effect, Row
@@ -50,7 +49,7 @@ def _weeks(screen: Screen, lesson: Document, results: Document) -> None:
     verdicts = {str(row["week"]): reading.verdict_label(row["verdict"]).lower() for row in results["history"]}
     if points:
         earlier = f" These are the last {_MOST_WEEKS} weeks; --json has all." * (len(points) > _MOST_WEEKS)
-        screen.section("Its estimate by week", f"The effect on {noun(metric)}, as known at each week's end.{earlier}")
+        screen.section("Its estimate by week", charts.lesson_caption(lesson, results) + earlier)
         screen.columns(
             [
                 (

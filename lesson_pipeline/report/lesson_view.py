@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lesson_pipeline.effect_words import in_unit, noun
+from lesson_pipeline.effect_words import in_unit
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.actions import CHANGE_KINDS, change_effect, largest_benefit
@@ -44,7 +44,7 @@ def facts(lesson: Document, results: Document) -> list[Row]:
     size, per_session = (tokens_text(lesson[key]) for key in ("tokens", "tokens_per_session"))
     candidate = next((row for row in results["prune_candidates"] if row["lesson"] == lesson["lesson"]), None)
     texts = {
-        "File": lesson["file"] or "None was found.",
+        "File": lesson["file"] or "Not found.",
         "Problem": lesson["problem"],
         "Size": lesson["tokens"] is not None and f"An estimated {size} tokens; {per_session} in the average session.",
         "Matches": f"{percent(lesson['match_rate'])} of sessions; delivered in {lesson['n_sessions']:,}.",
@@ -183,7 +183,7 @@ def statistics(lesson: Document, results: Document) -> list[Row]:
     if causal.get("delta") is not None:
         e_value = f"over {_LARGEST_E_VALUE:,}" if causal["e_value"] > _LARGEST_E_VALUE else f"{causal['e_value']:.3g}"
         texts |= {
-            f"Effect on {noun(metric)}": (
+            "Effect": (
                 f"{size_of(metric, causal['delta'])}. For a single look, the 95% interval is "
                 f"{size_of(metric, causal['ci_low'])} to {size_of(metric, causal['ci_high'])} "
                 f"({probability('p', causal['p_value'])}; {probability('q', causal['q_value'])} across all lessons)."
@@ -196,7 +196,7 @@ def statistics(lesson: Document, results: Document) -> list[Row]:
         }
         if causal["shrunk_delta"] is not None:
             texts["Allowing for luck"] = f"{size_of(metric, causal['shrunk_delta'])}, drawn towards the other lessons."
-    texts["Association"] = f"None: {reading.why_none(seen)}."
+    texts["Association"] = f"No estimate: {reading.why_none(seen)}."
     if seen["delta"] is not None:
         texts["Association"] = (
             f"Its {counted(seen['n_with'], 'session')} score {size_of(metric, seen['delta'])} against the other "

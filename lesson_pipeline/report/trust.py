@@ -22,6 +22,7 @@ _DOUBTS = {
     "shared_ids": "Several sessions share one id",
     "both_arms_logged": "The logs do not show both arms",
     "harm_orientation": "The harm grade looks upside down",
+    "grades_on_scale": "A grade does not fit its scale",
     "missing_rewards": "Many sessions have no reward",
     "hook_logs_found": "Many sessions have no hook log",
     "join_rate": "Many logs match no session record",

@@ -44,6 +44,7 @@ def story(tmp_path_factory):
     agent, weeks = Agent(tmp_path_factory.mktemp("story")), range(16)
     agent.settings(
         '[metrics.reward]\nscale = [0, 10]\nunit = "points"\n[metrics.cost_usd]\nkind = "amount"\n'
+        "[kpi]\nmin_withheld = 10\n"
         '[verdicts]\ndismissed = [{ lesson = "tools/tolerated", reason = "The auditors want it." }]\n'
     )
 
@@ -52,8 +53,9 @@ def story(tmp_path_factory):
         for arm, size, mean, harm, cost in zip(
             ("kept", "withheld"), (n * 4 // 5, n // 5), (kept, withheld), harms, costs, strict=True
         ):
-            keys = {arm: [entry], "transcript_path": f"/transcripts/{arm}.jsonl", "cost_usd": cost}
-            add(agent, size, mean, sd=0.5, weeks=weeks, harm=harm, **keys)
+            keys = {arm: [entry], "transcript_path": f"/transcripts/{arm}.jsonl"}
+            for share in (0.9, 1.1):
+                add(agent, size // 2, mean, sd=0.5, weeks=weeks, harm=harm, cost_usd=cost * share, **keys)
 
     for lesson in ("tools/rewritten", "tools/costly", "tools/tolerated", "tools/idle", *LONG_NAMES):
         agent.lesson(lesson, title=TITLE)

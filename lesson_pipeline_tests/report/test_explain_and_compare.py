@@ -42,7 +42,7 @@ def test_explain_shows_the_gates_both_estimates_the_history_and_the_keywords(pub
 def test_explain_json_has_the_shape_of_results_json_even_while_a_notebook_writes(published):
     whole = json.loads((published.out / "results.json").read_text())
     with duckdb.connect(published.out / "lessons.duckdb"):
-        explained = json.loads(published.command("explain", "hurts", "--json").stdout)
+        explained = json.loads(published.process("explain", "hurts", "--json").stdout)
     assert len(explained.pop("history")) == 7
     assert explained == whole | {"lessons": whole["lessons"][:1]}
 

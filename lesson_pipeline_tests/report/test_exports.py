@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import duckdb
 import pytest
 
-from lesson_pipeline.config import Export
+from lesson_pipeline.config import Export, Settings
 from lesson_pipeline.report.loo_results import loo_results
 from lesson_pipeline.tables.published import PUBLISHED_TABLES
 from lesson_pipeline_tests.agent import START
@@ -22,7 +22,7 @@ def test_loo_results_serves_both_readers(published):
 
 
 def test_on_the_observational_basis_flagged_lessons_are_left_out(published):
-    document = loo_results(published.results, Export(loo_basis="observational"))
+    document = loo_results(published.results, Settings(export=Export(loo_basis="observational")))
     assert "tools/hurts" not in document
     assert all(entry["delta"] == entry["controlled_delta"] for entry in document["results"])
 
@@ -30,7 +30,7 @@ def test_on_the_observational_basis_flagged_lessons_are_left_out(published):
 def test_without_a_holdout_the_basis_is_observational_and_no_lesson_displaces_a_key(agent):
     add(agent, 10, 0.6, lessons=["meta", "x"])
     add(agent, 100, 0.5)
-    document = loo_results(agent.run(published=True).results, Export())
+    document = loo_results(agent.run(published=True).results, Settings())
     assert (document["meta"]["basis"], document["x"], len(document["results"])) == (
         "observational",
         pytest.approx(0.1),

@@ -16,6 +16,7 @@ from lesson_pipeline.report.summary import print_summary
 from lesson_pipeline.weeks import WEEK
 from lesson_pipeline_tests.agent import OUTCOMES, START, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, spread
+from lesson_pipeline_tests.report.conftest import HOSTILE
 
 NOTE = "Kept 12 rows of a file that has gone. " * 4 + "`lesson-pipeline forget --batch 3 --write` drops them."
 
@@ -42,9 +43,9 @@ def test_the_summary_cuts_off_no_instruction_and_no_note(story, capsys):
 
 
 def test_the_summary_leads_with_the_sentence_and_keeps_text_inert(published, capsys):
-    text = summary(published.results, capsys)
+    text = summary(published.results | {"notes": [HOSTILE]}, capsys)
     assert text.splitlines()[1].strip() == published.results["headline"]
-    assert ("\x1b" in text, "[/bold]" in text) == (False, True)
+    assert ("\x1b" in text, "[/bold]\\x1b" in text) == (False, True)
 
 
 def test_the_markdown_is_short_and_has_every_note(story):
@@ -79,7 +80,13 @@ def test_a_cards_command_is_one_that_apply_takes(story):
 
 def test_an_early_sign_is_neither_counted_nor_a_to_do(story):
     lesson = named(story.results, "tools/rewritten") | {"finding": "early_sign", "verdict": "wait", "is_to_do": False}
-    results = story.results | {"lessons": [lesson], "actions": [], "lesson_changes": []}
+    results = story.results | {
+        "lessons": [lesson],
+        "actions": [],
+        "lesson_changes": [],
+        "lesson_groups": [],
+        "plateau": [],
+    }
     assert overview.headline(results) == "No lesson is shown to help or hurt yet, and there is nothing to do."
     page = render_report(results)
     assert ('id="early-signs"' in page, 'class="card' in page, 'class="effect helps' in page) == (True, False, False)
