@@ -217,7 +217,10 @@ def _mistakes(names: Names, dossiers: dict[str, _Dossier], catalog: Catalog, set
     for spelling in (*catalog.policy.exempt, *catalog.policy.validated_core):
         lesson = names.resolve(spelling)
         if lesson in dossiers and dossiers[lesson].file and not as_the_hook_reads_it.class_of(lesson):
-            yield f"The policy manifest lists {spelling}, which is now {lesson}. Mend it, or the hook misses it."
+            yield (
+                f"The policy manifest {settings.inputs.policy_manifest} lists {spelling}, which is now {lesson}. "
+                "Mend it, or the hook misses it."
+            )
 
 
 def _framed(table: Table, rows: list[dict[str, Any]]) -> pl.DataFrame:
