@@ -49,10 +49,10 @@ def test_an_empty_folder(agent):
 
 def test_a_file_with_no_usable_row(agent):
     refused(
-        agent.command("run", agent.write("log.csv", "id,reward\n1,2\n")),
+        agent.command("run", agent.write("log.jsonl", "not JSON\n")),
         1,
         "no usable row",
-        "log.csv, line 1",
+        "log.jsonl, line 1",
         "session_id",
     )
 

@@ -19,7 +19,6 @@ from lesson_pipeline.api import build_definitions
 from lesson_pipeline.errors import PipelineError
 from lesson_pipeline.orchestration.home import open_instance
 from lesson_pipeline.orchestration.launch import QUIET
-from lesson_pipeline.report import files
 from lesson_pipeline.store import publishing
 from lesson_pipeline.store.folder import OutputFolder
 from lesson_pipeline_tests.agent import OUTCOMES, Agent
@@ -195,8 +194,7 @@ def test_a_notebook_keeps_reading_the_old_database_and_does_not_block_a_run(runn
     assert published_sessions(running) == NEW
 
 
-def test_more_runs_on_unchanged_input_do_not_make_the_databases_grow(running, monkeypatch):
-    monkeypatch.setattr(files, "render_report", lambda _: "The charts take most of the time.")
+def test_more_runs_on_unchanged_input_do_not_make_the_databases_grow(running):
     sizes = []
     for _ in range(3):
         running.run(published=True)

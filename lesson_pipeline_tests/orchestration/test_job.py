@@ -17,7 +17,6 @@ from lesson_pipeline.analysis import holdout
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.orchestration.launch import QUIET
-from lesson_pipeline.report import files
 from lesson_pipeline.store.derived import TableFiles
 from lesson_pipeline.store.folder import OutputFolder
 from lesson_pipeline.tables.estimates import HOLDOUT_CAUSAL
@@ -56,13 +55,6 @@ def partitions(result):
 def ended(agent, outcome, *phrases):
     status = agent.status()
     return status["outcome"] == outcome and all(phrase in status["cause"] for phrase in phrases)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _no_charts():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(files, "render_report", lambda _: "The page takes most of a small run's time.")
-        yield
 
 
 @pytest.fixture(scope="module")
