@@ -19,6 +19,8 @@ from lesson_pipeline.ingest.values import Bounds
 _HEAD_BYTES = 256 << 10
 _HEAD_ROWS = 500
 _FILES_PER_LOG = 20
+_HOOK_REMARKS = ("harness_version", "unreadable_lines", "grader_error")
+"""`lesson-hook` writes these for people to read, so nobody need map them."""
 
 
 def guess_first_day(source: Path, inputs: Inputs, now: datetime) -> date:
@@ -51,7 +53,8 @@ def compare_keys(file: LogFile, bounds: Bounds) -> tuple[list[str], list[str]]:
         metrics = {key for key, name in found.items() if key.startswith("grades.") and "." not in name}
         found = {key: name for key, name in found.items() if key in (name, *metrics) or plain_name(name) in mapped}
     missing = [key for key in OTHER_NAMES if key not in found and not (key == "reward" and "base_reward" in found)]
-    return missing if keys.names else [], [name for name in keys.names if name and name not in found.values()]
+    unused = [name for name in keys.names if name and name not in (*found.values(), *_HOOK_REMARKS)]
+    return missing if keys.names else [], unused
 
 
 class _Keys:

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from lesson_pipeline.harness.rendering import HEADER
+from lesson_pipeline_tests.agent import Agent
+from lesson_pipeline_tests.store.stored import ingest
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 USAGE = {"input_tokens": 4, "cache_creation_input_tokens": 900, "cache_read_input_tokens": 15_000}
@@ -233,6 +235,15 @@ def test_a_failed_grader_is_a_missing_reward_with_a_cause(workspace, save, comma
     stored = workspace.rows("outcomes")[-1]
     assert (stored["reward"], stored["grades"]["harm"], stored["grades"]["tokens"]) == (0.5, 1, 16_000)
     assert "systemMessage" not in hook("SessionStart", session_id="session-3")
+
+
+def test_the_pipeline_has_no_advice_about_the_keys_that_the_hook_stores(workspace, save, command, tmp_path_factory):
+    path = save("session-1", reply(1, "m1") | {"version": "2.1.40"})
+    path.write_text(path.read_text() + "junk\n")
+    set_grader(workspace, "exit 1")
+    command("measure", "transcripts", "--grade", status=1)
+    stored = ingest(Agent(tmp_path_factory.mktemp("pipeline")), source=workspace.path)
+    assert (("tokens", 16_000) in stored.grades, stored.notes) == (True, [])
 
 
 def test_a_grader_is_not_kept_waiting_by_what_it_has_started(workspace, save, command):

@@ -30,7 +30,7 @@ class Head(NamedTuple):
     @property
     def is_subagent(self) -> bool:
         """A workflow's journal is among the subagents' files too."""
-        return self.path.name.startswith("agent-") or _SUBAGENTS in self.path.parts[-4:-1]
+        return self.path.name.startswith("agent-") or self.path.match(f"{_SUBAGENTS}/workflows/*/*")
 
 
 def read_head(path: Path) -> Head | None:
