@@ -46,7 +46,8 @@ class _Redrawer:
         """For each coin, the share of its lesson's withheld pairs that were delivered anyway."""
         coins = self.history.coins
         total = self.history.totals(coins.pairs)
-        return np.nan_to_num(ratio(total(coins.delivered & ~coins.kept), total(~coins.kept)))[-1, coins.pairs.column]
+        shares: Floats = ratio(total(coins.delivered & ~coins.kept), total(~coins.kept))[-1]
+        return np.nan_to_num(shares)[coins.pairs.column]
 
     def draw(self, is_planted: Floats, size: int) -> pl.DataFrame:
         """The estimates of every week under new coins, with the `size`-th effect planted in the lessons marked 1."""

@@ -157,7 +157,8 @@ class CoinSums:
         """Reduce coins with `total`, which sums them into the wanted groups."""
         variance = 1 / (p * (1 - p))
         u = (z - p) * variance
-        return cls(*map(total, (np.ones(len(y)), 1.0 - z, u * y, u * d, (u * y) ** 2, variance * y**2)))
+        terms = (np.ones(len(y)), ~z, u * y, u * d, (u * y) ** 2, variance * y**2)
+        return cls(*(total(np.asarray(term, dtype=np.float64)) for term in terms))
 
     def map(self, change: Callable[[Floats], Floats]) -> "CoinSums":
         """Select or regroup all sums alike."""
