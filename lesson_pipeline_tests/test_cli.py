@@ -22,7 +22,8 @@ def test_the_demo_tells_each_of_its_stories(agent):
     result = agent.command("demo")
     assert result.returncode == 0, result.stderr
     assert len(result.stderr.splitlines()) == 1
-    for phrase in ("SIMULATED DATA", "Confirmed sign flips", 'keyword "git"', "judge_changed", "planted truth"):
+    stories = ("Your rewrite worked", "What can go", "points the wrong way", 'keyword "git"', "The judge changed")
+    for phrase in ("SIMULATED DATA", *stories, "planted truth"):
         assert phrase in result.stdout
     results = json.loads((agent.out / "results.json").read_text())
     biases = [lesson["estimates"]["reward"]["selection_bias"] for lesson in results["lessons"]]

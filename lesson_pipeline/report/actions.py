@@ -116,9 +116,9 @@ def unproven_rows(results: Document) -> list[Row]:
 def _removal(group: Document, results: Document) -> str:
     metric = reading.metric_of(results, group["metric"])
     effect = Effect(metric, group["removal_delta"], group["removal_low"], group["removal_high"])
-    finding = f"together they {group['finding'].removesuffix('s')}" if group["finding"] else "no gain or loss is shown"
-    change = f"In the average session, {noun(metric)} could change by anything from {effect.range}."
-    return f"{change} The best estimate is {effect.size}: {finding}."
+    change = f"In the average session, {noun(metric)} could change by anything from {effect.range}"
+    finding = f" So far, the average unproven lesson {group['finding']} in that respect." if group["finding"] else ""
+    return f"{change}; the best estimate is {effect.size}.{finding}"
 
 
 def folder_rows(results: Document) -> list[Row]:

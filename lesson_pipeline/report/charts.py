@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 from urllib.parse import quote
 
-from lesson_pipeline.effect_words import noun
+from lesson_pipeline.effect_words import in_unit, noun
 from lesson_pipeline.metrics import Metric
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.actions import CHANGE_KINDS
@@ -118,11 +118,7 @@ def lesson_caption(lesson: Document, results: Document) -> str:
 
 
 def _which_way(metric: Metric) -> str:
-    return (
-        "Above zero is less harm."
-        if metric.name == "harm" and metric.direction > 0
-        else f"{metric.better.capitalize()} is better."
-    )
+    return f"{'Higher' if _factor(metric) * metric.direction > 0 else 'Lower'} is better."
 
 
 def trend_marks(results: Document) -> list[Mark]:
@@ -171,8 +167,14 @@ def _weekly(metric: Metric, points: list[Point], marks: list[Mark]) -> Document 
         "unit": _unit(metric),
         "first": str(first),
         "points": [
-            [(reading.day(week) - first).days // 7, *(_rounded(value * factor) for value in values), n, inert(remark)]
-            for week, values, n, remark in points
+            [
+                (reading.day(week) - first).days // 7,
+                _rounded(value * factor),
+                *sorted(_rounded(end * factor) for end in ends),
+                n,
+                inert(remark),
+            ]
+            for week, (value, *ends), n, remark in points
         ],
         "marks": [[(mark.week - first).days // 7, _mark_text(mark)] for mark in marks],
     }
@@ -197,12 +199,15 @@ def scatter_chart(results: Document) -> Document | None:
 
 
 def _factor(metric: Metric) -> float:
-    return metric.scale[1] - metric.scale[0] if metric.kind == "score" else 1
+    """From the tables' numbers to a chart's: in the metric's own unit, and rising where people would say "more"."""
+    width = metric.scale[1] - metric.scale[0] if metric.kind == "score" else 1
+    return -width if in_unit(metric, 1, signed=True).startswith("-") else width
 
 
 def _unit(metric: Metric) -> list[str]:
     """How a rise and a fall are written, with `#` for the digits."""
-    return [inert(re.sub(r"\d[\d.,]*", "#", size_of(metric, sign), count=1)) for sign in (1, -1)]
+    sizes = (size_of(metric, sign / _factor(metric)) for sign in (1, -1))
+    return [inert(re.sub(r"\d[\d.,]*", "#", size, count=1)) for size in sizes]
 
 
 def _rounded(value: float) -> float:

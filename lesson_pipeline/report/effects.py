@@ -125,6 +125,13 @@ def clear_effects(lesson: Document, results: Document) -> str:
     return f"It {does}." if does else ""
 
 
+def flip_sentence(lesson: Document, results: Document) -> str:
+    """For a lesson whose association and effect have opposite signs."""
+    metric, bias = metric_of(results, lesson["metric"]), estimates_of(lesson)[2]
+    looks, does = size_of(metric, bias["observational_delta"]), effect_words(metric, bias["causal_delta"])
+    return f"Its sessions score {looks} against the rest, but it {does}."
+
+
 def strength(effect: Effect, row: Document) -> str:
     """`Strong evidence, from 412 sessions.`"""
     return f"{_STRENGTHS[effect.tone]}, from {counted(row['n_kept'] + row['n_withheld'], 'session')}."

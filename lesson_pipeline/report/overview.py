@@ -122,7 +122,7 @@ def _effect_tile(results: Document) -> Tile:
         is_on_hold = not reading.is_readable(results, results["main_metric"])
         remark = "on hold" if is_on_hold else _OBSTACLES["holdout"] if level else "no estimate yet"
         return Tile("Effect of a lesson", _NO_VALUE, remark, "trend")
-    certainty = {"unsure": "may be zero", "strong": "strong evidence"}.get(level.tone, f"{level.tone} on average")
+    certainty = {"unsure": "may be chance", "strong": "strong evidence"}.get(level.tone, f"{level.tone} on average")
     remark = f"{certainty}; {trend.STATES[row['state']]}"
     return Tile(f"Effect of a lesson{on_metric(level.metric)}", level.size, remark, "trend", level.tone)
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lesson_pipeline.report import actions, overview, reading, trend, trust
-from lesson_pipeline.report.effects import clear_effects, settled, tokens_text
+from lesson_pipeline.report.effects import clear_effects, flip_sentence, settled, tokens_text
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.store.folder import DATABASE, REPORT, RESULTS
 from lesson_pipeline.wording import counted, some
 
-_MOST_TO_DOS, _MOST_OTHERS = 6, 3
+_MOST_TO_DOS, _MOST_OTHERS = 8, 3
 
 
 def print_summary(results: Document, out: Path) -> None:
@@ -19,7 +19,7 @@ def print_summary(results: Document, out: Path) -> None:
     screen.heading(f"Lessons: {reading.title(results)}")
     screen.paragraph(results["headline"])
     screen.paragraph(f"{trust.TRUST_LABELS[results['trust']['level']]} {results['trust']['reason']}")
-    for part in (_warnings, _first_steps, _to_dos, _changes, _what_can_go, _trend, _data):
+    for part in (_warnings, _first_steps, _to_dos, _changes, _what_can_go, _trend, _flips, _data):
         part(screen, results)
     screen.line()
     screen.line(f"Open {out / REPORT} for the rest. Beside it are {DATABASE} and {RESULTS}.")
@@ -77,7 +77,7 @@ def _what_can_go(screen: Screen, results: Document) -> None:
             )
             for row in candidates[:_MOST_OTHERS]
         )
-        screen.columns(rows, header=("lesson", "tokens", "why"))
+        screen.columns(rows, header=("lesson", "tokens a session", "why"))
 
 
 def _trend(screen: Screen, results: Document) -> None:
@@ -85,6 +85,12 @@ def _trend(screen: Screen, results: Document) -> None:
     screen.paragraph(" ".join(trend.trend_sentences(results)))
     if results["tokens"]["per_session"] is not None:
         screen.paragraph(f"Lessons add an estimated {tokens_text(results['tokens']['per_session'])} tokens a session.")
+
+
+def _flips(screen: Screen, results: Document) -> None:
+    if flips := reading.flips(results):
+        screen.section(f"Where the association points the wrong way{_first(flips, _MOST_OTHERS)}")
+        screen.columns((lesson["lesson"], flip_sentence(lesson, results)) for lesson in flips[:_MOST_OTHERS])
 
 
 def _data(screen: Screen, results: Document) -> None:

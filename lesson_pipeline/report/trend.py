@@ -52,7 +52,8 @@ def _level_sentence(row: Document, level: Effect) -> str:
         return f"{weeks}, one more lesson goes with {level} on {noun(level.metric)}. That is only an association."
     if level.is_strong:
         return f"{weeks}, the average lesson {level.words} ({level.range}). Strong evidence."
-    return f"{weeks}, the average lesson's effect on {noun(level.metric)} is {level}: no gain or harm is shown."
+    sense = "an early sign, which may still be chance" if level.low * level.high > 0 else "no gain or loss is shown"
+    return f"{weeks}, the average lesson's effect on {noun(level.metric)} is {level}: {sense}."
 
 
 def _course_sentence(row: Document, results: Document) -> str:
