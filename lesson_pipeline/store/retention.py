@@ -93,7 +93,11 @@ def _settle_table(store: Database, table: Table, first_row: int, batch: int, set
             )
         successors = _replaced(old, fresh, settings)
     fated = old.with_columns(is_replaced=pl.col("row_id").is_in(successors["row_id"].implode()))
-    fated = fated.with_columns(fate=_fate())
+    fated = fated.with_columns(fate=_fate()).sort(~pl.col("fate").str.starts_with("kept"), "row_id")
+    # Copies of a row, as in a log and its rotated sibling, are one row with one fate.
+    fated = fated.with_columns(
+        fate=pl.when(pl.col("digest").is_first_distinct()).then("fate").otherwise(pl.lit("moved"))
+    )
     for fate, found in (("kept", fates.kept), ("replaced", fates.replaced), ("deleted", fates.deleted)):
         with store.viewing("fated", fated.filter(fate=fate)):
             found += spans(store, "FROM fated")

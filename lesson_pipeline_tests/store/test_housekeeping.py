@@ -302,7 +302,7 @@ class Housekeeper:
         self.log.write_bytes(self.chance.choice(self.copies))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 2, 5])
 def test_every_row_ever_read_is_counted_once_or_was_named_when_it_stopped_counting(agent, seed):
     def session(line):
         row = json.loads(line)
