@@ -307,7 +307,7 @@ class Verdicts(Section):
 class Pruning(Section):
     """Groups of lessons, and the list of those that could go."""
 
-    group_weeks: Count = 26
+    group_weeks: Count = 12
     """The weeks over which a group's effect is estimated."""
     no_benefit_days: Count = 90
     """A text that has shown no benefit for this long is a candidate."""

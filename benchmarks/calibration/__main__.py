@@ -9,10 +9,10 @@ from benchmarks.calibration import closed_loop, costs, estimates, looks
 
 PARTS = {
     "estimates": (estimates.report, 20),
-    "looks": (looks.report, 100),
-    "rises": (looks.report_rises, 40),
-    "costs": (costs.report, 50),
-    "plan": (closed_loop.report, 12),
+    "looks": (looks.report, 60),
+    "rises": (looks.report_rises, 30),
+    "costs": (costs.report, 40),
+    "plan": (closed_loop.report, 10),
 }
 """Each part, and its usual number of histories for a scenario."""
 

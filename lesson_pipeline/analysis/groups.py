@@ -101,9 +101,9 @@ def _of_metric(
 
     fixed = sums.map(as_fixed_before)
     (effect, skip_reason), (of_today, _) = estimate(fixed), estimate(sums.map(of_members))
-    # The unproven on the reward are one test, and all the other rows of a week are one family.
+    # The unproven on the reward get half of the chance of an error, and a week's other rows share the rest.
     is_main = (names == UNPROVEN).to_numpy() & (scores.metric.name == REWARD)
-    n_tests = np.where(is_main, 1, n_metrics * np.maximum((skip_reason == "").sum(axis=1, keepdims=True), 1))
+    n_tests = 2 * np.where(is_main, 1, n_metrics * np.maximum((skip_reason == "").sum(axis=1, keepdims=True), 1))
     lows, highs = zip(
         *(within_errors(each, settings.plateau.bound_errors, n_tests) for each in (effect, of_today)), strict=True
     )
