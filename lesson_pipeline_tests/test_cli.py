@@ -22,7 +22,7 @@ def test_the_demo_tells_each_of_its_stories(agent):
     result = agent.command("demo")
     assert result.returncode == 0, result.stderr
     assert len(result.stderr.splitlines()) == 1
-    stories = ("Your rewrite worked", "What can go", "points the wrong way", 'keyword "git"', "The judge changed")
+    stories = ("Your rewrite worked", "What can go", "points the wrong way", 'keyword "git"', "Grading has changed")
     for phrase in ("SIMULATED DATA", *stories, "planted truth"):
         assert phrase in result.stdout
     results = json.loads((agent.out / "results.json").read_text())

@@ -118,7 +118,7 @@ def test_what_an_earlier_release_published_loads_and_the_commands_ask_for_one_ru
     agent.out.mkdir()
     shutil.copy(two_mondays.out / "lessons.duckdb", agent.out)
     results = json.loads((two_mondays.out / "results.json").read_text())
-    del results["plan"]
+    del results["plan"], results["trust"]
     with closing(duckdb.connect(agent.out / "lessons.duckdb")) as database:
         database.execute("DROP TABLE holdout_plan")
         database.execute("UPDATE results SET document = ?", [json.dumps(results)])

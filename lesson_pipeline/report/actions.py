@@ -53,7 +53,7 @@ def command_for(lesson: Document, results: Document) -> Command | None:
         "If you decide to archive it": verdict in ("review", "negligible") or is_candidate,
     }
     purpose = next((purpose for purpose, applies in purposes.items() if applies), None)
-    if purpose is None or not results["is_healthy"] or not lesson["file"] or not results["run"]["out"]:
+    if purpose is None or not results["is_healthy"] or not lesson["file"]:
         return None
     return Command(purpose, apply_line(results, lesson["lesson"]))
 
@@ -101,9 +101,11 @@ def unproven_rows(results: Document) -> list[Row]:
     risks = [_removal(row, results) for row in groups if row is main or row["finding"]]
     if results["main_metric"] != REWARD:
         risks.append("What it would do to the quality of the work is not known.")
+    n_weeks = sum(row["week"] <= results["week"] for row in results["weekly_context"])
+    weeks = counted(min(n_weeks, results["settings"]["pruning"]["group_weeks"]), "week")
     assumes = (
-        "That their effects add up. A mean can hide one valuable lesson, or one that guards against something rare, "
-        "so read them first."
+        f"That their effects add up, and are today what they were on average over the last {weeks}. A mean can hide "
+        "one valuable lesson, or one that guards against something rare, so read them first."
     )
     return [
         Row("It would remove", f"{counted(main['n_lessons'], 'lesson')} with no proven effect."),
@@ -117,7 +119,7 @@ def _removal(group: Document, results: Document) -> str:
     metric = reading.metric_of(results, group["metric"])
     effect = Effect(metric, group["removal_delta"], group["removal_low"], group["removal_high"])
     change = f"In the average session, {noun(metric)} could change by anything from {effect.range}"
-    finding = f" So far, the average unproven lesson {group['finding']} in that respect." if group["finding"] else ""
+    finding = f" On that, the average unproven lesson {group['finding']}." if group["finding"] else ""
     return f"{change}; the best estimate is {effect.size}.{finding}"
 
 

@@ -13,9 +13,14 @@ _STRENGTHS = {
     "hurts": "Strong evidence",
     "strong": "Strong evidence",
     "early_sign": "An early sign, which may be chance",
+    "faded": "An effect that has not held lately",
+    "capped": "A saving that is not there without the cap",
+    "graded_only": "A gain that is not shown if sessions without a score count as failures",
     "unsure": "Not enough evidence",
     "untrusted": "Not to be trusted",
 }
+_STRICTER = {"amount": ("capped", ["uncapped_delta"]), "score": ("graded_only", ["worst_low", "worst_high"])}
+"""As in the verdicts, a gain must also show in these columns; if it does not, it gets this tone."""
 _FAULTS = ("is_coin_broken", "is_missing_unevenly", "is_prediction_uneven")
 
 
@@ -90,7 +95,14 @@ def tone_of(row: Document, metric: str, results: Document) -> str:
     """For an estimate on which the analysis gives no finding."""
     if not is_readable(results, metric) or any(row.get(fault) for fault in _FAULTS):
         return "untrusted"
-    return "strong" if row.get("is_decisive") else "unsure"
+    if not (row.get("is_decisive") and row["ci_low"] * row["ci_high"] > 0):
+        return "unsure"
+    if row.get("has_faded"):
+        return "faded"
+    declared = metric_of(results, metric)
+    tone, stricter = _STRICTER[declared.kind]
+    holds = all((row.get(name, row["delta"]) or 0) * declared.direction > 0 for name in stricter)
+    return "strong" if holds or row["delta"] * declared.direction < 0 else tone
 
 
 def lesson_effect(lesson: Document, results: Document, metric: str | None = None) -> Effect | None:

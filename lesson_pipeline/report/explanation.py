@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report import actions, charts, lesson_view, reading, trust
 from lesson_pipeline.report.effects import Effect, Row
 from lesson_pipeline.report.json_text import Document
@@ -17,7 +16,6 @@ def print_explanation(results: Document) -> None:
     if not results["lessons"]:
         screen.heading(f"It had not matched by the {reading.title(results)}, so it has no verdict there.")
         return
-    results = _as_current(results)
     [lesson] = results["lessons"]
     screen.heading(f"{lesson['lesson']}: {reading.verdict_label(lesson['verdict']).lower()}, {reading.title(results)}")
     for text in (lesson["title"], not results["is_healthy"] and trust.UNHEALTHY, lesson["reason"]):
@@ -62,30 +60,3 @@ def _weeks(screen: Screen, lesson: Document, results: Document) -> None:
             ],
             header=("week", "sessions", "effect", "verdict"),
         )
-
-
-def _as_current(results: Document) -> Document:
-    """Results that the first release published lack the keys that were added since."""
-    if "trust" in results:
-        return results
-    absent = dict.fromkeys(
-        ("finding", "dismissed", "rewritten_at", "judged_version", "tokens", "tokens_per_session", "body")
-    )
-    empty: Document = {name: [] for name in ("twins", "segments", "versions", "earlier_versions", "recent_sessions")}
-    weeks = [row for row in results["history"] if row["causal_delta"] is not None]
-    names = {"week": "week", "delta": "causal_delta", "seq_low": "ci_low", "seq_high": "ci_high"}
-    by_week = {name: [row[column] for row in weeks] for name, column in names.items()} | {
-        "version": [None] * len(weeks),
-        "n_sessions": [row["n_kept"] + row["n_withheld"] for row in weeks],
-    }
-    return {
-        "main_metric": REWARD,
-        "metric_details": {},
-        "plan": {"rates": {}},
-        "prune_candidates": [],
-        "lesson_changes": [],
-        **results,
-        "run": {"out": None} | results["run"],
-        "settings": {"pruning": {"too_rare_weeks": float("inf")}} | results["settings"],
-        "lessons": [absent | empty | {"by_week": by_week} | lesson for lesson in results["lessons"]],
-    }

@@ -89,6 +89,9 @@ def _metrics(lesson: Document, results: Document) -> list[Row]:
                 f" Values have a cap: {percent(causal['over_cap_kept'])} of its sessions were over it, "
                 f"and {percent(causal['over_cap_withheld'])} of those with it withheld."
             )
+        if causal.get("is_over_cap_unevenly"):
+            uncapped = size_of(effect.metric, causal["uncapped_delta"])
+            text += f" That gap is beyond noise. Without the cap, its effect is {uncapped}."
         rows.append(Row(label, text, effect))
     for twin in lesson["twins"]:
         metric = reading.metric_of(results, twin["metric"])

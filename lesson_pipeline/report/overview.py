@@ -207,5 +207,5 @@ def progress_of(lesson: Document, results: Document) -> Progress:
     if weeks is None or weeks > results["settings"]["pruning"]["too_rare_weeks"]:
         return Progress("Too rare to measure", share)
     if weeks == 0:
-        return Progress("Not settled yet", share)
+        return Progress("No clear effect", share)
     return Progress(f"{counted(weeks, 'week') if weeks < 104 else counted(weeks // 52, 'year')} or more", share)

@@ -21,7 +21,7 @@ from lesson_pipeline.weeks import monday_of
 from lesson_pipeline.wording import some
 
 FORMATS = {"markdown": MARKDOWN, "html": REPORT, "json": RESULTS}
-_NEWEST_KEY = "plan"
+_NEWEST_KEY = "trust"
 """A key of the results that no earlier release wrote."""
 _HISTORY = """
     SELECT week, v.metric, verdict, n_with, o.delta AS observational_delta, n_kept, n_withheld,

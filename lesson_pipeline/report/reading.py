@@ -69,7 +69,7 @@ def estimates_of(lesson: Document, metric: str | None = None) -> tuple[Document,
     rows = lesson["estimates"].get(metric or lesson["metric"], {})
     return (
         rows.get("observational", {}),
-        rows.get("current_version", rows.get("causal")) or {},
+        rows.get("current_version") or {},
         rows.get("selection_bias", {}),
     )
 

@@ -47,7 +47,7 @@ def trend_sentences(results: Document) -> list[str]:
 
 
 def _level_sentence(row: Document, level: Effect) -> str:
-    weeks = f"Over {counted(row['level_weeks'], 'week')}"
+    weeks = f"Over the last {counted(row['level_weeks'], 'week')}" if row["level_weeks"] > 1 else "In one week"
     if row["basis"] != "causal":
         return f"{weeks}, one more lesson goes with {level} on {noun(level.metric)}. That is only an association."
     if level.is_strong:
@@ -57,12 +57,12 @@ def _level_sentence(row: Document, level: Effect) -> str:
 
 
 def _course_sentence(row: Document, results: Document) -> str:
-    state, subject = row["state"], "That effect" if row["basis"] == "causal" else "That association"
+    state = row["state"]
     if state == "insufficient_data":
         needed = results["settings"]["plateau"]["min_weeks"]
         return f"A trend takes {needed} weeks with an estimate of their own; it has {row['n_weeks']}."
     if state != "inconclusive":
-        return f"{subject} has been {STATES[state]} for {counted(row['weeks_in_state'], 'week')}."
+        return f"Within those weeks, it is {STATES[state]}."
     if row["ci_low"] * row["ci_high"] > 0:
         return f"There is an early sign of a {'rise' if row['slope'] > 0 else 'fall'}, which may be chance."
     return "There is no clear trend, and too much noise to call it steady."

@@ -35,7 +35,7 @@ _REMARKS = {
     "enough_sessions": "There are few graded sessions",
     "delivered_anyway": "Withheld lessons often arrive anyway",
     "causal_coverage": "Most lessons have no estimate yet",
-    "judge_changed": "The judge changed",
+    "judge_changed": "Grading has changed",
     "thin_weeks": "Some weeks have too little data of their own",
     "infrastructure_failures": "Many sessions failed before the model answered",
     "stray_times": "A few sessions seem wrongly dated",

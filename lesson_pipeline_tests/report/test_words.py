@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.report import actions, overview, reading, trust
+from lesson_pipeline.report.effects import clear_effects
 from lesson_pipeline.report.html import render_report
 from lesson_pipeline.report.markdown import render_markdown
 from lesson_pipeline.report.summary import print_summary
@@ -92,6 +93,21 @@ def test_an_early_sign_is_neither_counted_nor_a_to_do(story):
     assert ('id="early-signs"' in page, 'class="card' in page, 'class="effect helps' in page) == (True, False, False)
 
 
+@pytest.mark.parametrize(
+    ("changed", "claim"),
+    [
+        ({}, "It lowers the cost by 20%, about $0.20 a session."),
+        ({"uncapped_delta": 0.3}, ""),
+        ({"has_faded": True}, ""),
+    ],
+)
+def test_a_saving_is_claimed_only_if_it_holds_without_the_cap_and_lately(story, changed, claim):
+    lesson = named(story.results, "tools/costly")
+    saving = {"delta": -0.2, "relative_delta": -0.2, "uncapped_delta": -0.2, "ci_low": -0.3, "ci_high": -0.1}
+    row = reading.estimates_of(lesson, "cost_usd")[1] | saving | changed
+    assert clear_effects(lesson | {"estimates": {"cost_usd": {"current_version": row}}}, story.results) == claim
+
+
 def test_a_warning_that_bears_on_the_advice_lowers_the_trust_and_a_note_does_not(story):
     def level(**failed):
         checks = [
@@ -117,7 +133,7 @@ def test_a_thin_team_gets_the_pooled_level_and_notes_that_fail_no_run(agent, mon
     result = agent.command("run", agent.path, "--fail-on", "warning")
     assert result.returncode == 0, result.stderr
     assert "thin_weeks" in agent.status()["failed_checks"]
-    assert "Over 4 weeks, the average lesson raises the reward by about 0.10" in result.stdout
+    assert "Over the last 4 weeks, the average lesson raises the reward by about 0.10" in result.stdout
 
 
 def test_with_amounts_and_no_reward_it_says_what_it_can_and_cannot_judge(agent, capsys):

@@ -4,11 +4,11 @@ const digits = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 const plainly = (value) => (value > 0 ? "+" : "") + value.toLocaleString("en", { maximumSignificantDigits: 3 });
 const inUnit = (unit, value) => (value ? unit[+(value < 0)].replace("#", digits.format(Math.abs(value))) : "0");
 
-/** Round values from `low` to `high`, about five of them. */
+/** Round values from `low` to `high`, six of them at most. */
 function roundValues(low, high) {
-  const rough = (high - low) / 5;
+  const rough = (high - low) / 6;
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const step = power * [1, 2, 2.5, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => (first + index) * step || 0);
 }
