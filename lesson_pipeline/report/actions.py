@@ -25,7 +25,7 @@ OUTCOMES = {
     "too_early": "Too early",
     "cannot_tell": "Cannot tell",
 }
-CANDIDATES = "These are candidates, not verdicts: some of them may help."
+CANDIDATES = "The list holds candidates, not verdicts: a lesson on it may still help."
 _UNPROVEN = "unproven"
 
 
@@ -42,15 +42,20 @@ def apply_line(results: Document, *lessons: str) -> str:
     return shlex.join(["lesson-pipeline", "apply", results["run"]["source"], "--out", results["run"]["out"], *names])
 
 
+def candidacy(lesson: Document, results: Document) -> Document | None:
+    """Its row of the prune list, if it is on it."""
+    name = lesson["lesson"]
+    return next((row for row in results["prune_candidates"] if row["lesson"] == name), None)
+
+
 def command_for(lesson: Document, results: Document) -> Command | None:
     """Only where `apply` would accept the lesson."""
     verdict = lesson["verdict"]
-    is_candidate = any(row["lesson"] == lesson["lesson"] for row in results["prune_candidates"])
     purposes = {
         "To archive it": verdict == "archive",
         "To promote it": verdict == "promote",
         "To drop the keyword": verdict == "narrow_trigger" and lesson["keyword_to_drop"],
-        "If you decide to archive it": verdict in ("review", "negligible") or is_candidate,
+        "If you decide to archive it": verdict in ("review", "negligible") or candidacy(lesson, results),
     }
     purpose = next((purpose for purpose, applies in purposes.items() if applies), None)
     if purpose is None or not results["is_healthy"] or not lesson["file"]:

@@ -84,7 +84,7 @@ def address_of(lesson: str) -> str:
 def trend_chart(results: Document) -> Document | None:
     """The average lesson's effect in each week."""
     metric = reading.metric_of(results, results["main_metric"])
-    weeks = [row for row in reading.rows_on(results, "weekly_kpi", metric.name) if row["lesson_delta"] is not None]
+    weeks = _estimated_weeks(results)
     points = [
         (
             row["week"],
@@ -97,10 +97,14 @@ def trend_chart(results: Document) -> Document | None:
     return _weekly(metric, points, trend_marks(results))
 
 
+def _estimated_weeks(results: Document) -> list[Document]:
+    return [row for row in reading.rows_on(results, "weekly_kpi", results["main_metric"]) if row["ci_low"] is not None]
+
+
 def trend_caption(results: Document) -> str:
     """What that chart shows."""
     metric = reading.metric_of(results, results["main_metric"])
-    weeks = [row for row in reading.rows_on(results, "weekly_kpi", metric.name) if row["lesson_delta"] is not None]
+    weeks = _estimated_weeks(results)
     if all(row["basis"] != "causal" for row in weeks):
         return f"How {noun(metric)} goes with one more lesson, each week: an association, with its 95% interval."
     hollow = " A hollow point is provisional, or only an association." * any(

@@ -5,7 +5,7 @@ import gzip
 import hashlib
 import json
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 import jinja2
@@ -19,6 +19,7 @@ from lesson_pipeline.report.markdown import CODE
 _MODULES = (actions, charts, effect_words, effects, lesson_view, overview, reading, trend, trust, wording)
 _STYLES = ("page.css", "figures.css", "lessons.css")
 _SCRIPTS = ("charts.js", "table.js", "views.js")
+_REPEATED_TEXTS = 1024
 _AFTER_SEPARATOR = re.compile(r"(?<=[/_.])(?=\w)")
 
 
@@ -62,11 +63,13 @@ def _packed(views: dict[str, str]) -> str:
     return base64.b64encode(gzip.compress(json.dumps(views).encode(), compresslevel=6, mtime=0)).decode()
 
 
+@lru_cache(_REPEATED_TEXTS)
 def _with_code(text: str) -> Markup:
     """Set the names and commands that a message puts between backticks as code."""
     return Markup(CODE.sub(r"<code>\1</code>", str(escape(wording.inert(text)))))
 
 
+@lru_cache(_REPEATED_TEXTS)
 def _breakable(name: str) -> Markup:
     """Let a long name wrap between its words."""
     return Markup("<wbr>").join(_AFTER_SEPARATOR.split(wording.inert(name)))

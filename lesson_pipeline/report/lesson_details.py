@@ -15,7 +15,7 @@ def effects_by_week(by_version: pl.DataFrame, diagnostics: pl.DataFrame, shown: 
     judged = diagnostics.select("week", "lesson", version="judged_version")
     weeks = (
         by_version.select("lesson", "metric", "n_kept", "n_withheld", *set(_OF_WEEKS) - {"n_sessions"})
-        .drop_nulls("delta")
+        .drop_nulls(["delta", "seq_low", "seq_high"])
         .join(shown, on=("lesson", "metric"), how="semi")
         .join(judged, on=("week", "lesson", "version"), how="semi")
         .sort("week")

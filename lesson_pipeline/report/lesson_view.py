@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lesson_pipeline.effect_words import in_unit
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report import reading
-from lesson_pipeline.report.actions import CHANGE_KINDS, change_effect, largest_benefit
+from lesson_pipeline.report.actions import CHANGE_KINDS, candidacy, change_effect, largest_benefit
 from lesson_pipeline.report.effects import (
     Row,
     effect_in,
@@ -42,7 +42,7 @@ def facts(lesson: Document, results: Document) -> list[Row]:
     """Where it is, what it costs and how near it is to an answer."""
     rate = results["plan"]["rates"].get(lesson["lesson"])
     size, per_session = (tokens_text(lesson[key]) for key in ("tokens", "tokens_per_session"))
-    candidate = next((row for row in results["prune_candidates"] if row["lesson"] == lesson["lesson"]), None)
+    candidate = candidacy(lesson, results)
     texts = {
         "File": lesson["file"] or "Not found.",
         "Problem": lesson["problem"],

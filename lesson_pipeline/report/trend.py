@@ -33,6 +33,8 @@ def level_of(row: Document, results: Document) -> Effect | None:
 
 def trend_sentences(results: Document) -> list[str]:
     """The level and the trend on the main metric."""
+    if not reading.is_readable(results, results["main_metric"]):
+        return ["Neither the effect of the average lesson nor its trend can be judged until the failed checks pass."]
     row = main_trend(results)
     level = level_of(row, results) if row else None
     if row is None or level is None:
@@ -41,8 +43,6 @@ def trend_sentences(results: Document) -> list[str]:
             f"There is no estimate of the average lesson yet. It takes finished weeks with {floors['min_sessions']} "
             f"graded sessions in all, in which lessons were withheld {floors['min_withheld']} times."
         ]
-    if level.tone == "untrusted":
-        return ["Neither the effect of the average lesson nor its trend can be judged until the failed checks pass."]
     return [_level_sentence(row, level), _course_sentence(row, results)]
 
 

@@ -60,7 +60,7 @@ def check_title(check: Document) -> str:
 def warnings(results: Document) -> list[Document]:
     """The failed checks about which the user can do something, the gravest first."""
     failed = (check for check in results["checks"] if not (check["passed"] or check["is_note"]))
-    return sorted(failed, key=lambda check: (not check["holds_back"], check["name"] in _REMARKS))
+    return sorted(failed, key=lambda check: check["name"] in _REMARKS)
 
 
 def other_warnings(results: Document) -> list[Document]:
@@ -111,7 +111,9 @@ def judge_trust(results: Document) -> Document:
 def _level_and_reason(results: Document) -> tuple[str, str]:
     missing, found = missing_piece(results), doubts(results)
     if not results["is_healthy"]:
-        causes = [check for check in found if check["holds_back"] or check["name"] == "holdout_running"]
+        grave = {check["name"] for check in found if check["holds_back"]}
+        grave |= {"holdout_running"} if "withheld_share" in grave else set()  # It explains the other, and comes first.
+        causes = [check for check in found if check["name"] in grave]
         cause = "".join(f"{check_title(check)}. " for check in causes[:1])
         return "no", f"{cause}Every effect may be biased, so nothing is archived or promoted until that is mended."
     if missing == "sessions":
