@@ -26,8 +26,8 @@ def test_the_demo_tells_each_of_its_stories(agent):
     for phrase in ("SIMULATED DATA", *stories, "planted truth"):
         assert phrase in result.stdout
     results = json.loads((agent.out / "results.json").read_text())
-    biases = [lesson["estimates"]["reward"]["selection_bias"] for lesson in results["lessons"]]
-    assert sorted(bias["causal_delta"] > 0 for bias in biases if bias["sign_flip_confirmed"]) == [False, True]
+    biases = [lesson["estimates"]["reward"]["selection_bias"] for lesson in results["lessons"] if lesson["estimates"]]
+    assert sorted(bias["causal_delta"] > 0 for bias in biases if bias["sign_flip_decisive"]) == [False, True]
     assert results["verdict_counts"]["ghost"] == 1
     assert agent.status()["outcome"] == "success"
 
