@@ -58,9 +58,9 @@ class Inputs(Section):
     reward_scale: tuple[float, float] = (0.0, 1.0)
     """Lowest and highest reward. Results are always reported on 0 to 1."""
     grade_scale: tuple[float, float] = (0.0, 1.0)
-    """The same for the other grades."""
+    """Lowest and highest value of the other grades, unless `[metrics.NAME]` gives a scale."""
     columns: dict[str, str] = {}
-    """Our name for a key or column of outcome rows, and theirs: `{ session_id = "Run ID" }`."""
+    """The pipeline's name for a key or column of outcome rows, and yours: `{ session_id = "Run ID" }`."""
     date_order: Literal["day-first", "month-first"] | None = None
     """How to read `05/03/2026` in a table: `day-first` or `month-first`. If unset, the file must show which."""
     decimal_mark: Literal[".", ","] | None = None
@@ -99,11 +99,11 @@ class Linking(Section):
     time_match_seconds: Size = 300
     """How far a pair-log row may be from the record that it joins by time."""
     short_id_length: Count = 7
-    """Ids up to this long are taken to repeat."""
+    """Session ids of up to this many characters may be reused by different sessions."""
     id_hours_before: Size = 48
-    """How long before a log's time the record of a short or repeated id may be."""
+    """How many hours before a log's time the record of a short or repeated id may be."""
     id_hours_after: Size = 3
-    """How long after it."""
+    """How many hours after a log's time that record may be."""
     kept_coin_seconds: Size = 60
     """How soon after a dropout row an injection must follow to count as its kept coin."""
     validated_core_epsilon: Share = 0.05
@@ -115,7 +115,7 @@ class Linking(Section):
     stray_days: Positive = 180
     """A few sessions that are dated over this many days before all the others are left out, as wrongly dated."""
     max_stray_sessions: Annotated[int, Field(ge=0)] = 10
-    """How many are a few. More than this before a pause are real history, and stay."""
+    """The most sessions that `stray_days` leaves out. If more lie before the gap, they are real history and stay."""
 
 
 class Lessons(Section):
@@ -145,9 +145,9 @@ class Observational(Section):
     """Observational leave-one-out."""
 
     min_with: Floor = 5
-    """Floor: sessions with the lesson."""
+    """The fewest sessions with the lesson that an estimate needs."""
     min_without: Floor = 100
-    """Floor: sessions without it."""
+    """The fewest sessions without the lesson that an estimate needs."""
     min_category_without: Floor = 2
     """Sessions without the lesson that a category needs to enter `controlled_delta`."""
     recent_weeks: Count = 4
@@ -158,11 +158,11 @@ class Holdout(Section):
     """The causal estimate."""
 
     min_kept: Floor = 10
-    """Floor: kept pairs."""
+    """The fewest sessions in which the lesson was kept that an estimate needs."""
     min_withheld: Floor = 10
-    """Floor: withheld pairs that were never delivered."""
+    """The fewest sessions in which it was withheld, and not delivered later, that an estimate needs."""
     max_unknown_share: Share = 0.05
-    """Most pairs of unknown order, as a share of the withheld pairs, for a lesson or a week."""
+    """The largest share of a lesson's or a week's withheld pairs whose first flip may be unknown."""
     min_delivery_contrast: Level = 0.05
     """Least difference between the arms in the share delivered."""
     q_level: Level = 0.05
@@ -220,9 +220,9 @@ class Kpi(Section):
     """The weekly `lesson_delta`."""
 
     min_sessions: Floor = 30
-    """Floor: graded sessions in the week."""
+    """The fewest graded sessions that a week's estimate needs."""
     min_withheld: Floor = 30
-    """Floor: pairs withheld at their first flip."""
+    """The fewest pairs withheld at their first flip that a week's causal estimate needs."""
 
 
 class Plateau(Section):
@@ -244,11 +244,11 @@ class Diagnostics(Section):
     """Reasons to distrust an observational delta."""
 
     high_match_rate: Share = 0.30
-    """Above this share of sessions, `high_match_rate`."""
+    """A lesson that matches in over this share of sessions is flagged `high_match_rate`."""
     ubiquitous_rate: Share = 0.60
-    """From this share on, `ubiquitous` too."""
+    """One that matches in at least this share is also flagged `ubiquitous`."""
     operator_share: Share = 0.5
-    """Above this share of its sessions in `operator_categories`, `operator_sessions`."""
+    """One with over this share of its sessions in `operator_categories` is flagged `operator_sessions`."""
     era_span: Share = 0.75
     """`era` needs the lesson seen over less than this share of the history."""
     era_ratio: Share = 0.5
@@ -283,9 +283,9 @@ class Verdicts(Section):
     """The verdict rules."""
 
     archive_delta: Annotated[float, Field(le=0)] = -0.05
-    """First gate: `controlled_delta` is below this."""
+    """`archive` needs the association, `version_delta`, to be worse than this."""
     archive_p: Level = 0.05
-    """First gate: its p-value is below this."""
+    """`archive` also needs that association's p-value to be below this."""
     promote_delta: Size = 0.05
     """The least `shrunk_delta` for `promote`."""
     promote_worst_delta: Size = 0.025
@@ -348,13 +348,13 @@ class Checks(Section):
     min_category_rate: Share = 0.8
     """Least share of sessions with a category."""
     max_missing_rewards: Share = 0.2
-    """Most sessions without a reward, as a share."""
+    """The largest share of sessions that may lack a reward."""
     min_causal_share: Share = 0.25
     """Least share of matched lessons with a causal estimate."""
     health_p: Level = 0.001
     """Below this p-value the arms are out of balance, or rewards are missing more in one."""
     max_delivered_anyway: Share = 0.10
-    """Most withheld pairs delivered anyway, as a share."""
+    """The largest share of withheld pairs that may be delivered anyway."""
     stale_days: Positive = 8
     """Logs are stale when the last session is older than this."""
     min_harm_mean: Share = 0.5
@@ -362,15 +362,15 @@ class Checks(Section):
     reward_tolerance: Size = 0.05
     """Two rewards of one session disagree when they differ by more than this."""
     max_disagreeing_rewards: Share = 0.10
-    """Most sessions whose two rewards disagree, as a share of those with two."""
+    """Of the sessions with two rewards, the largest share in which they may disagree."""
     max_lost_hook_logs: Share = 0.05
-    """Most sessions with a grade but no hook log, as a share of those since the first hook log."""
+    """Of the sessions since the first hook log, the largest share that may have a grade but no hook log."""
     max_infrastructure_failures: Share = 0.05
-    """Most sessions that failed before the model answered, as a share."""
+    """The largest share of sessions that may fail before the model answers."""
     max_ends_per_session: Count = 30
     """With more outcome rows or versions of its record than this, a session's id looks shared with others."""
     max_days_per_session: Count = 20
-    """So it does with coin flips on more days than this."""
+    """An id also looks shared if it has coin flips on more days than this."""
 
 
 class Report(Section):

@@ -38,10 +38,24 @@ def test_every_name_is_explained(page, names):
     assert [name for name in names if f"`{name}`" not in text(page)] == []
 
 
-def test_every_link_leads_somewhere():
-    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text(page)):
-            assert (page.parent / target).exists(), (page.name, target)
+def prose(page):
+    return re.sub(r"^```.*?^```", "", text(page), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings: in lower case, without punctuation, and with a hyphen for each space."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading_that_exist():
+    broken = []
+    for page in (DOCS.parent / "README.md", DOCS.parent / "data/sample/README.md", *DOCS.glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, file, anchor))
+    assert broken == []
 
 
 def test_the_examples_run(agent, monkeypatch):
