@@ -41,8 +41,13 @@ def _of_metric(scores: Scores, settings: Settings) -> Iterator[pl.DataFrame]:
         codes = versions.coins.pairs.column.astype(np.int64) * len(names) + segment[versions.coins.pairs.session]
         strata, n_withheld = np.unique(codes[~versions.coins.kept], return_counts=True)
         strata = strata[(n_withheld >= limits.min_withheld) & ~is_missing[strata % len(names)]]
-        counts = np.isin(codes, strata)
-        coins = versions.coins.where(counts).regroup(np.searchsorted(strata, codes[counts]), len(strata))
+        column = (
+            pl.Series(codes)
+            .replace_strict(strata, np.arange(len(strata)), default=-1, return_dtype=pl.Int32)
+            .to_numpy()
+        )
+        counts = column >= 0
+        coins = versions.coins.regroup(column, len(strata)).where(counts)
         version_of, segment_of = np.divmod(strata, len(names))
 
         trial = Trial(scores, coins, noise[counts], limits)
@@ -52,9 +57,12 @@ def _of_metric(scores: Scores, settings: Settings) -> Iterator[pl.DataFrame]:
         columns |= {"segment": names.gather(segment_of), "differs_p_value": p_value, "differs": differs}
         columns["e_value"] = trial.e_values(np.asarray(differs.any(axis=0)))
         columns["n_recent"] = recently(history.totals(coins.pairs)(), settings.observational.recent_weeks)
-        # If a text changes which sessions have the value, as by making them fail, its segments hold only survivors.
-        is_sound = ~(uneven_p_value(history, versions.coins, is_missing[segment]) < settings.checks.health_p)
-        rows = scores.rows(trial.is_scored & (versions.is_latest & is_sound)[:, version_of], columns)
+        is_wanted = versions.is_latest
+        if is_missing.any():  # A text that changes which sessions have the value would show only its survivors.
+            is_wanted = is_wanted & ~(
+                uneven_p_value(history, versions.coins, is_missing[segment]) < settings.checks.health_p
+            )
+        rows = scores.rows(trial.is_scored & is_wanted[:, version_of], columns)
         yield rows.with_columns(dimension=pl.lit(dimension))
 
 
