@@ -55,7 +55,7 @@ def command_for(lesson: Document, results: Document) -> Command | None:
         "To archive it": verdict == "archive",
         "To promote it": verdict == "promote",
         "To drop the keyword": verdict == "narrow_trigger" and lesson["keyword_to_drop"],
-        "If you decide to archive it": verdict in ("review", "negligible") or candidacy(lesson, results),
+        "If you archive it": verdict in ("review", "negligible") or candidacy(lesson, results),
     }
     purpose = next((purpose for purpose, applies in purposes.items() if applies), None)
     if purpose is None or not results["is_healthy"] or not lesson["file"]:
@@ -92,9 +92,9 @@ def largest_benefit(candidate: Document, results: Document) -> str:
 
 
 def unproven_rows(results: Document) -> list[Row]:
-    """What removing all the unproven lessons would save, risk and assume; nothing until they have an estimate."""
+    """What removing all the unproven lessons would save, risk and assume; nothing without an estimate on the reward."""
     groups = [row for row in results["lesson_groups"] if row["group"] == _UNPROVEN and row["removal_delta"] is not None]
-    main = next((row for row in groups if row["metric"] == results["main_metric"]), None)
+    main = next((row for row in groups if row["metric"] == REWARD), None)
     if main is None or not reading.is_readable(results, main["metric"]):
         return []
     saves = f"Their sizes are not known, but the average session has {main['deliveries_per_session']:.1f} of them."
@@ -104,8 +104,6 @@ def unproven_rows(results: Document) -> list[Row]:
             f"An estimated {tokens_text(main['tokens_per_session'])} tokens a session, {share} of all lesson tokens."
         )
     risks = [_removal(row, results) for row in groups if row is main or row["finding"]]
-    if results["main_metric"] != REWARD:
-        risks.append("What it would do to the quality of the work is not known.")
     n_weeks = sum(row["week"] <= results["week"] for row in results["weekly_context"])
     weeks = counted(min(n_weeks, results["settings"]["pruning"]["group_weeks"]), "week")
     assumes = (
@@ -124,7 +122,8 @@ def _removal(group: Document, results: Document) -> str:
     metric = reading.metric_of(results, group["metric"])
     effect = Effect(metric, group["removal_delta"], group["removal_low"], group["removal_high"])
     change = f"In the average session, {noun(metric)} could change by anything from {effect.range}"
-    finding = f" On that, the average unproven lesson {group['finding']}." if group["finding"] else ""
+    way = {"helps": "better", "hurts": "worse"}.get(group["finding"])
+    finding = f" There is strong evidence that the average unproven lesson makes it {way}." if way else ""
     return f"{change}; the best estimate is {effect.size}.{finding}"
 
 
