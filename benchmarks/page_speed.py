@@ -5,10 +5,10 @@ Python's own manual, because the simulator's repeated sentence would compress to
 """
 
 import json
-import statistics
 import tempfile
 from pathlib import Path
 from pydoc_data.topics import topics
+from statistics import median
 
 from lesson_pipeline.api import run
 from lesson_pipeline.report.charts import address_of
@@ -45,12 +45,16 @@ def measure(results: dict, path: Path) -> None:
     addresses = {"week": "", "lessons": "#lessons", "lesson": address_of(results["lessons"][0]["lesson"])}
     with chromium() as browser:
         for view, address in addresses.items():
-            seconds = []
+            wall, processor = [], []
             for _ in range(REPEATS):
                 with browser.new_page() as page:
+                    tools = page.context.new_cdp_session(page)
+                    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
                     page.goto(path.as_uri() + address)
-                    seconds.append(page.evaluate(UNTIL_PAINTED, view))
-            print(f"{view}: {statistics.median(seconds):.2f} s")
+                    wall.append(page.evaluate(UNTIL_PAINTED, view))
+                    metrics = tools.send("Performance.getMetrics")["metrics"]
+                    processor += [metric["value"] for metric in metrics if metric["name"] == "TaskDuration"]
+            print(f"{view}: {median(wall):.2f} s, of which the page's thread worked {median(processor):.2f} s")
 
 
 if __name__ == "__main__":
