@@ -27,14 +27,15 @@ def require_same_workspace(
     # In the same place every row may have been regraded. Elsewhere, ids such as `s1` prove too little.
     sameness = "digest" if has_moved else "session_id"
     with store.viewing("intact", pl.DataFrame({"file_id": intact}, schema={"file_id": pl.Int64})):
+        # Rows later than all stored ones show nothing either way, and a log that keeps its last lines is mostly those.
         n_old, n_new, n_shared, goes_back = store.rows(
             f"""WITH lines AS (
                 SELECT bool_or(row_id < $1) AS is_old, bool_or(row_id >= $1 OR file_id IN (FROM intact)) AS is_new,
                     min(ts) AS ts
                 FROM ({LOG_ROWS}) GROUP BY {sameness})
-            SELECT count(*) FILTER (is_old), count(*) FILTER (is_new), count(*) FILTER (is_old AND is_new),
-                min(ts) FILTER (is_new) < max(ts) FILTER (is_old)
-            FROM lines""",
+            SELECT count(*) FILTER (is_old), count(*) FILTER (is_new AND ts <= latest),
+                count(*) FILTER (is_old AND is_new), bool_or(is_new AND ts < latest)
+            FROM lines, (SELECT max(ts) AS latest FROM lines WHERE is_old)""",
             first_row,
         )[0]
     is_familiar = n_shared >= max(_LEAST_OVERLAP * min(n_old, n_new), 1)

@@ -201,6 +201,16 @@ def test_a_workspace_that_moved_goes_on(agent, tmp_path):
     assert_same(agent.link(), agent.link(out=tmp_path / "fresh"))
 
 
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_a_log_that_keeps_only_its_last_lines_is_still_the_same_agents(agent, tmp_path, has_moved):
+    agent.write(OUTCOMES, rows(20))
+    ingest(agent)
+    agent.write(OUTCOMES, rows(20, start=17))
+    if has_moved:
+        agent.path = agent.path.rename(tmp_path / "elsewhere")
+    assert ingest(agent).ids == ids(*range(37))
+
+
 @pytest.mark.parametrize("in_the_same_place", [False, True])
 def test_a_different_workspace_is_refused_with_the_way_out(agent, tmp_path, in_the_same_place):
     simulated(agent)
