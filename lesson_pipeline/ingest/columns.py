@@ -43,6 +43,8 @@ def match_columns(names: Collection[str], declared: Iterable[str], columns: dict
     for ours in (*OUR_KEYS, *metrics_at_top_level(declared, columns)):
         if name := theirs.get(plain_name(columns.get(ours, ours))) or theirs.get(plain_name(ours)):
             found[ours if ours in OUR_KEYS else f"grades.{ours}"] = name
+    if "reward" in columns and "base_reward" not in columns and plain_name(columns["reward"]) in theirs:
+        found.pop("base_reward", None)  # It would go before the reward that the settings name.
     return found
 
 
@@ -62,7 +64,8 @@ def mapping_advice(file: str, missing: Collection[str], unused: list[str]) -> st
     mapping = {key: "NAME OF YOUR COLUMN" for key in ESSENTIAL if key in missing} | guess_mapping(missing, unused)
     return (
         f"Missing from {file}: {', '.join(missing)}. Not used: {some(unused, 20) or 'nothing'}.\n"
-        f"If these are the same things, add this to lesson-pipeline.toml:\n\n[inputs.columns]\n{_toml(mapping)}\n\n"
+        "If these are the same things, add this to lesson-pipeline.toml (without the heading, if it has that already):"
+        f"\n\n[inputs.columns]\n{_toml(mapping)}\n\n"
         "If an unused one is a further metric, declare it under [metrics.NAME] instead."
     )
 

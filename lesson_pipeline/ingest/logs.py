@@ -56,6 +56,8 @@ def decoder_for(log: str, bounds: Bounds) -> Callable[[bytes], Any]:
         keys = _decode_object(data)
         plain = {plain_name(key): value for key, value in keys.items()}
         mapped = {ours: plain[plain_name(theirs)] for ours, theirs in columns.items() if plain_name(theirs) in plain}
+        if "reward" in mapped:
+            mapped.setdefault("base_reward", None)  # It would go before the reward that the settings name.
         declared = {metric: mapped.get(metric, plain.get(plain_name(metric))) for metric in metrics}
         return msgspec.convert(keys | mapped | {DECLARED_KEY: declared}, GRADED_LOGS[log])
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 from itertools import groupby, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError
@@ -39,14 +40,26 @@ def guess_first_day(source: Path, inputs: Inputs, now: datetime) -> date:
     return datetime.fromtimestamp(min(times, default=now.timestamp()), UTC).date()
 
 
-def compare_keys(file: LogFile, bounds: Bounds) -> tuple[list[str], list[str]]:
-    """The keys that an analysis needs and the head of a file of outcome rows lacks, and its keys that go unused."""
+class Comparison(NamedTuple):
+    """How a file's keys differ from ours."""
+
+    missing: list[str]
+    """Ours that an analysis needs."""
+    unused: list[str]
+    not_found: list[str]
+    """Theirs that the settings map."""
+
+
+def compare_keys(file: LogFile, bounds: Bounds) -> Comparison:
+    """By the head of a file of outcome rows."""
     keys = _Keys()
     with suppress(OSError), open(file.path, "rb") as opened:
         if is_table(file.file):
             keys.names = dict.fromkeys(read_cells(file, opened, file.size, bounds, _HEAD_ROWS).names)
         else:
             Framer(islice(read_text(opened, _HEAD_BYTES), 1), keys, Place()).run()
+    if not keys.names:
+        return Comparison([], [], [])
     found = match_columns(keys.names, bounds.declared, bounds.columns)
     if not is_table(file.file):  # In JSON, our own keys count only as we spell them.
         mapped = {plain_name(theirs) for theirs in bounds.columns.values()}
@@ -54,7 +67,8 @@ def compare_keys(file: LogFile, bounds: Bounds) -> tuple[list[str], list[str]]:
         found = {key: name for key, name in found.items() if key in (name, *metrics) or plain_name(name) in mapped}
     missing = [key for key in OTHER_NAMES if key not in found and not (key == "reward" and "base_reward" in found)]
     unused = [name for name in keys.names if name and name not in (*found.values(), *_HOOK_REMARKS)]
-    return missing if keys.names else [], unused
+    theirs = set(map(plain_name, keys.names))
+    return Comparison(missing, unused, [name for name in bounds.columns.values() if plain_name(name) not in theirs])
 
 
 class _Keys:

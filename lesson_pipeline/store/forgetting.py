@@ -49,7 +49,9 @@ def forget_rows(folder: OutputFolder, choice: Choice, say: Callable[[str], None]
     with folder.locked(Schedule().lock_wait_seconds, say), closing(open_store(folder.store)) as store:
         if choice == Choice():
             if write:
-                raise UsageError("Choose what to forget with --file, --before, --after, --session or --missing.")
+                raise UsageError(
+                    "Choose what to forget with --file, --before, --after, --session, --batch or --missing."
+                )
             return _list_kept(store)
         rows = choose(store, choice)
         if rows.is_empty():

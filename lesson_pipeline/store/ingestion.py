@@ -131,12 +131,17 @@ class Ingestion:
         changed = (found.tasks[read.file_id] for read in found.reads if read.from_line == 1)
         outcomes = (task for task in changed if task.file.log == "outcomes")
         for task in heapq.nlargest(_MOST_FILES_SAMPLED, outcomes, key=attrgetter("file.size")):
-            missing, unused = compare_keys(task.file, self._bounds)
+            missing, unused, not_found = compare_keys(task.file, self._bounds)
             refusals.require_keys(self._store, task.file, missing, unused)
             is_new = task.reread or not task.before.size
             is_notable = is_new and unused and (is_table(task.file.file) or "reward" in missing)
             if is_notable or guess_mapping(missing, unused):
                 self._notes.append(unused_advice(task.file.file, missing, unused))
+            if not_found and self._source.is_file():  # A workspace may also hold the hook's files, with our names.
+                self._notes.append(
+                    f"Named under [inputs.columns], but not found in {task.file.file}: {some(not_found)}. "
+                    "Check the spelling. Where the file has a key by our own name, that one is read instead."
+                )
 
     def _name_passed_over(self, files: list[str]) -> None:
         named = set(json.loads(get_meta(self._store, "passed_over") or "[]"))

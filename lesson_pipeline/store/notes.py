@@ -8,19 +8,30 @@ import polars as pl
 from lesson_pipeline.config import Settings
 from lesson_pipeline.ingest.discovery import places
 from lesson_pipeline.ingest.lesson_catalog import Catalog
+from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.pending_notes import read_notes
 from lesson_pipeline.store.scales import about_cut_short
 from lesson_pipeline.tables.linked import NOTES
+from lesson_pipeline.wording import some
 
 
 def write_notes(store: Database, source: Path, settings: Settings, catalog: Catalog) -> pl.DataFrame:
     """The notes after an ingestion."""
     logs = {log for (log,) in store.rows("SELECT DISTINCT log FROM raw_files")}
-    absences = _about_absences(source, settings, catalog, logs)
+    absences = (*_about_empty_metrics(store, settings), *_about_absences(source, settings, catalog, logs))
     return NOTES.from_tuples(
         [(note,) for note in (*read_notes(store), *about_cut_short(store, settings), *absences, *catalog.problems)]
     )
+
+
+def _about_empty_metrics(store: Database, settings: Settings) -> Iterator[str]:
+    logged = store.rows("SELECT metric FROM raw_outcome_grades UNION SELECT metric FROM raw_record_grades")
+    if empty := sorted(settings.metrics.keys() - {REWARD, *(metric for (metric,) in logged)}):
+        yield (
+            f"Declared under [metrics], but no row has a value: {some(empty)}. A metric is read from the key or column "
+            "of its name, or from the one that [inputs.columns] gives for it."
+        )
 
 
 def _about_absences(source: Path, settings: Settings, catalog: Catalog, logs: set[str]) -> Iterator[str]:

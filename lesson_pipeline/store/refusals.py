@@ -131,8 +131,13 @@ def _listed(examples: list[tuple[str, int, str, str]]) -> str:
 def _advice(example: tuple[str, int, str, str], log: str) -> str:
     """Going on without the lines is advice only where they are torn. Otherwise it would drop sessions selectively."""
     file, _, reason, raw = example
-    if "your scale" in reason:
-        return "Declare the scale in the settings, as above, or mend the values."
+    if "if that is your scale, set " in reason:
+        table, _, key = reason.rpartition(" set ")[2].rpartition(".")
+        return f"Mend the values, or add `{key} = [LOWEST, HIGHEST]` under [{table}] in lesson-pipeline.toml."
+    if "is not a number" in reason:
+        return "Write a number, true or false there, or leave it empty if there is none."
+    if "UTF-8" in reason:
+        return "Save the file as UTF-8."
     if "missing required field" in reason and log == "outcomes":
         with suppress(ValueError):
             keys = json.loads(raw)

@@ -180,6 +180,7 @@ def test_a_refusal_advises_what_would_help(agent):
     with pytest.raises(BlockedError, match=r"inputs\.reward_scale") as refusal:
         ingest(agent)
     assert "max_quarantine_rate" not in str(refusal.value)
+    assert "`reward_scale = [LOWEST, HIGHEST]` under [inputs]" in str(refusal.value)
     agent.write(OUTCOMES, rows(1))
     ingest(agent)
     agent.append(OUTCOMES, [{"run_id": n, "timestamp": iso()} for n in range(20)])
@@ -192,6 +193,22 @@ def test_a_column_that_a_later_export_renames_is_pointed_out(agent):
     assert ingest(agent, source).notes == []
     agent.write("export.csv", CLEAN.replace("reward", "Score"))
     assert 'add `reward = "Score"`' in ingest(agent, source).notes[0]
+
+
+@pytest.mark.parametrize("name", ["export.csv", "export.jsonl"])
+def test_a_mapped_reward_goes_before_base_reward(agent, name):
+    table = pl.DataFrame(rows(1, lessons="x", base_reward=0.9, score=0.1))
+    source = agent.write(name, table.write_csv() if name.endswith("csv") else table.write_ndjson())
+    assert ingest(agent, source).rewards == [0.9]
+    agent.settings('[inputs.columns]\nreward = "score"')
+    assert ingest(agent, source).rewards == [0.1]
+
+
+def test_names_in_the_settings_that_the_source_lacks_are_pointed_out(agent):
+    agent.settings('[inputs.columns]\nreward = "ratng"\n[metrics]\ncost.kind = "amount"\ntokens.kind = "amount"')
+    notes = "\n".join(agent.run(until="ingestion", source=agent.write("export.csv", CLEAN))["notes"]["note"])
+    assert "not found in export.csv: ratng." in notes
+    assert "no row has a value: cost." in notes
 
 
 def test_a_declared_metric_is_read_from_grades_or_the_top_level_of_any_log(agent):
