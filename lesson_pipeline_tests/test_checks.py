@@ -145,7 +145,7 @@ def test_an_estimate_below_a_floor_fails_a_blocking_check(sound, check, column, 
     run = sound.run(until=check.table.name)
     tables = {table: run.get(table.name) for table in DERIVED_TABLES}
     tables[check.table] = tables[check.table].with_columns(pl.lit(value, pl.Int64).alias(column))
-    result = check.result(check.evaluate(Evidence(tables.__getitem__, Settings(), NOW, None)))
+    result = check.result(check.evaluate(Evidence(tables.__getitem__, Settings(), NOW, None, "out")))
     assert (result["passed"], result["severity"]) == (False, "error")
     assert "2026-03-02 reward" in result["detail"]
 

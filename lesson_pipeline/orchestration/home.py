@@ -43,9 +43,8 @@ def _create(home: Path) -> None:
     unfinished.mkdir()
     (unfinished / "dagster.yaml").write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
     with dg.DagsterInstance.from_config(str(unfinished)) as instance:
-        instance.get_asset_keys()  # Each storage makes its tables when it is first used.
-        instance.get_runs_count()
-        instance.all_instigator_state()
+        instance.get_asset_keys()  # A storage may make its tables only when it is first used.
+        instance.get_run_records(limit=1)
     os.replace(unfinished, home)
 
 

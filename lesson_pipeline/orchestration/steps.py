@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from lesson_pipeline.analysis.checks.check import Check, Evidence, Finding, blocking_failure
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.analysis.history import History
+from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.orchestration.io_manager import PREVIEW_ROWS, STEP_TAG, TABLES, described, table_output
@@ -150,7 +151,8 @@ class Step:
             return frames[table] if table in frames else run.tables.read(table)
 
         is_linked = SESSIONS in frames or any("week" in table.columns for table in self.inputs)
-        evidence = Evidence(read, run.settings, stamp.now, week_to_report(run, read, stamp) if is_linked else None)
+        week = week_to_report(run, read, stamp) if is_linked else None
+        evidence = Evidence(read, run.settings, stamp.now, week, printable(run.project.out))
         results |= {check: check.result(check.evaluate(evidence)) for check in self.checks}
         for table in frames:
             run.labels[table] = Label(stamp, [row for check, row in results.items() if check.table is table])

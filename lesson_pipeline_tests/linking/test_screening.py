@@ -66,7 +66,7 @@ def test_a_row_from_2020_is_named_and_adds_no_weeks(agent):
     assert (tables["sessions"].height, tables.funnel["stray_time"]) == (5, 1)
     detail = tables.check("stray_times")["detail"]
     assert f"mistyped on 2020-03-02 in {OUTCOMES}, session-1 on 2023-06-06" in detail
-    assert "forget --session mistyped" in detail
+    assert f"forget --session mistyped --out {agent.out}`" in detail
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ class Evidence:
     now: datetime
     week: date | None
     """The report week; None before sessions are linked, or if there are none."""
+    out: str
+    """The output folder, for commands to paste."""
 
     def of_report_week(self, table: Table) -> pl.DataFrame:
         """A weekly table's rows for the report week."""

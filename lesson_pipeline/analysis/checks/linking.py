@@ -77,9 +77,10 @@ def stray_times(evidence: Evidence) -> Finding:
         ]
     )
     left_out = strays.filter("is_left_out")["session_id"].fill_null("")
+    chosen = [word for name in left_out.head(_MOST_SHOWN) for word in ("--session", name)]
     advice = (
         f"Left out {counted(len(left_out), 'session')} that ended then. Mend the date, or drop the rows with "
-        f"`lesson-pipeline forget --session {shlex.quote(left_out[0])}`. If the date is right, set "
+        f"`lesson-pipeline forget {shlex.join([*chosen, '--out', evidence.out])}`. If the date is right, set "
         "linking.max_stray_sessions to 0."
         if len(left_out)
         else "The other rows of those sessions put them in the right week. Mend the date."
