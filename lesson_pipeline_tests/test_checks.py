@@ -91,6 +91,7 @@ SHOWN_ELSEWHERE = {
     "hook_logs_found",
     "infrastructure_failures",
     "stray_times",
+    "grades_on_scale",
     "quarantine_rate",
     "observational_floor",
     "causal_floor",
