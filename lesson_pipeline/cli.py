@@ -228,7 +228,7 @@ def explain(
     from lesson_pipeline.report.explanation import print_explanation
     from lesson_pipeline.report.published import explanation, find_lesson, open_published
 
-    with open_published(out, _say) as (connection, results):
+    with open_published(out, _say, older_will_do=True) as (connection, results):
         explained = explanation(connection, results, find_lesson(connection, lesson))
     (_print_json if as_json else print_explanation)(explained)
 
@@ -244,7 +244,7 @@ def compare(
     from lesson_pipeline.report.comparison import comparison, print_comparison
     from lesson_pipeline.report.published import find_lesson, open_published
 
-    with open_published(out, _say) as (connection, results):
+    with open_published(out, _say, older_will_do=True) as (connection, results):
         compared = comparison(connection, results, at, None if lesson is None else find_lesson(connection, lesson))
     (_print_json if as_json else print_comparison)(compared)
 
@@ -259,7 +259,7 @@ def selftest(
     from lesson_pipeline.report.published import open_published
     from lesson_pipeline.report.selftest import print_selftest, tested
 
-    with open_published(out, _say) as (connection, results):
+    with open_published(out, _say, older_will_do=True) as (connection, results):
         document = tested(connection, results, seed)
     (_print_json if as_json else print_selftest)(document)
 

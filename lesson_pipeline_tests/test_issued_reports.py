@@ -114,15 +114,18 @@ def test_gptme_finds_the_ranking_under_its_own_keys_and_never_one_lessons_score_
     assert (theirs["py/deep"], theirs["tools/py/deep"], "same/name" in theirs) == (*[ours["tools/py/deep"]] * 2, False)
 
 
-def test_what_an_earlier_release_published_loads_and_the_commands_ask_for_one_run(two_mondays, agent):
+def test_what_an_earlier_release_published_can_be_read_but_not_applied(two_mondays, agent):
     agent.out.mkdir()
     shutil.copy(two_mondays.out / "lessons.duckdb", agent.out)
     results = json.loads((two_mondays.out / "results.json").read_text())
     del results["plan"], results["trust"]
     with closing(duckdb.connect(agent.out / "lessons.duckdb")) as database:
-        database.execute("DROP TABLE holdout_plan")
+        database.execute(
+            "DROP TABLE holdout_plan; ALTER TABLE assignments DROP version; ALTER TABLE lessons DROP tokens"
+        )
         database.execute("UPDATE results SET document = ?", [json.dumps(results)])
     assert load(agent.out).table("sessions").height == 120
-    for command in (["explain", "x"], ["compare", "--at", "2026-03-09"], ["selftest"], ["apply", two_mondays.path]):
-        result = agent.command(*command)
-        assert (result.returncode, "earlier release" in result.stderr) == (1, True)
+    assert results["lessons"][0]["next_step"][:20] in agent.command("explain", "x").stdout
+    assert json.loads(agent.command("compare", "--at", "2026-03-09", "--json").stdout)["comparison"]["quantities"]
+    refused = agent.command("apply", two_mondays.path)
+    assert (refused.returncode, "earlier release" in refused.stderr) == (1, True)

@@ -5,15 +5,14 @@ from datetime import date
 import duckdb
 
 from lesson_pipeline.analysis.comparison import compare_periods
-from lesson_pipeline.analysis.history import History
 from lesson_pipeline.config import Settings
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.published_history import read_history
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.store.database import read_table
 from lesson_pipeline.tables.estimates import ADJUSTED_GRADES, WEEKLY_CONTEXT
-from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, LESSONS, SESSIONS
 from lesson_pipeline.wording import interval, some
 
 _CONCLUSIONS = {
@@ -27,7 +26,7 @@ _CONCLUSIONS = {
 
 def comparison(connection: duckdb.DuckDBPyConnection, results: Document, at: date, lesson: str | None) -> Document:
     """The results narrowed to `lesson`, or to none, with a `comparison`."""
-    history = History(*(read_table(connection, table) for table in (SESSIONS, LESSONS, EXPOSURES, ASSIGNMENTS)))
+    history = read_history(connection)
     days = history.sessions["ended_at"].dt.date()
     if days.is_empty() or not days[0] < at <= days[-1]:
         span = f"they run from {days[0]} to {days[-1]}" if len(days) else "there are none"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from lesson_pipeline.report import actions, charts, lesson_view, reading, trust
 from lesson_pipeline.report.effects import Effect, Row
 from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.published import is_from_earlier_release
 from lesson_pipeline.report.terminal import Screen
 
 _MOST_WEEKS = 26
@@ -22,6 +23,11 @@ def print_explanation(results: Document) -> None:
         if text:
             screen.paragraph(text)
     screen.paragraph(f"Next: {lesson['next_step']}")
+    if is_from_earlier_release(results):
+        screen.paragraph(
+            "An earlier release published these results. Run once to see the evidence here; --json has it."
+        )
+        return
     if command := actions.command_for(lesson, results):
         screen.line(f"  {command.purpose}: {command.line}")
     screen.line()

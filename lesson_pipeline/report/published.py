@@ -21,8 +21,6 @@ from lesson_pipeline.weeks import monday_of
 from lesson_pipeline.wording import some
 
 FORMATS = {"markdown": MARKDOWN, "html": REPORT, "json": RESULTS}
-_NEWEST_KEY = "trust"
-"""A key of the results that no earlier release wrote."""
 _HISTORY = """
     SELECT week, v.metric, verdict, n_with, o.delta AS observational_delta, n_kept, n_withheld,
         c.delta AS causal_delta, c.ci_low, c.ci_high, c.q_value, c.e_value
@@ -55,13 +53,18 @@ def open_published(
             ) from error
         if results["schema_version"] > SCHEMA_VERSION:
             raise PipelineError(f"{path} was published by a newer release. Upgrade lesson-pipeline to read it.")
-        if _NEWEST_KEY not in results and not older_will_do:
+        if is_from_earlier_release(results) and not older_will_do:
             raise PipelineError(
                 f"{path} was published by an earlier release, and lacks tables that this one reads. "
                 "Run `lesson-pipeline run SOURCE` once; the stored history is kept."
             )
         _warn_if_stale(OutputFolder(out), results, warn)
         yield connection, results
+
+
+def is_from_earlier_release(results: dict[str, Any]) -> bool:
+    """Its results lack keys that the views of today need."""
+    return "trust" not in results
 
 
 def issued_report(out: Path, week: date | None, form: str, warn: Callable[[str], None]) -> str:

@@ -2,22 +2,21 @@
 
 import duckdb
 
-from lesson_pipeline.analysis.history import History
 from lesson_pipeline.analysis.selftest import selftest
 from lesson_pipeline.config import Settings
 from lesson_pipeline.effect_words import in_unit, noun
 from lesson_pipeline.metrics import REWARD, Metric
 from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.published_history import read_history
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.store.database import read_table
 from lesson_pipeline.tables.estimates import ADJUSTED_GRADES
-from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, LESSONS, SESSIONS
 from lesson_pipeline.wording import counted, percent
 
 
 def tested(connection: duckdb.DuckDBPyConnection, results: Document, seed: int) -> Document:
     """The results without their lessons, and with a `selftest` on the published tables."""
-    history = History(*(read_table(connection, table) for table in (SESSIONS, LESSONS, EXPOSURES, ASSIGNMENTS)))
+    history = read_history(connection)
     settings = Settings.model_validate(results["settings"])
     test = selftest(history, read_table(connection, ADJUSTED_GRADES), settings, seed)
     return results | {"lessons": [], "selftest": test | {"summary": summary(test, settings)}}

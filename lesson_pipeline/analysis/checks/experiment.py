@@ -70,11 +70,12 @@ def both_arms_logged(evidence: Evidence) -> Finding:
 def withheld_share(evidence: Evidence) -> Finding:
     """The share withheld agrees with the logged rates, overall and in each harness."""
     for row in _health(evidence).filter(metric=REWARD).iter_rows(named=True):
+        worst = f"; in the harness {row['worst_harness']}, {probability('p', row['harness_p_value'])}"
         return judged(
             row["is_balanced"],
             f"{row['withheld_share']:.1%} of {counted(row['n_pairs'], 'pair')} were withheld where the logged rates "
-            f"imply {row['expected_share']:.1%} ({probability('p', row['balance_p_value'])}; in the harness "
-            f"{row['worst_harness']}, {probability('p', row['harness_p_value'])}).",
+            f"imply {row['expected_share']:.1%} ({probability('p', row['balance_p_value'])}"
+            f"{worst * (row['harness_p_value'] != row['balance_p_value'])}).",
             "Look for a cap that drops kept lessons after the coin, a wrong logged rate, or lost log files. Once it is "
             "mended, linking.holdout_since leaves out the time before.",
         )
