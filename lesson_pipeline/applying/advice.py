@@ -29,11 +29,12 @@ class Step(NamedTuple):
 
 
 class Advice(NamedTuple):
-    """The steps, the ids of all lessons, and where the run's policy manifest was."""
+    """The steps, the ids of all lessons, and where the run's policy manifest and source were."""
 
     steps: list[Step]
     lessons: list[str]
     manifest: str
+    source: Path
 
 
 def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None]) -> Advice:
@@ -66,7 +67,7 @@ def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None])
         Step(action, lesson, *(rows[lesson][name] for name in ("file", "checksum", "keyword_to_drop")))
         for lesson, action in actions.items()
     ]
-    return Advice(steps, list(rows), results["settings"]["inputs"]["policy_manifest"])
+    return Advice(steps, list(rows), results["settings"]["inputs"]["policy_manifest"], Path(results["run"]["source"]))
 
 
 def _advised(row: dict[str, Any]) -> Action | None:

@@ -17,6 +17,7 @@ from lesson_pipeline.catalog.policy import read_policy
 from lesson_pipeline.catalog.settings_file import locate
 from lesson_pipeline.catalog.yaml_text import load_mapping
 from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.ingest.discovery import folder_of
 
 _CORE = "validated_core"
 _BY_HAND = "its YAML is laid out in a way that cannot be edited safely; edit it by hand"
@@ -48,6 +49,7 @@ class _Editor:
     def __init__(self, workspace: Path, advice: Advice) -> None:
         self.edits = Edits()
         self._workspace, self._manifest = workspace, locate(workspace, advice.manifest)
+        self._measured = folder_of(Path(os.path.realpath(advice.source)))
         try:
             policy = read_policy(self._manifest)
             self._listing = read_text(self._manifest) if self._manifest.exists() else ""
@@ -63,6 +65,8 @@ class _Editor:
         if step.action == "archive" and listed_as == "exempt":
             raise DocumentError(f"it is exempt; to archive it, first take it off that list in {self._manifest}")
         if step.file is None:
+            if self._workspace != self._measured:  # In a copy of the workspace, only a file shows that it is one.
+                raise DocumentError(f"it has no file, and was measured in another workspace, {self._measured}")
             if step.action == "promote":
                 return self._promote(step.lesson)
             raise DocumentError("the run found no file for it; the setting inputs.lesson_dirs names the lesson folders")

@@ -18,7 +18,7 @@ def advice(agent, **actions):
         Step(action, lesson, f"lessons/{lesson}.md", files[lesson].checksum, "git")
         for lesson, action in actions.items()
     ]
-    return Advice(steps, list(files), MANIFEST)
+    return Advice(steps, list(files), MANIFEST, agent.path)
 
 
 def edited(agent, **actions):
@@ -141,3 +141,11 @@ def test_what_is_done_already_and_a_lessons_only_keyword_are_left_alone(agent):
     assert not again.files
     assert ["already" in sentence for sentence in again.sentences] == [True, True, True, False]
     assert "its only keyword" in again.sentences[-1]
+
+
+def test_a_lesson_without_a_file_is_promoted_only_where_it_was_measured(agent, tmp_path_factory):
+    advised = Advice([Step("promote", "remote", None, None, None)], ["remote"], MANIFEST, agent.path)
+    (edit,) = prepare_edits(agent.path, advised).files.values()
+    assert edit.after == b"validated_core:\n  - remote\n"
+    with pytest.raises(PipelineError, match="measured in another workspace"):
+        prepare_edits(tmp_path_factory.mktemp("elsewhere"), advised)
