@@ -12,6 +12,8 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psutil
+
 from lesson_pipeline.harness.places import INDEX_CACHE, Workspace
 
 N_LESSONS = 500
@@ -46,7 +48,7 @@ def measure() -> dict[str, float]:
 
 
 def measure_transcript() -> dict[str, float]:
-    """The wall time, CPU time and peak memory of measuring an invented transcript of rows near 1 kB."""
+    """The time and peak memory of measuring an invented transcript of rows near 1 kB."""
     with tempfile.TemporaryDirectory() as folder:
         path, n_calls = Path(folder, "session.jsonl"), 0
         with path.open("w") as file:
@@ -54,13 +56,15 @@ def measure_transcript() -> dict[str, float]:
                 file.writelines(json.dumps(row) + "\n" for row in _exchange(n_calls))
                 n_calls += 1
         start = time.perf_counter()
-        process = subprocess.Popen([PROGRAM, "measure", path, "--json", "--workspace", folder], stdout=subprocess.PIPE)
-        output = process.stdout.read()
-        _, _, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
+        process = psutil.Popen([PROGRAM, "measure", path, "--json", "--workspace", folder], stdout=subprocess.PIPE)
+        peak = 0  # The system's own peak would count this process too, from which the command was forked.
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.005)
+        seconds, output = time.perf_counter() - start, process.stdout.read()
     if json.loads(output)["grades"]["model_calls"] != n_calls:
         raise RuntimeError(f"lesson-hook measure did not count {n_calls} calls: {output}")
-    return {"seconds": seconds, "cpu_seconds": usage.ru_utime + usage.ru_stime, "megabytes": usage.ru_maxrss / 1000}
+    return {"seconds": seconds, "megabytes": peak / 1e6}
 
 
 def _exchange(number: int) -> list[dict]:

@@ -54,18 +54,19 @@ class _Redrawer:
         coins = self.history.coins
         kept = self.random.random(len(coins.kept)) >= coins.epsilon
         coins = replace(coins, kept=kept, delivered=kept | (self.random.random(len(kept)) < self._late_share))
-        doses = np.bincount(
-            coins.pairs.session, is_planted[coins.pairs.column] * coins.delivered, self.history.sessions.height
-        )
-        rows = pl.concat(
-            self._estimate(_with_effect(scores, doses.astype(np.float64), size), coins) for scores in self.metrics
-        )
+        dose = is_planted[coins.pairs.column] * coins.delivered
+        rows = pl.concat(self._estimate(scores, coins, dose, size) for scores in self.metrics)
         return rows.with_columns(is_decisive=decisive(rows, self.history.lessons, self.settings.holdout)).with_columns(
             is_shown=is_shown()
         )
 
-    def _estimate(self, scores: Scores, coins: Coins) -> pl.DataFrame:
-        trial = Trial(scores, coins, other_coins(scores, coins, self.settings.baseline), self.settings.holdout)
+    def _estimate(self, scores: Scores, coins: Coins, dose: Floats, size: int) -> pl.DataFrame:
+        """Each lesson is tried as if it alone had an effect: the others planted in its sessions are taken out again."""
+        session, step = coins.pairs.session, _step(scores, size)
+        doses = np.bincount(session, dose, len(step))
+        noise = other_coins(scores, coins, self.settings.baseline) + step[session] * (doses[session] - dose)
+        scores = replace(scores, values=scores.values + step * doses, adjusted=scores.adjusted + step * doses)
+        trial = Trial(scores, coins, noise, self.settings.holdout)
         columns = {"lesson": self.history.lessons["lesson"], "position": np.arange(coins.pairs.size)}
         return scores.rows(trial.is_scored, trial.columns() | columns | {"e_value": trial.e_values()})
 
@@ -86,10 +87,9 @@ def selftest(history: History, adjusted: pl.DataFrame, settings: Settings, seed:
     return found | {"outcome": outcome, "no_effects": errors, "planted": _with_planted(redrawer, max(n_draws // 10, 2))}
 
 
-def _with_effect(scores: Scores, doses: Floats, size: int) -> Scores:
-    """A score falls by a fixed step. An amount rises by a share, and its cap with it."""
-    change = scores.values * AMOUNT_SIZES[size] * doses if scores.is_amount else -SCORE_SIZES[size] * doses
-    return replace(scores, values=scores.values + change, adjusted=scores.adjusted + change)
+def _step(scores: Scores, size: int) -> Floats:
+    """One effect, by session. A score falls by a fixed step. An amount rises by a share, and its cap with it."""
+    return scores.values * AMOUNT_SIZES[size] if scores.is_amount else np.full(len(scores.values), -SCORE_SIZES[size])
 
 
 def _with_no_effects(redrawer: _Redrawer, n_draws: int) -> dict[str, Any] | None:

@@ -49,3 +49,12 @@ def test_the_command_says_when_there_is_too_little_to_test(agent):
     agent.run(published=True)
     done = agent.command("selftest", "--json")
     assert (done.returncode, json.loads(done.stdout)["selftest"]["outcome"]) == (0, "not_enough_data")
+
+
+def test_planted_effects_do_not_drown_each_other(monkeypatch):
+    monkeypatch.setattr(module, "_MOST_DRAWS", 10)
+    lessons = tuple(Planted(f"x{index}", 0.5) for index in range(200))
+    analysis = Analysis(simulate(Scenario(lessons, n_sessions=600, n_weeks=2)))
+    planted = module.selftest(analysis.history, analysis.adjusted, SETTINGS, 0)["planted"]
+    # Alone, 0.4 on 300 pairs is 20 errors. Nineteen more such effects would add a deviation of 0.85, and leave 3.
+    assert planted[-1]["found_share"] == 1
