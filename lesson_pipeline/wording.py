@@ -38,11 +38,6 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}".replace(".0%", "%") if 0.0005 <= share < 0.1 or 0.99 < share < 0.9995 else f"{share:.0%}"
 
 
-def metric_name(metric: str) -> str:
-    """A metric inside a sentence. "Lowers harm" would say the opposite of what it means."""
-    return {"reward": "the reward", "harm": "the harm grade (1 is clean)"}.get(metric, f"the {metric} grade")
-
-
 def counted(n: float, noun: str) -> str:
     """`1 week`, `1,200 weeks`."""
     return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"

@@ -8,7 +8,7 @@ import pytest
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.analysis.diagnostics import CONFOUNDS
 from lesson_pipeline.analysis.verdicts import VERDICTS
-from lesson_pipeline.config import load_settings
+from lesson_pipeline.config_loading import load_settings
 from lesson_pipeline.linking.pairs import LEFT_OUT
 from lesson_pipeline_tests.analysis.stories import experiment
 from lesson_pipeline_tests.reference import DOCS, pages

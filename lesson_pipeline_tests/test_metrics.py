@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from lesson_pipeline.config import load_settings
+from lesson_pipeline.config_loading import load_settings
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.metrics import Metric, metric_in
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from lesson_pipeline.applying.advice import read_advice
 from lesson_pipeline.applying.editing import prepare_edits
 from lesson_pipeline.applying.patch import as_patch, write_edits
-from lesson_pipeline.config import load_settings
-from lesson_pipeline.ingest.discovery import folder_of, require_source
+from lesson_pipeline.catalog.settings_file import folder_of
+from lesson_pipeline.config_loading import load_settings
+from lesson_pipeline.ingest.discovery import require_source
 from lesson_pipeline.wording import counted, inert
 
 

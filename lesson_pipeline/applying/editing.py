@@ -14,10 +14,9 @@ from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text
 from lesson_pipeline.catalog.files import LessonFile, parse_lesson
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.policy import read_policy
-from lesson_pipeline.catalog.settings_file import locate
+from lesson_pipeline.catalog.settings_file import folder_of, locate
 from lesson_pipeline.catalog.yaml_text import load_mapping
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.ingest.discovery import folder_of
 
 _CORE = "validated_core"
 _BY_HAND = "its YAML is laid out in a way that cannot be edited safely; edit it by hand"

@@ -25,6 +25,11 @@ def read_settings_file(path: Path, *, must_exist: bool = False) -> dict[str, Any
     return document
 
 
+def folder_of(source: Path) -> Path:
+    """The folder at which relative paths start."""
+    return source if source.is_dir() else source.parent
+
+
 def locate(root: Path, setting: str) -> Path:
     """Where a path in the settings points."""
     return root / os.path.expanduser(os.fsdecode(setting.encode(errors="surrogateescape")))  # UTF-8 in any locale.

@@ -73,19 +73,14 @@ def require_source(source: Path) -> None:
         )
 
 
-def folder_of(source: Path) -> Path:
-    """The folder at which relative paths start."""
-    return source if source.is_dir() else source.parent
-
-
 def locate(source: Path, setting: str) -> Path:
     """Where a path in the settings points."""
-    return settings_file.locate(folder_of(source), setting)
+    return settings_file.locate(settings_file.folder_of(source), setting)
 
 
 def shown(path: Path, source: Path) -> str:
     """A path as results name it: relative to the source folder if inside it."""
-    root = folder_of(source)
+    root = settings_file.folder_of(source)
     return printable((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
 
 

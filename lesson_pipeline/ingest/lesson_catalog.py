@@ -7,9 +7,10 @@ from lesson_pipeline.catalog.documents import DocumentError, read_text
 from lesson_pipeline.catalog.files import LessonFile, read_lessons
 from lesson_pipeline.catalog.inventory import take_inventory
 from lesson_pipeline.catalog.policy import Policy, read_policy
+from lesson_pipeline.catalog.settings_file import folder_of
 from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.ingest.discovery import folder_of, locate, shown
+from lesson_pipeline.ingest.discovery import locate, shown
 
 ALWAYS_LOADED = ("CLAUDE.md", "AGENTS.md")
 

@@ -16,7 +16,8 @@ from pydantic import Field
 
 from lesson_pipeline import __version__, weeks
 from lesson_pipeline.analysis.history import History
-from lesson_pipeline.config import Settings, load_settings
+from lesson_pipeline.config import Settings
+from lesson_pipeline.config_loading import load_settings
 from lesson_pipeline.errors import InterruptedRunError, PipelineError, UsageError
 from lesson_pipeline.ingest.discovery import require_source
 from lesson_pipeline.ingest.lesson_catalog import Catalog, read_catalog

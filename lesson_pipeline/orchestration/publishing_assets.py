@@ -12,8 +12,8 @@ from lesson_pipeline import __version__
 from lesson_pipeline.analysis.checks.check import blocking_failure
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.catalog.files import printable
+from lesson_pipeline.catalog.settings_file import folder_of
 from lesson_pipeline.errors import UsageError
-from lesson_pipeline.ingest.discovery import folder_of
 from lesson_pipeline.orchestration.io_manager import STEP_TAG, described, table_output
 from lesson_pipeline.orchestration.names import REPORT_STEP, Names
 from lesson_pipeline.orchestration.project import Run

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lesson_pipeline.config import load_settings
+from lesson_pipeline.config_loading import load_settings
 from lesson_pipeline.store.folder import OutputFolder
 from lesson_pipeline.store.ingestion import Ingested, Ingestion, IngestOptions
 from lesson_pipeline.store.migrations import open_store
