@@ -288,7 +288,7 @@ def main() -> None:
 def _tune_process() -> None:
     """Before the heavy imports."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # With matrices this small, threads get in each other's way.
-    gc.set_threshold(200_000, 20, 20)  # Imports leave many objects that live to the end, not worth searching often.
+    gc.set_threshold(2_000_000, 20, 20)  # Imports leave many objects that live to the end, not worth searching often.
     atexit.register(gc.freeze)
 
 

@@ -3,8 +3,8 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
@@ -32,7 +32,20 @@ def open_instance(folder: OutputFolder, say: Callable[[str], None]) -> dg.Dagste
     settings = (home / "dagster.yaml").read_bytes()
     if b"nux:" not in settings:
         replace_file(home / "dagster.yaml", settings + b"\nnux:\n  enabled: false\n")
-    return dg.DagsterInstance.from_config(str(home))
+    return dg.DagsterInstance.local_temp(str(home))
+
+
+@contextmanager
+def keeping_events_open(folder: OutputFolder, run_id: str) -> Iterator[None]:
+    """Hold an idle connection to the two files that get a run's events.
+
+    Dagster connects anew for each event, and SQLite flushes and removes its log whenever the last connection closes.
+    """
+    with ExitStack() as held:
+        for name in ("index", run_id):
+            database = held.enter_context(closing(sqlite3.connect(folder.dagster_home / f"history/runs/{name}.db")))
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA schema_version")
+        yield
 
 
 def _create(home: Path) -> None:
@@ -42,7 +55,7 @@ def _create(home: Path) -> None:
         shutil.rmtree(remains, ignore_errors=True)
     unfinished.mkdir()
     (unfinished / "dagster.yaml").write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
-    with dg.DagsterInstance.from_config(str(unfinished)) as instance:
+    with dg.DagsterInstance.local_temp(str(unfinished)) as instance:
         instance.get_asset_keys()  # A storage may make its tables only when it is first used.
         instance.get_run_records(limit=1)
     os.replace(unfinished, home)
