@@ -51,4 +51,4 @@ def some(items: Sequence[object], most: int = 3) -> str:
 
 def inert(text: str) -> str:
     """`text` on one line, with control and direction characters written out, so that no display acts on them."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -6,8 +6,7 @@ import os
 import subprocess
 import sys
 import sysconfig
-import uuid
-from contextlib import ExitStack, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
@@ -18,19 +17,17 @@ import msgspec
 import pytest
 
 from lesson_pipeline import cli, weeks
-from lesson_pipeline.analysis.checks.check import blocking_failure
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.orchestration import launch, publishing_assets
 from lesson_pipeline.orchestration.job import STEPS, job_definitions
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.orchestration.names import JOB, Names
-from lesson_pipeline.orchestration.project import NOTICES, Project, Run
+from lesson_pipeline.orchestration.project import NOTICES, Project
 from lesson_pipeline.store.derived import TableFiles
 from lesson_pipeline.store.ingestion import Ingested
 from lesson_pipeline.tables.declaration import with_plain_text
 from lesson_pipeline.tables.linked import CHECK_RESULTS
 from lesson_pipeline.tables.published import DERIVED_TABLES
-from lesson_pipeline.tables.stored import LOG_TABLES
 
 PROGRAM = Path(sysconfig.get_path("scripts"), "lesson-pipeline")
 START = datetime(2026, 3, 2, tzinfo=UTC)  # A Monday.
@@ -84,41 +81,15 @@ class Tables(dict):
 
 
 @cache
-def _job():
-    return job_definitions(Project.at("source", "out"), Names(), START.date()).resolve_job_def(JOB)
-
-
-def _execute(project):
-    """The whole job. Returns its results before they became JSON."""
-    with mock.patch.object(publishing_assets, "published_texts", wraps=publishing_assets.published_texts) as texts:
-        _job().execute_in_process(QUIET, _instance(), resources={Names().project: project})
-    return texts.call_args.args[0]
-
-
-def _perform(project, until):
-    """Call the assets that `until` needs, with their stamps and checks. Dagster's engine would double the cost."""
-    makers = {table: step for step in STEPS for table in step.tables}
-    done = []
-
-    def perform(step):
-        if step not in done:
-            for table in (*LOG_TABLES, *step.inputs):
-                if makers[table] is not step:
-                    perform(makers[table])
-            with run.working_on(step.name):
-                inputs, checks = {table.name: run.tables.read(table) for table in step.inputs}, {}
-                for table, frame in step.perform(run, inputs, checks).items():
-                    run.tables.write(table, frame, run.labels[table])
-                if blocked := blocking_failure(checks.values()):
-                    raise blocked
-            done.append(step)
-
-    with ExitStack() as held:
-        run = Run(project, str(uuid.uuid4()), held)
-        for step in STEPS:
-            if until in (None, step.name):
-                perform(step)
-    return run.tables, done
+def _job(until):
+    """The job's assets as far as a step."""
+    definitions = job_definitions(Project.at("source", "out"), Names(), START.date())
+    if until == "report":
+        return definitions.resolve_job_def(JOB)
+    steps = STEPS[: [step.name for step in STEPS].index(until) + 1]
+    selection = dg.AssetSelection.assets(*(table.name for step in steps for table in step.tables))
+    job = dg.define_asset_job("chosen", selection, executor_def=dg.in_process_executor)
+    return dg.Definitions.merge(definitions, dg.Definitions(jobs=[job])).resolve_job_def("chosen")
 
 
 @cache
@@ -172,16 +143,19 @@ class Agent:
     def run(self, *, until=None, now=None, source=None, out=None, published=False, **flags):
         """The whole job if `published`; else the assets up to the step `until`, or to the last table."""
         flags = {key: msgspec.to_builtins(value) for key, value in flags.items()}
-        project, results = Project.at(source or self.path, out or self.out, **flags), None
-        with mock.patch.object(weeks, "clock", (lambda: now) if now else weeks.clock):
+        project = Project.at(source or self.path, out or self.out, **flags)
+        job = _job("report" if published else until or STEPS[-1].name)
+        with (
+            mock.patch.object(weeks, "clock", (lambda: now) if now else weeks.clock),
+            mock.patch.object(publishing_assets, "published_texts", wraps=publishing_assets.published_texts) as texts,
+        ):
             try:
-                if published:
-                    results, files, steps = _execute(project), TableFiles(project.folder().tables), STEPS
-                else:
-                    files, steps = _perform(project, until)
+                result = job.execute_in_process(QUIET, _instance(), resources={Names().project: project})
             except dg.Failure as failure:
                 raise failure.__cause__ from failure.__cause__.__cause__
-        computed = [table for step in steps for table in step.tables if table in DERIVED_TABLES]
+        files, results = TableFiles(project.folder().tables), texts.call_args.args[0] if published else None
+        stored = {event.asset_key.path[-1] for event in result.get_asset_materialization_events()}
+        computed = [table for table in DERIVED_TABLES if table.name in stored]
         tables = Tables({table.name: with_plain_text(files.read(table)) for table in computed})
         checks = files.check_results(computed)
         tables["check_results"] = CHECK_RESULTS.from_dicts(checks[c.name] for c in CHECKS if c.name in checks)

@@ -17,7 +17,7 @@ import pytest
 
 from lesson_pipeline.api import build_definitions
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.orchestration.home import open_instance
+from lesson_pipeline.orchestration.home import prepare_home
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.store import publishing
 from lesson_pipeline.store.folder import OutputFolder
@@ -92,7 +92,7 @@ def signalled(agent, after, number):
 def test_kill_9(running, after, expected):
     assert signalled(running, after, signal.SIGKILL).returncode == -signal.SIGKILL
     assert (published_sessions(running), running.status()["outcome"]) == (expected, "running")
-    with open_instance(OutputFolder(running.out), print) as instance:
+    with dg.DagsterInstance.local_temp(str(OutputFolder(running.out).dagster_home)) as instance:
         job = build_definitions(running.path, running.out).resolve_job_def("lesson_pipeline")
         job.execute_in_process(QUIET, instance, asset_selection=[dg.AssetKey("quarantine")])
         assert [run.status.value for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]
@@ -104,11 +104,12 @@ def test_kill_9(running, after, expected):
 def test_a_damaged_database_of_dagsters_is_set_aside_with_a_note(tmp_path, name):
     folder, notes = OutputFolder(tmp_path), []
     folder.internal.mkdir()
-    open_instance(folder, notes.append).dispose()
+    prepare_home(folder, notes.append)
     whole = (folder.dagster_home / name).read_bytes()
     damaged = whole[:9000] if "index" in name else b"not a database" * 500
     (folder.dagster_home / name).write_bytes(damaged)
-    with open_instance(folder, notes.append) as instance:
+    prepare_home(folder, notes.append)
+    with dg.DagsterInstance.local_temp(str(folder.dagster_home)) as instance:
         assert (instance.get_runs_count(), list(instance.get_asset_keys())) == (0, [])
     assert [name in note and "set aside" in note for note in notes] == [True]
     assert (folder.internal / "dagster-damaged" / name).read_bytes() == damaged

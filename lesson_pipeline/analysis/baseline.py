@@ -37,12 +37,13 @@ def adjust_grades(
 
 def other_coins(scores: Scores, coins: Coins, settings: Baseline) -> Floats:
     """For each coin, how far the session's other coins moved its score, by their effects in earlier weeks."""
-    history, session, surprise = scores.history, coins.pairs.session, coins.surprise()
+    history, session, surprise = scores.history, coins.pairs.session, coins.surprise
     if not settings.enabled:
         return np.zeros(len(session))
     total, y = history.totals(coins.pairs), np.nan_to_num(scores.adjusted)[session]
-    information = coins.epsilon * (1 - coins.epsilon) * scores.known[session]
-    gain, variance = total(surprise * y), np.maximum(total(information * y**2), total((surprise * y) ** 2))
+    information = coins.information * scores.known[session]
+    gains = surprise * y
+    gain, variance = total(gains), np.maximum(total(information * y**2), total(gains**2))
     effect = np.where(gain**2 > settings.other_coins_errors**2 * variance, ratio(gain, total(information)), 0.0)
     own = last_week(effect).ravel()[total.cell] * surprise
     return np.asarray(np.bincount(session, own, history.sessions.height)[session] - own)

@@ -108,8 +108,8 @@ def _still_matches(history: History, edits: pl.DataFrame, last_finished: date, s
     """It has matched lately and since it was last put away, and its silence since is no longer than chance allows."""
     first, last = np.full(history.lessons.height, history.sessions.height), np.full(history.shape, -1)
     for pairs in (history.exposed, history.assigned):
-        np.minimum.at(first, pairs.column, pairs.session.astype(np.int64))
-        np.maximum.at(last.ravel(), history.totals(pairs).cell, pairs.session.astype(np.int64))
+        np.minimum.at(first, pairs.column, pairs.session)
+        np.maximum.at(last.ravel(), history.totals(pairs).cell, pairs.session)
     last = np.maximum.accumulate(last, axis=0)
     silence = np.bincount(history.week_of).cumsum()[:, None] - 1 - last
     is_chance = silence * ratio(history.n_matched, last - first + 1) < -np.log(settings.checks.health_p)

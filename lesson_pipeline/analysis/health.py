@@ -127,7 +127,7 @@ def stands_out(p_value: Floats, settings: Checks) -> Flags:
 def _independence(history: History, harness: Integers) -> Floats:
     """Too few withheld also looks like lessons being kept together, so the test must fail at the actual rates too."""
     coins = history.coins
-    place = (history.week_of.astype(np.int64) * (harness.max() + 1) + harness)[coins.pairs.session]
+    place = (history.week_of * (harness.max() + 1) + harness)[coins.pairs.session]
     actual = coins.epsilon * ratio(np.bincount(place, ~coins.kept), np.bincount(place, coins.epsilon))[place]
     return np.maximum(
         *(

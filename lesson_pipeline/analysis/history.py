@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from lesson_pipeline.tables.linked import UNKNOWN
 from lesson_pipeline.weeks import weeks_between
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pairs:
     """Pairs of a session and one of `size` columns. A column is a lesson, or a part of one, or several together."""
 
@@ -25,7 +26,7 @@ class Pairs:
 
     def where(self, keep: Flags) -> "Pairs":
         """Some of them."""
-        return Pairs(self.session[keep], self.column[keep], self.size)
+        return self if keep.all() else Pairs(self.session[keep], self.column[keep], self.size)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Coins:
 
     def where(self, keep: Flags) -> "Coins":
         """Some of them."""
+        if keep.all():
+            return self
         return Coins(self.pairs.where(keep), self.kept[keep], self.epsilon[keep], self.delivered[keep])
 
     def regroup(self, column: Integers, size: int) -> "Coins":
@@ -49,9 +52,20 @@ class Coins:
         """1 / P(the pair's own arm)."""
         return 1 / np.where(self.kept, 1 - self.epsilon, self.epsilon)
 
+    @cached_property
     def surprise(self) -> Floats:
         """1 if kept, less the chance of that. Its mean is 0 whatever came before the coin."""
         return np.asarray(self.kept - (1 - self.epsilon))
+
+    @cached_property
+    def information(self) -> Floats:
+        """The variance of the coin, ε(1 − ε)."""
+        return self.epsilon * (1 - self.epsilon)
+
+    @cached_property
+    def by_arm(self) -> Pairs:
+        """In twice as many columns: the kept arm's, and then the withheld arm's."""
+        return Pairs(self.pairs.session, self.pairs.column + self.pairs.size * ~self.kept, 2 * self.pairs.size)
 
 
 @dataclass(frozen=True)
@@ -74,7 +88,8 @@ class Totals:
     """Sums observations into a grid of weeks by columns. Calling it gives each week's running total."""
 
     def __init__(self, week: Integers, column: Integers, shape: tuple[int, int]) -> None:
-        self.cell = week.astype(np.int64) * shape[1] + column
+        self.cell = np.multiply(week, shape[1], dtype=np.int64)
+        self.cell += column
         self._shape = shape
 
     def __call__(self, values: NDArray[Any] | None = None) -> Floats:
@@ -82,8 +97,12 @@ class Totals:
 
     def weekly(self, values: NDArray[Any] | None = None) -> Floats:
         """Each week alone. With no values, counts."""
-        sums = np.bincount(self.cell, values, self._shape[0] * self._shape[1])
+        sums = self._counts if values is None else np.bincount(self.cell, values, self._shape[0] * self._shape[1])
         return sums.astype(np.float64).reshape(self._shape)
+
+    @cached_property
+    def _counts(self) -> Integers:
+        return np.bincount(self.cell, minlength=self._shape[0] * self._shape[1])
 
 
 @dataclass(frozen=True)
@@ -105,7 +124,7 @@ class History:
     def week_of(self) -> Integers:
         """Each session's position in `weeks`."""
         days = self.sessions["week"].to_physical().to_numpy()
-        return np.asarray((days - days[:1]) // 7)
+        return np.asarray((days - days[:1]) // 7, dtype=np.int64)
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -147,16 +166,15 @@ class History:
     @cached_property
     def versions(self) -> Versions:
         """The assignments by the text that the lesson had."""
-        flips = self.assignments.select("version", position=pl.Series(self.assigned.column)).with_row_index("row")
-        texts = flips.group_by("position", "version").agg("row", first=pl.col("row").min()).sort("position", "first")
-        column = np.empty(flips.height, dtype=np.int32)
-        column[texts["row"].explode().drop_nulls().to_numpy()] = np.repeat(
-            np.arange(texts.height), texts["row"].list.len()
-        )
+        flips = self.assignments.select("version", position=pl.Series(self.assigned.column))
+        text = self.assigned.column << 32 | flips["version"].to_physical().to_numpy()
+        firsts = pl.Series(text).arg_unique()
+        texts = flips[firsts].with_columns(text=text[firsts]).sort("position", maintain_order=True)
+        column = pl.Series(text).replace_strict(texts["text"], np.arange(texts.height)).to_numpy()
         assigned, lesson = Pairs(self.assigned.session, column, texts.height), texts["position"].to_numpy()
 
         last = np.full((len(self.weeks), texts.height), -1, dtype=np.int64)
-        np.maximum.at(last.ravel(), self.totals(assigned).cell, assigned.session.astype(np.int64))
+        np.maximum.at(last.ravel(), self.totals(assigned).cell, assigned.session)
         last = np.maximum.accumulate(last, axis=0)
         last_of_lesson = np.zeros(self.shape, dtype=np.int64)
         np.maximum.at(last_of_lesson.T, lesson, last.T)
@@ -199,15 +217,25 @@ class History:
 
     def codes(self, column: str) -> tuple[Integers, pl.Series]:
         """A number for each session's value of a column, by first appearance; and the values. Null is a value."""
-        values = self.sessions[column].unique(maintain_order=True).to_frame()
-        coded = self.sessions.select(column).join(
-            values.with_row_index("code"), on=column, how="left", nulls_equal=True, maintain_order="left"
-        )
-        return coded["code"].to_numpy().astype(np.int64), values[column]
+        if column not in self._codes:
+            labels = self.sessions[column]
+            values = labels.unique(maintain_order=True)
+            self._codes[column] = labels.replace_strict(values, np.arange(len(values))).to_numpy(), values
+        return self._codes[column]
 
     def totals(self, pairs: Pairs) -> Totals:
         """Sums over `pairs`, by week and column."""
-        return Totals(self.week_of[pairs.session], pairs.column, (len(self.weeks), pairs.size))
+        if pairs not in self._totals:
+            self._totals[pairs] = Totals(self.week_of[pairs.session], pairs.column, (len(self.weeks), pairs.size))
+        return self._totals[pairs]
+
+    @cached_property
+    def _codes(self) -> dict[str, tuple[Integers, pl.Series]]:
+        return {}
+
+    @cached_property
+    def _totals(self) -> WeakKeyDictionary[Pairs, Totals]:
+        return WeakKeyDictionary()
 
     def session_totals(self, sessions: Integers | Flags) -> Totals:
         """Sums over some sessions, by week, as one column."""
@@ -259,7 +287,8 @@ def each_family(
     """Apply such a method to the `values` of each group of rows."""
     numbers = rows.select(values.cast(pl.Float64)).to_series().to_numpy()
     results = np.zeros(rows.height, dtype=method(numbers[:0]).dtype)
-    for family in rows.with_row_index().group_by(*by).agg("index")["index"]:
+    for indices in rows.with_row_index().group_by(*by).agg("index")["index"]:
+        family = indices.to_numpy()
         results[family] = method(numbers[family])
     return pl.Series(results)
 
@@ -278,4 +307,4 @@ def with_interval(estimate: Estimate, name: str) -> dict[str, Floats]:
 
 def _positions(labels: pl.Series, among: pl.DataType) -> Integers:
     coded = labels if labels.dtype == among else labels.cast(among)  # A cast to the same labels is not free.
-    return coded.to_physical().to_numpy().astype(np.int32)
+    return coded.to_physical().to_numpy().astype(np.int64)

@@ -48,7 +48,7 @@ class Pooling:
             return np.bincount(sessions, values, history.sessions.height).astype(np.float64)
 
         arms = (coins.kept, coins.kept & coins.delivered, ~coins.kept, ~coins.kept & coins.delivered)
-        sums = (*(weight * arm for arm in arms), None, 1 / (coins.epsilon * (1 - coins.epsilon)))
+        sums = (*(weight * arm for arm in arms), None, 1 / coins.information)
         return cls(
             Clusters(*(total(coins.pairs.session, values) for values in sums)),
             n_withheld=total(coins.pairs.session, ~coins.kept),
@@ -123,7 +123,7 @@ def _by_week(
     names: pl.Series,
 ) -> Iterator[pl.DataFrame]:
     shape = len(history.weeks), len(names)
-    group = history.week_of.astype(np.int64) * shape[1] + segment
+    group = history.week_of * shape[1] + segment
     for scores in metrics:
         kpi = pooling.kpi(scores, group, shape[0] * shape[1], settings)
         columns = {name: values.reshape(shape) for name, values in kpi.items()} | {"segment": names.fill_null(UNKNOWN)}

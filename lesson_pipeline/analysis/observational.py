@@ -83,7 +83,7 @@ def _within_categories(
     n_weeks, n_lessons = history.shape
     category, categories = history.codes("category")
     pairs = _graded_exposures(history, scores)
-    codes = pairs.column.astype(np.int64) * len(categories) + category[pairs.session]
+    codes = pairs.column * len(categories) + category[pairs.session]
     occurs = np.bincount(codes) > 0
     strata, stratum = np.flatnonzero(occurs), (occurs.cumsum() - 1)[codes]
     lesson_of, category_of = np.divmod(strata, len(categories))

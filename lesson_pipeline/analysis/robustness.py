@@ -34,7 +34,7 @@ def worst_case(trial: Trial, coins: Coins, noise: Floats, limits: Holdout) -> di
         worst = 0.0 if scores.metric.direction > 0 else 1.0
         y = np.where(scores.known[session], scores.adjusted[session], worst - typical)
         diluted = wald_ratio(*Arms(scores, coins).of(y - noise)).effect
-        graded = ratio(trial.information, total(coins.epsilon * (1 - coins.epsilon)))
+        graded = ratio(trial.information, total(coins.information))
         filled = Estimate(ratio(diluted.value, graded), ratio(diluted.se, graded), diluted.df)
         effect = effect.where(trial.n_kept + trial.n_withheld == total(), otherwise=filled)
     effect = effect.where(trial.is_scored)

@@ -13,7 +13,7 @@ from lesson_pipeline.analysis.scores import Scores, each_metric
 from lesson_pipeline.analysis.setup import DIMENSIONS, setup_codes
 from lesson_pipeline.analysis.trial import Trial
 from lesson_pipeline.config import Settings
-from lesson_pipeline.stats.estimate import Floats, Integers
+from lesson_pipeline.stats.estimate import Floats
 from lesson_pipeline.stats.heterogeneity import q_test_p_value
 from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_SEGMENT
@@ -21,52 +21,49 @@ from lesson_pipeline.tables.estimates import HOLDOUT_BY_SEGMENT
 
 def estimate_segments(history: History, adjusted: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """The `holdout_by_segment` table. All its rows of one week are one family of tests."""
-    parts = [rows for scores in each_metric(history, adjusted, settings) for rows in _of_metric(scores, settings)]
+    metrics = [
+        (scores, other_coins(scores, history.versions.coins, settings.baseline))
+        for scores in each_metric(history, adjusted, settings)
+    ]
+    parts = [rows for dimension in DIMENSIONS for rows in _of_dimension(history, dimension, metrics, settings)]
     if not parts:
         return HOLDOUT_BY_SEGMENT.empty()
-    rows = pl.concat(parts)
+    rows = pl.concat(part for position in range(len(metrics)) for part in parts[position :: len(metrics)])
     evidence = pl.when("differs").then("e_value").otherwise(0.0)
     is_decisive = each_family(partial(e_bh, level=settings.holdout.e_level), rows, evidence, "week")
     return HOLDOUT_BY_SEGMENT.conform(rows.with_columns(is_decisive=is_decisive))
 
 
-def _of_metric(scores: Scores, settings: Settings) -> Iterator[pl.DataFrame]:
-    history, limits, versions = scores.history, settings.holdout, scores.history.versions
-    noise = other_coins(scores, versions.coins, settings.baseline)
-    for dimension in DIMENSIONS:
-        segment, names, is_missing = setup_codes(history, dimension)
-        if is_missing.all():
-            continue
-        # A column is one text in one segment. Those that never reach the floor are left out, since most are.
-        codes = versions.coins.pairs.column.astype(np.int64) * len(names) + segment[versions.coins.pairs.session]
-        strata, n_withheld = np.unique(codes[~versions.coins.kept], return_counts=True)
-        strata = strata[(n_withheld >= limits.min_withheld) & ~is_missing[strata % len(names)]]
-        column = (
-            pl.Series(codes)
-            .replace_strict(strata, np.arange(len(strata)), default=-1, return_dtype=pl.Int32)
-            .to_numpy()
-        )
-        counts = column >= 0
-        coins = versions.coins.regroup(column, len(strata)).where(counts)
-        version_of, segment_of = np.divmod(strata, len(names))
-
+def _of_dimension(
+    history: History, dimension: str, metrics: list[tuple[Scores, Floats]], settings: Settings
+) -> Iterator[pl.DataFrame]:
+    """The rows of each metric, given its scores and their noise from other coins; none if no session has a value."""
+    segment, names, is_missing = setup_codes(history, dimension)
+    if is_missing.all():
+        return
+    limits, versions = settings.holdout, history.versions
+    # A column is one text in one segment. Those that never reach the floor are left out, since most are.
+    codes = versions.coins.pairs.column * len(names) + segment[versions.coins.pairs.session]
+    strata, n_withheld = np.unique(codes[~versions.coins.kept], return_counts=True)
+    strata = strata[(n_withheld >= limits.min_withheld) & ~is_missing[strata % len(names)]]
+    column = pl.Series(codes).replace_strict(strata, np.arange(len(strata)), default=-1).to_numpy()
+    counts = column >= 0
+    coins = versions.coins.regroup(column, len(strata)).where(counts)
+    version_of, segment_of = np.divmod(strata, len(names))
+    _, first_columns, position = np.unique(version_of, return_index=True, return_inverse=True)
+    is_wanted = versions.is_latest
+    if is_missing.any():  # A text that changes which sessions have the value would show only its survivors.
+        is_uneven = uneven_p_value(history, versions.coins, is_missing[segment]) < settings.checks.health_p
+        is_wanted = is_wanted & ~is_uneven
+    described = versions.names[version_of].to_dict() | {
+        "segment": names.gather(segment_of),
+        "n_recent": recently(history.totals(coins.pairs)(), settings.observational.recent_weeks),
+    }
+    for scores, noise in metrics:
         trial = Trial(scores, coins, noise[counts], limits)
-        p_value = q_test_p_value(partial(_per_version, version_of), trial.effect)
+        p_value = q_test_p_value(partial(np.add.reduceat, indices=first_columns, axis=1), trial.effect)[:, position]
         differs = p_value < limits.segment_p
-        columns = trial.columns() | versions.names[version_of].to_dict()
-        columns |= {"segment": names.gather(segment_of), "differs_p_value": p_value, "differs": differs}
+        columns = trial.columns() | described | {"differs_p_value": p_value, "differs": differs}
         columns["e_value"] = trial.e_values(np.asarray(differs.any(axis=0)))
-        columns["n_recent"] = recently(history.totals(coins.pairs)(), settings.observational.recent_weeks)
-        is_wanted = versions.is_latest
-        if is_missing.any():  # A text that changes which sessions have the value would show only its survivors.
-            is_wanted = is_wanted & ~(
-                uneven_p_value(history, versions.coins, is_missing[segment]) < settings.checks.health_p
-            )
         rows = scores.rows(trial.is_scored & is_wanted[:, version_of], columns)
         yield rows.with_columns(dimension=pl.lit(dimension))
-
-
-def _per_version(version_of: Integers, grid: Floats) -> Floats:
-    """In each column, the sum over the columns of the same text."""
-    _, starts, position = np.unique(version_of, return_index=True, return_inverse=True)
-    return np.add.reduceat(grid, starts, axis=1)[:, position] if len(starts) else grid

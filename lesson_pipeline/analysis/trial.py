@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lesson_pipeline.analysis.history import Coins, Pairs, first_reason, with_interval
+from lesson_pipeline.analysis.history import Coins, first_reason, with_interval
 from lesson_pipeline.analysis.scores import Scores
 from lesson_pipeline.config import Holdout
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, ratio
@@ -31,12 +31,10 @@ class Arms:
 
     def __init__(self, scores: Scores, coins: Coins) -> None:
         self._coins, size = coins, coins.pairs.size
-        self._total = scores.history.totals(
-            Pairs(coins.pairs.session, coins.pairs.column + size * ~coins.kept, 2 * size)
-        )
+        self._total = scores.history.totals(coins.by_arm)
         self._sides: tuple[Callable[[Floats], Floats], ...] = (lambda sums: sums[:, :size], lambda sums: sums[:, size:])
         # Weighting by P(the other arm) balances the arms as 1 / P(own arm) does, but no rare flip can dominate.
-        self._overlap = np.abs(coins.surprise())
+        self._overlap = np.abs(coins.surprise)
 
     def sums(self, values: NDArray[Any] | None = None) -> list[Floats]:
         """Of one value for each coin. With none, the counts."""
@@ -50,7 +48,7 @@ class Arms:
 
     def of(self, y: Floats) -> list[Arm]:
         """What the Wald ratio needs."""
-        both = Arm.of(self._total, self._overlap, y, self._coins.delivered.astype(np.float64))
+        both = Arm.of(self._total, self._overlap, y, self._coins.delivered)
         return [both.map(side) for side in self._sides]
 
 
@@ -66,7 +64,7 @@ class Trial:
         self.arms = Arms(scores, self.coins)
         self.n_kept, self.n_withheld = self.arms.sums()
         self.n_anyway = self.arms.sums(self.coins.delivered)[1]
-        self.information = self.total(self.coins.epsilon * (1 - self.coins.epsilon))
+        self.information = self.total(self.coins.information)
         self.kept, self.withheld = self.arms.of(self.y)
         self.wald = wald_ratio(self.kept, self.withheld)
 
@@ -104,8 +102,9 @@ class Trial:
         coins, y = self.coins.where(some), self.y[some]
         total = self.scores.history.totals(coins.pairs)
         so_far = Moments.of(total, y)
-        r = ratio(y - so_far.mean.ravel()[total.cell], np.sqrt(so_far.variance).ravel()[total.cell])
-        return self.scored(e_values(total, np.nan_to_num(r), coins.kept.astype(np.float64), 1 - coins.epsilon))
+        mean, scale = (np.nan_to_num(grid).ravel() for grid in (so_far.mean, ratio(1, np.sqrt(so_far.variance))))
+        r = (y - mean[total.cell]) * scale[total.cell]
+        return self.scored(e_values(total, r, coins.kept, 1 - coins.epsilon))
 
     @cached_property
     def mean_with(self) -> Floats:

@@ -4,6 +4,7 @@ Only decisive evidence from the holdout shows that a lesson helps or hurts. Asso
 point to a lesson worth reading, and are always worded as associations.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -46,17 +47,8 @@ class Rules:
             or self._suspect(case)
             or Ruling("wait", *waiting.why_wait(case, self._settings, self._benefits(case)))
         )
-        remarks = {
-            "Its file was not found, but it is still being delivered.": case.is_ghost,
-            f"It was rewritten on {case.rewritten_at and case.rewritten_at.date()}, and only the new text counts.": (
-                case.rewritten_at
-            ),
-            f"Its target, {case.target_grade}, has no scores, so this is on the reward.": (
-                case.metric.name != case.target_grade
-            ),
-        }
-        reason = " ".join([*(remark for remark, applies in remarks.items() if applies), ruling.reason])
-        return ruling._replace(reason=reason, finding=self._finding(case))
+        reason = " ".join([*_remarks(case), ruling.reason])
+        return Ruling(ruling.verdict, reason, ruling.next_step, self._finding(case))
 
     def _finding(self, case: Case) -> str | None:
         if case.delta is None or case.is_inverted or case.has_faded or _faults(case):
@@ -211,9 +203,7 @@ class Rules:
         limit = self._limits.negligible_delta
         if case.seq_low is None or case.seq_high is None or case.is_inverted or case.differs_by or _faults(case):
             return None
-        reason = f"Its effect on {noun(case.metric)} is {range_words(case.metric, case.seq_low, case.seq_high)}"
-        if (benefits := self._benefits(case)) and waiting.is_within(case.ci_low, case.ci_high, limit):
-            return Ruling("keep", f"{reason}, but it {benefits[0]}, on strong evidence.", "Leave it as it is.")
+        benefits = self._benefits(case) if waiting.is_within(case.ci_low, case.ci_high, limit) else []
         is_negligible = (
             waiting.is_within(case.seq_low, case.seq_high, limit)
             and waiting.is_within(case.worst_low, case.worst_high, limit)
@@ -221,8 +211,13 @@ class Rules:
             and case.metric.name == case.target_grade
             and not (waiting.may_be_covered(case, self._settings) or _moves_an_inverted_metric(case))
         )
+        if not (benefits or is_negligible):
+            return None
+        reason = f"Its effect on {noun(case.metric)} is {range_words(case.metric, case.seq_low, case.seq_high)}"
+        if benefits:
+            return Ruling("keep", f"{reason}, but it {benefits[0]}, on strong evidence.", "Leave it as it is.")
         step = "Shorten or remove it, unless it guards against something rare or ungraded."
-        return Ruling("negligible", f"{reason}: it only costs tokens.", step) if is_negligible else None
+        return Ruling("negligible", f"{reason}: it only costs tokens.", step)
 
     def _suspect(self, case: Case) -> Ruling | None:
         """A bad association, where no coin can say more."""
@@ -345,3 +340,12 @@ def _unless_in_doubt(step: str, case: Case) -> str:
     if _faults(case):
         return waiting.MEND_FIRST
     return "See what changed: `lesson-pipeline compare` splits its history at a date." if case.has_faded else step
+
+
+def _remarks(case: Case) -> Iterator[str]:
+    if case.is_ghost:
+        yield "Its file was not found, but it is still being delivered."
+    if case.rewritten_at:
+        yield f"It was rewritten on {case.rewritten_at.date()}, and only the new text counts."
+    if case.metric.name != case.target_grade:
+        yield f"Its target, {case.target_grade}, has no scores, so this is on the reward."

@@ -27,7 +27,7 @@ _TIDIED: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("tokens", "token_count"), count),
 }
 """Parsers pass these columns on as logged. They repeat, so each distinct value is tidied once."""
-_ROWS_PER_FRAME = 20_000
+_ROWS_PER_FRAME = 5_000
 _SESSION_ID = re.compile(r'"session_id"\s*:\s*"([ !#-\[\]-~]{1,200})"')
 _QuarantinedRow = row_type(RAW_QUARANTINE)
 _BLANK_SHA1 = hashlib.sha1(usedforsecurity=False)
@@ -62,7 +62,7 @@ class Rows:
     def frames(self) -> dict[str, pl.DataFrame]:
         """The rows, by the name of their table."""
         self._convert()
-        frames = {name: pl.concat(parts) for name, parts in self._frames.items()}
+        frames = {name: pl.concat(parts, rechunk=True) for name, parts in self._frames.items()}
         for start, end in self._discarded:
             frames = {name: frame.remove(pl.col("row_id").is_between(start, end - 1)) for name, frame in frames.items()}
         return frames

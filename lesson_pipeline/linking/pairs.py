@@ -53,19 +53,21 @@ def assign_arms(
     flips: pl.DataFrame, exposures: pl.DataFrame, sessions: pl.DataFrame, settings: Linking
 ) -> pl.DataFrame:
     """Each pair's first flip (`flipped_at`, `arm`, `epsilon`, `version`), with `delivered` and `left_out`."""
-    ts = pl.col("ts")
+    ts, epsilon, is_kept = pl.col("ts"), pl.col("epsilon"), pl.col("is_kept")
     firsts = (
         flips.lazy()
+        .filter(ts == ts.min().over(PAIR))
         .group_by(PAIR)
         .agg(
-            pl.col("epsilon").min_by(pl.struct(ts, "epsilon")),  # Of flips at one time, one with no real coin counts.
-            pl.col("version").min_by(ts),
-            kept_at=pl.when("is_kept").then(ts).otherwise(math.inf).min(),
-            withheld_at=pl.when("is_kept").then(math.inf).otherwise(ts).min(),
+            pl.col("version").first(),
+            epsilon.min(),
+            is_kept.all(),
+            is_unrated=epsilon.is_null().any(),  # Of flips at one time, one with no real coin counts.
+            is_withheld=~is_kept.any(),
+            flipped_at=ts.min(),
         )
     )
-    kept_at, withheld_at = pl.col("kept_at"), pl.col("withheld_at")
-    is_unknown = (kept_at == withheld_at) | pl.col("is_damaged")
+    is_unknown = ~(is_kept | pl.col("is_withheld")) | pl.col("is_damaged")
     facts = sessions.select(
         "session",
         "is_damaged",
@@ -74,28 +76,28 @@ def assign_arms(
         is_too_early=pl.col("ended_at").dt.date() < pl.lit(settings.holdout_since, pl.Date),
     )
     left_out = (
-        pl.when(~pl.col("epsilon").is_between(0, 1, closed="none").fill_null(False))
+        pl.when(pl.col("is_unrated") | ~epsilon.is_between(0, 1, closed="none"))
         .then(_label("not_randomized"))
         .when("is_too_early")
         .then(_label("before_holdout_since"))
         .when(is_unknown)
         .then(_label("order_unknown"))
-        .when(pl.col("injected_at") < pl.min_horizontal(kept_at, withheld_at))
+        .when(pl.col("injected_at") < pl.col("flipped_at"))
         .then(_label("already_delivered"))
         .when("one_arm")
         .then(_label("kept_arm_unlogged"))
     )
-    arm = pl.when(is_unknown).then(None).when(kept_at < withheld_at).then(_label("kept")).otherwise(_label("withheld"))
+    arm = pl.when(is_unknown).then(None).when(is_kept).then(_label("kept")).otherwise(_label("withheld"))
     pairs = (
         firsts.join(exposures.lazy().select(*PAIR, "injected_at", delivered=True), on=PAIR, how="left")
         .join(facts.lazy(), on="session")
         .select(
             *PAIR,
-            "epsilon",
+            pl.when(~pl.col("is_unrated")).then(epsilon),
             "version",
+            "flipped_at",
             "infers_kept",
             pl.col("delivered").fill_null(False),
-            flipped_at=pl.min_horizontal(kept_at, withheld_at),
             arm=arm,
             left_out=left_out,
         )

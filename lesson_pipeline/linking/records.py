@@ -116,7 +116,7 @@ def _aliases(rows: pl.DataFrame, *, with_transcripts: bool) -> pl.DataFrame:
         pl.col("trajectory_path")
         .str.replace(CONVERSATION, "")
         .str.replace(r"\.jsonl?(\.gz)?$", "")
-        .str.replace(r"^.*[/\\]", "")
+        .str.extract(r"[^/\\]*$", 0)
     )
 
     def named(ids: pl.Expr, *, is_own: bool = False) -> pl.LazyFrame:

@@ -16,8 +16,20 @@ from lesson_pipeline.store.folder import OutputFolder
 _SHARED_DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
 
 
-def open_instance(folder: OutputFolder, say: Callable[[str], None]) -> dg.DagsterInstance:
-    """The instance in the folder, made on first use and made anew if it is damaged. Needs the lock."""
+@contextmanager
+def open_instance(folder: OutputFolder, say: Callable[[str], None], run_id: str) -> Iterator[dg.DagsterInstance]:
+    """The instance in the folder, for one run. Needs the lock."""
+    prepare_home(folder, say)
+    with dg.DagsterInstance.local_temp(str(folder.dagster_home)) as instance, ExitStack() as idle:
+        # Dagster connects anew for each event, and SQLite flushes its log whenever a file's last connection closes.
+        for name in ("index", run_id):
+            events = idle.enter_context(closing(sqlite3.connect(folder.dagster_home / f"history/runs/{name}.db")))
+            events.executescript("PRAGMA journal_mode = WAL; PRAGMA schema_version")
+        yield instance
+
+
+def prepare_home(folder: OutputFolder, say: Callable[[str], None]) -> None:
+    """Make Dagster's files on first use, and anew if they are damaged. Needs the lock."""
     home = folder.dagster_home
     if damaged := next((name for name in _SHARED_DATABASES if _is_damaged(home / name)), None):
         aside = home.with_name("dagster-damaged")
@@ -32,20 +44,6 @@ def open_instance(folder: OutputFolder, say: Callable[[str], None]) -> dg.Dagste
     settings = (home / "dagster.yaml").read_bytes()
     if b"nux:" not in settings:
         replace_file(home / "dagster.yaml", settings + b"\nnux:\n  enabled: false\n")
-    return dg.DagsterInstance.local_temp(str(home))
-
-
-@contextmanager
-def keeping_events_open(folder: OutputFolder, run_id: str) -> Iterator[None]:
-    """Hold an idle connection to the two files that get a run's events.
-
-    Dagster connects anew for each event, and SQLite flushes and removes its log whenever the last connection closes.
-    """
-    with ExitStack() as held:
-        for name in ("index", run_id):
-            database = held.enter_context(closing(sqlite3.connect(folder.dagster_home / f"history/runs/{name}.db")))
-            database.executescript("PRAGMA journal_mode = WAL; PRAGMA schema_version")
-        yield
 
 
 def _create(home: Path) -> None:

@@ -5,7 +5,7 @@ import uuid
 from contextlib import suppress
 
 from lesson_pipeline import weeks
-from lesson_pipeline.orchestration.home import keeping_events_open, open_instance
+from lesson_pipeline.orchestration.home import open_instance
 from lesson_pipeline.orchestration.job import job_definitions
 from lesson_pipeline.orchestration.names import JOB, Names
 from lesson_pipeline.orchestration.project import HINT_TAG, NOTICES, Project
@@ -30,7 +30,7 @@ def launch(project: Project) -> Document:
         try:
             first_week = folder.first_week() or weeks.last_finished_week(now)
             job = job_definitions(project, Names(), first_week, _JOB).resolve_job_def(_JOB)
-            with open_instance(folder, NOTICES.warning) as instance, keeping_events_open(folder, run_id):
+            with open_instance(folder, NOTICES.warning, run_id) as instance:
                 job.execute_in_process(QUIET, instance, run_id=run_id, tags=_TAGS)
             results: Document = json.loads((folder.path / RESULTS).read_bytes())
         except BaseException as error:

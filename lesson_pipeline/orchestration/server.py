@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from lesson_pipeline.errors import PipelineError, UsageError
-from lesson_pipeline.orchestration.home import open_instance
+from lesson_pipeline.orchestration.home import prepare_home
 from lesson_pipeline.orchestration.job import CONFIG_VARIABLE, OUT_VARIABLE, SOURCE_VARIABLE
 from lesson_pipeline.orchestration.names import Names
 from lesson_pipeline.orchestration.project import Project
@@ -33,7 +33,7 @@ def serve(project: Project, port: int, say: Callable[[str], None]) -> None:
     weekly_schedule(settings.schedule, Names())
     _require_free(port)
     with folder.locked(settings.schedule.lock_wait_seconds, say):
-        open_instance(folder, say).dispose()
+        prepare_home(folder, say)
     log = folder.internal / "ui.log"
     server = _start(project, folder, port, log)
     try:

@@ -8,18 +8,17 @@ inequality applies. Nothing is assumed about the distribution of the scores.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp
 
-from lesson_pipeline.stats.estimate import Floats
+from lesson_pipeline.stats.estimate import Flags, Floats
 
 THETAS = tuple(sign * size for size in (0.1, 0.2, 0.4, 0.8, 1.6) for sign in (1, -1))
 _MAX_SCORE = 100.0
 _MAX_LOG = 690.0  # Larger e-values overflow a double.
 
 
-def e_values(total: Callable[[Floats], Floats], r: Floats, z: Floats, p: Floats) -> Floats:
+def e_values(total: Callable[[Floats], Floats], r: Floats, z: Flags, p: Floats) -> Floats:
     """One e-value for each group into which `total` sums the coins."""
     r = np.clip(r, -_MAX_SCORE, _MAX_SCORE)
-    gain = total(r * z)
-    logs = [theta * gain - total(np.log(1 - p + p * np.exp(theta * r))) for theta in THETAS]
-    return np.asarray(np.exp(np.minimum(logsumexp(logs, axis=0) - np.log(len(THETAS)), _MAX_LOG)))
+    gain, q = total(r * z), 1 - p
+    logs = [theta * gain - total(np.log(np.exp(theta * r) * p + q)) for theta in THETAS]
+    return np.asarray(np.exp(np.minimum(logs, _MAX_LOG)).mean(axis=0))

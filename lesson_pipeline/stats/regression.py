@@ -7,7 +7,7 @@ from scipy import linalg, sparse
 
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, Integers, ratio, without_rounding
 
-_BLOCK = 4096
+_BLOCK = 512
 
 
 def expanding_residuals(
@@ -24,7 +24,7 @@ def expanding_residuals(
     intercept is not penalised. A row's own outcome never enters its prediction, and later periods never revise it.
     `is_usable` has a row for each period, with the features that its fit may use.
     """
-    x = sparse.hstack([np.ones((len(y), 1)), features], format="csr")
+    x = sparse.hstack([sparse.csr_array(np.ones((len(y), 1))), features], format="csr")
     gram = sparse.csr_array((x.shape[1], x.shape[1]))
     moment = np.zeros((x.shape[1], y.shape[1]))
     residuals = np.zeros(y.shape)
@@ -36,23 +36,25 @@ def expanding_residuals(
             counts = gram.diagonal()
             counts[1:] *= 1 if is_usable is None else is_usable[period]
             used = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), max_features + 1)])
-            inverse = _penalised_inverse(gram[used][:, used].toarray(), penalty)
+            root = _root_of_inverse(gram[used][:, used].toarray(), penalty)
             rows = rows[:, used]
-            error = y[start:end] - rows @ (inverse @ moment[used])
-            residuals[start:end] = error / (1 - _leverage(rows, inverse)[:, None])
+            error = y[start:end] - rows @ (root @ (root.T @ moment[used]))
+            residuals[start:end] = error / (1 - _leverage(rows, root)[:, None])
         start = end
     return residuals
 
 
-def _penalised_inverse(gram: Floats, penalty: float) -> Floats:
+def _root_of_inverse(gram: Floats, penalty: float) -> Floats:
+    """R, such that R Rᵀ is the inverse of the penalised matrix."""
     penalised = np.arange(1, len(gram))
     gram[penalised, penalised] += penalty
-    return np.ascontiguousarray(linalg.inv(gram, assume_a="pos", check_finite=False))
+    inverse, _ = linalg.lapack.dtrtri(linalg.cholesky(gram, lower=True, check_finite=False), lower=True)
+    return np.ascontiguousarray(inverse.T)
 
 
-def _leverage(rows: sparse.csr_array, inverse: Floats) -> Floats:
-    blocks = (rows[start : start + _BLOCK] for start in range(0, rows.shape[0], _BLOCK))
-    return np.concatenate([block.multiply(block @ inverse).sum(axis=1) for block in blocks])
+def _leverage(rows: sparse.csr_array, root: Floats) -> Floats:
+    blocks = (rows[start : start + _BLOCK] @ root for start in range(0, rows.shape[0], _BLOCK))
+    return np.concatenate([np.vecdot(block, block) for block in blocks])
 
 
 def weighted_mean(y: Floats, se: Floats, weight: Floats) -> Estimate:

@@ -25,7 +25,7 @@ class Arm:
     wyd: Floats
 
     @classmethod
-    def of(cls, total: Callable[[Floats], Floats], w: Floats, y: Floats, d: Floats) -> "Arm":
+    def of(cls, total: Callable[[Floats], Floats], w: Floats, y: Floats, d: Flags) -> "Arm":
         """Reduce observations with `total`, which sums them into the wanted groups."""
         wy = w * y
         return cls(total(w), total(w * w), total(wy), total(wy * y), total(w * d), total(wy * d))

@@ -93,6 +93,16 @@ class Database:
             with self.viewing("incoming", frame):
                 self.execute(f"INSERT INTO {table.name} BY NAME FROM incoming")
 
+    @contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        """For many appends. Several threads would each leave a half-filled row group, to be compressed again later."""
+        self.execute("SET threads = 1")
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):
+                self._connection.execute("RESET threads")
+
     def read(self, table: Table, columns: Sequence[str] = (), clause: str = "") -> pl.DataFrame:
         """Its rows."""
         with self._naming_damage():
@@ -122,4 +132,4 @@ def read_table(
     names = ", ".join(f'"{name}"' for name in schema)
     batches = connection.sql(f"SELECT {names} FROM {table.name} {clause}").to_arrow_reader(_BATCH_ROWS)
     frames = [pl.DataFrame(batch).cast(schema) for batch in batches]
-    return pl.concat(frames or [pl.DataFrame(schema=schema)], rechunk=True)
+    return pl.concat(frames or [pl.DataFrame(schema=schema)])

@@ -65,9 +65,9 @@ class TableFiles:
 
     def write(self, table: Table, frame: pl.DataFrame, label: Label) -> None:
         """Replace a table with exactly its declared columns and types."""
-        frame = table.conform(frame)
-        with replacing(self.path(table)) as draft:
-            frame.write_parquet(draft, compression="lz4", metadata={_LABEL: msgspec.json.encode(label).decode()})
+        frame, metadata = table.conform(frame), {_LABEL: msgspec.json.encode(label).decode()}
+        with replacing(self.path(table)) as draft:  # In one row group, since each would repeat all the sessions' keys.
+            frame.write_parquet(draft, compression="lz4", row_group_size=max(frame.height, 1), metadata=metadata)
         self._frames[table], self._labels[table] = frame, label
 
     def read(self, table: Table) -> pl.DataFrame:

@@ -114,7 +114,7 @@ class Ingestion:
         exceptions |= dict.fromkeys(store.read(FORGOTTEN_ROWS)["digest"])
         tasks = list(found.tasks.values())
         next_row, n_bytes, all_bytes = found.first_row, 0, sum(task.file.size for task in tasks)
-        with closing(read_batches(tasks, self._bounds, exceptions)) as batches:
+        with closing(read_batches(tasks, self._bounds, exceptions)) as batches, store.on_one_thread():
             for batch in batches:
                 for name, frame in batch.frames.items():
                     store.append(_TABLES[name], frame.with_columns(pl.col("row_id") + next_row))

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from lesson_pipeline.config import Linking
+from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.spans import Span, spans
 from lesson_pipeline.tables.declaration import Table
@@ -48,7 +49,10 @@ def settle(
     frame = pl.DataFrame({"file_id": list(cuts), "line": list(cuts.values())}, {"file_id": pl.Int64, "line": pl.Int64})
     fates = Fates()
     with store.viewing("cuts", frame), store.viewing("gone", frame.filter(pl.col("file_id").is_in(list(gone)))):
-        for table in LOG_TABLES:
+        logs = store.rows(
+            "SELECT DISTINCT log FROM raw_files WHERE is_missing OR file_id IN (SELECT file_id FROM cuts)"
+        )
+        for table in (table for table in LOG_TABLES if any(LOGS[log].table is table for (log,) in logs)):
             _settle_table(store, table, first_row, batch, settings, fates)
         store.execute(
             "UPDATE raw_files SET is_missing = true, batch = ? WHERE file_id IN (SELECT file_id FROM gone)", batch
