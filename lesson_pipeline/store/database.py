@@ -132,4 +132,4 @@ def read_table(
     names = ", ".join(f'"{name}"' for name in schema)
     batches = connection.sql(f"SELECT {names} FROM {table.name} {clause}").to_arrow_reader(_BATCH_ROWS)
     frames = [pl.DataFrame(batch).cast(schema) for batch in batches]
-    return pl.concat(frames or [pl.DataFrame(schema=schema)])
+    return pl.concat(frames or [pl.DataFrame(schema=schema)], rechunk=True)
