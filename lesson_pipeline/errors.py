@@ -19,6 +19,10 @@ class BlockedError(PipelineError):
 
     outcome = "blocked"
 
+    def __init__(self, message: str, check: str | None = None) -> None:
+        super().__init__(f"The check {check} stopped the run: {message}" if check else message)
+        self.check = check
+
 
 class InterruptedRunError(PipelineError):
     """Ctrl-C, or a request to terminate."""

@@ -12,7 +12,7 @@ from lesson_pipeline_tests.agent import Agent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-gc.set_threshold(200_000, 20, 20)  # As the command does.
+gc.set_threshold(200_000, 20, 20)  # Imports leave many objects that are not worth searching often.
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
+from benchmarks.calibration.frames import linked_tables
 from lesson_pipeline.analysis import baseline, holdout, verdict_inputs
 from lesson_pipeline.analysis.changes import follow_changes
 from lesson_pipeline.analysis.context import weekly_context
@@ -20,7 +21,6 @@ from lesson_pipeline.analysis.segments import estimate_segments
 from lesson_pipeline.analysis.twins import estimate_twins
 from lesson_pipeline.analysis.verdicts import decide
 from lesson_pipeline.config import Settings
-from lesson_pipeline.simulation.frames import linked_tables
 from lesson_pipeline.simulation.model import Simulation
 from lesson_pipeline.tables import linked
 from lesson_pipeline.tables.estimates import KEYWORD_DIAGNOSTICS, WEEKLY_KPI

@@ -152,31 +152,35 @@ def _concluded(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     has_before, has_after = (pl.col(f"value_{side}").is_not_null() for side in _SIDES)
     is_current = (pl.col("kind") != "rewrite") | (pl.col("after") == pl.col("version"))
     is_early = ~is_decisive & (~has_after | (more > 0)).fill_null(True)
-    outcome = (
-        pl.when(is_decisive & (pl.col("quantity") == "match_rate"))
-        .then(pl.lit("changed"))
-        .when(is_decisive)
-        .then(
-            pl.when(pl.col("direction") * pl.col("difference") > 0)
-            .then(pl.lit("worked"))
-            .otherwise(pl.lit("made_it_worse"))
-        )
-        .when(~has_before | (is_early & ~is_current))
+    undecided = (
+        pl.when(~has_before | (is_early & ~is_current))
         .then(pl.lit("cannot_tell"))
         .when(is_early)
         .then(pl.lit("too_early"))
-        .otherwise(pl.lit("within_noise"))
-    )
-    conclusion = (
-        pl.when(is_decisive)
-        .then(pl.when(pl.col("difference") > 0).then(pl.lit("rose")).otherwise(pl.lit("fell")))
-        .when(outcome == "within_noise")
-        .then(pl.lit("within_noise"))
-        .otherwise(pl.lit("not_enough_data"))
     )
     weeks = pl.coalesce(pl.when(has_after).then(more), "wait_after")
+    return _with_outcome(rows, pl.lit(is_decisive), undecided).with_columns(
+        weeks_to_answer=pl.when(outcome="too_early").then(weeks.clip(1))
+    )
+
+
+def _with_outcome(rows: pl.DataFrame, is_decisive: pl.Expr, undecided: pl.Expr) -> pl.DataFrame:
+    """Adds `outcome` and `conclusion`. A difference that is not decisive is noise, unless `undecided` says more."""
+    difference = pl.col("difference")
+    decided = (
+        pl.when(quantity="match_rate")
+        .then(pl.lit("changed"))
+        .when(pl.col("direction") * difference > 0)
+        .then(pl.lit("worked"))
+        .otherwise(pl.lit("made_it_worse"))
+    )
     return rows.with_columns(
-        outcome=outcome, conclusion=conclusion, weeks_to_answer=pl.when(outcome == "too_early").then(weeks.clip(1))
+        outcome=pl.when(is_decisive).then(decided).otherwise(undecided.fill_null("within_noise")),
+        conclusion=pl.when(is_decisive)
+        .then(pl.when(difference > 0).then(pl.lit("rose")).otherwise(pl.lit("fell")))
+        .when(undecided.is_null())
+        .then(pl.lit("within_noise"))
+        .otherwise(pl.lit("not_enough_data")),
     )
 
 
@@ -191,7 +195,7 @@ def _of_removals(rows: pl.DataFrame, history: History, settings: Settings) -> pl
     difference, is_decisive = pl.when(is_sound).then(sign * pl.col("delta")), is_sound & pl.col("is_shown")
     is_small = pl.max_horizontal(-pl.col("seq_low"), "seq_high") <= settings.holdout.target_delta
     is_open = difference.is_null() | ~(is_decisive | is_small)
-    return rows.join(delivery_rates_before(rows, history, settings), on="edit", how="left").with_columns(
+    rows = rows.join(delivery_rates_before(rows, history, settings), on="edit", how="left").with_columns(
         quantity=pl.lit("delta"),
         value_before=pl.when("is_sound").then("delta"),
         difference=difference,
@@ -201,14 +205,5 @@ def _of_removals(rows: pl.DataFrame, history: History, settings: Settings) -> pl
         gain_per_session=pl.when(is_sound, kind="archival").then(
             -pl.col("direction") * pl.col("shrunk_delta") * pl.col("delivery_rate")
         ),
-        outcome=pl.when(is_open)
-        .then(pl.lit("cannot_tell"))
-        .when(is_decisive)
-        .then(pl.when(pl.col("direction") * difference > 0).then(pl.lit("worked")).otherwise(pl.lit("made_it_worse")))
-        .otherwise(pl.lit("within_noise")),
-        conclusion=pl.when(is_open)
-        .then(pl.lit("not_enough_data"))
-        .when(is_decisive)
-        .then(pl.when(difference > 0).then(pl.lit("rose")).otherwise(pl.lit("fell")))
-        .otherwise(pl.lit("within_noise")),
     )
+    return _with_outcome(rows, is_decisive & difference.is_not_null(), pl.when(is_open).then(pl.lit("cannot_tell")))

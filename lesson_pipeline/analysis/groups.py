@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lesson_pipeline.analysis.history import History, first_reason, last_week, recently, with_interval
+from lesson_pipeline.analysis.holdout import is_primary
 from lesson_pipeline.analysis.scores import Scores, each_metric
 from lesson_pipeline.analysis.verdicts import OUT_OF_USE
 from lesson_pipeline.config import Settings
@@ -43,7 +44,7 @@ def estimate_groups(
     names = pl.concat([pl.Series([UNPROVEN]), folders.unique().sort()])
     folder_of = folders.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
     in_use, is_unproven = _grid(history, members), _grid(history, members.filter(group=UNPROVEN))
-    was_unproven = ~last_week(_grid(history, _decisive(history, by_version)))
+    was_unproven = ~last_week(_grid(history, by_version.filter("is_decisive").filter(is_primary(history.lessons))))
     lately = partial(recently, weeks=settings.pruning.group_weeks)
 
     def as_fixed_before(weekly: Floats) -> Floats:
@@ -137,12 +138,6 @@ def _grid(history: History, rows: pl.DataFrame) -> Flags:
     grid = np.zeros(history.versions.is_latest.shape, dtype=bool)
     grid[pl.Series(history.weeks).search_sorted(found["week"]).to_numpy(), found["column"].to_numpy()] = True
     return grid
-
-
-def _decisive(history: History, by_version: pl.DataFrame) -> pl.DataFrame:
-    """The rows with a decisive effect on the reward or on their lesson's target."""
-    targets = by_version.filter("is_decisive").join(history.lessons.select("lesson", "target_grade"), on="lesson")
-    return targets.filter((pl.col("metric") == REWARD) | (pl.col("metric") == pl.col("target_grade")))
 
 
 def _members(history: History, diagnostics: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:

@@ -48,17 +48,21 @@ def is_mostly_unordered(n_unknown: Floats, n_withheld: Floats, settings: Holdout
     return n_unknown > settings.max_unknown_share * (n_withheld + n_unknown)
 
 
+def is_primary(lessons: pl.DataFrame) -> pl.Expr:
+    """Over a table of effects: whether the metric is the reward or its lesson's target."""
+    target = pl.col("lesson").replace_strict(lessons["lesson"], lessons["target_grade"], return_dtype=pl.String)
+    return ((pl.col("metric") == REWARD) | (pl.col("metric") == target)).alias("is_primary")
+
+
 def decisive(rows: pl.DataFrame, lessons: pl.DataFrame, settings: Holdout) -> pl.Series:
     """e-BH over each week's rows, in two families: the reward and each lesson's target, and all other metrics together.
 
     Each text of a lesson is one more test. Its k-th must also have k times the evidence, so that the chance of an
     error stays bounded however often lessons are rewritten.
     """
-    target = pl.col("lesson").replace_strict(lessons["lesson"], lessons["target_grade"], return_dtype=pl.String)
-    is_primary = ((pl.col("metric") == REWARD) | (pl.col("metric") == target)).alias("is_primary")
     evidence = pl.col("e_value").fill_nan(None)
     attempt = evidence.is_not_null().cum_sum().over("week", "metric", "lesson")
-    return each_family(partial(e_bh, level=settings.e_level), rows, evidence / attempt, "week", is_primary)
+    return each_family(partial(e_bh, level=settings.e_level), rows, evidence / attempt, "week", is_primary(lessons))
 
 
 def _with_decisions(rows: pl.DataFrame, history: History, settings: Holdout) -> pl.DataFrame:

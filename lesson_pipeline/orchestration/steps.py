@@ -20,7 +20,7 @@ from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.orchestration.io_manager import PREVIEW_ROWS, STEP_TAG, TABLES, described, table_output
-from lesson_pipeline.orchestration.names import REPORT_STEP, Names
+from lesson_pipeline.orchestration.names import Names
 from lesson_pipeline.orchestration.project import Run
 from lesson_pipeline.store.derived import MIXED, Label, Stamp, require_stamp
 from lesson_pipeline.tables.declaration import Table
@@ -108,7 +108,7 @@ class Step:
             results: dict[Check, dict[str, Any]] = {}
             try:
                 with working(context.op_execution_context, names) as run:
-                    frames = self.perform(run, inputs, results)
+                    frames = self._perform(run, inputs, results)
                     outputs = [_output(run, table, frames) for table in self.tables]
             except dg.Failure:
                 yield from _check_events(context, names, results)
@@ -134,13 +134,13 @@ class Step:
     def _is_ingestion(self) -> bool:
         return not LOG_TABLES.keys().isdisjoint(self.tables)
 
-    def perform(self, run: Run, inputs: dict[str, pl.DataFrame], results: dict[Check, dict[str, Any]]) -> Frames:
+    def _perform(self, run: Run, inputs: dict[str, pl.DataFrame], results: dict[Check, dict[str, Any]]) -> Frames:
         """Compute the tables, add the results of their checks to `results`, and leave their labels with the run."""
         stamp = self._stamp(run)
         try:
             computed = self.compute(**{name: _argument(name, run, stamp, inputs) for name in self.parameters})
         except BlockedError as error:  # Ingestion applies its check itself, so that it can store nothing.
-            results |= {c: c.result(Finding(False, str(error))) for c in self.checks if c.name in str(error)}
+            results |= {c: c.result(Finding(False, str(error))) for c in self.checks if c.name == error.check}
             raise
         by_table = {self.tables[0]: computed} if isinstance(computed, pl.DataFrame) else computed
         frames = {table: table.conform(frame) for table, frame in by_table.items()}
@@ -182,7 +182,7 @@ def working(context: dg.OpExecutionContext, names: Names) -> Iterator[Run]:
     run: Run = getattr(context.resources, names.project)
     step, steps = context.op_def.tags[STEP_TAG], context.job_def.nodes
     planned = context.run.step_keys_to_execute or [node.name for node in steps]
-    run.will_publish = any(key.partition(".")[0] == names.of(REPORT_STEP) for key in planned)
+    run.planned = {key.partition(".")[0].removeprefix(names.of("")) for key in planned}
     with run.working_on(step):
         PROGRESS.debug("%s: %d of %d", step, len(run.status.step_seconds.keys() - {step}), len(steps))
         yield run

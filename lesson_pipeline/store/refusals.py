@@ -54,10 +54,11 @@ def enforce_quarantine_limit(store: Database, first_row: int, limits: Checks) ->
             if bad > limits.max_quarantine_rate * total:
                 examples = _examples(store, first_row, log)
                 raise BlockedError(
-                    f"The check quarantine_rate stopped the run: {bad:,} of the {total:,} new lines of the "
+                    f"{bad:,} of the {total:,} new lines of the "
                     f"{LOGS[log].title} ({bad / total:.1%}) cannot be read, and the limit is "
                     f"{limits.max_quarantine_rate:.1%}. The first of them:\n{_listed(examples)}\n"
-                    f"Nothing was stored, and earlier results stay. {_advice(examples[0], log)}"
+                    f"Nothing was stored, and earlier results stay. {_advice(examples[0], log)}",
+                    check="quarantine_rate",
                 )
 
 

@@ -16,6 +16,7 @@ from lesson_pipeline import api
 from lesson_pipeline.analysis import holdout
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.errors import UsageError
+from lesson_pipeline.orchestration.io_manager import TableManager
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.store.derived import TableFiles
 from lesson_pipeline.store.folder import OutputFolder
@@ -112,6 +113,28 @@ def test_backfilled_weeks_with_no_sessions_stay_missing_and_the_rest_is_publishe
     assert [each.partition for each in materialized(result, "weekly_snapshot")] == [WEEKS[-1]]
     assert "3 weeks with no sessions (2026-03-23, 2026-03-30, 2026-04-06)" in caplog.text
     assert (history.status()["outcome"], history.status()["run_id"]) == ("success", result.run_id)
+
+
+def test_a_backfill_of_empty_weeks_that_skips_the_report_says_so(history):
+    assert not materialized(execute(history, "weekly_snapshot", "report", weeks=("2026-03-23", "2026-03-30")))
+    assert ended(history, "incomplete", "published nothing")
+
+
+@pytest.mark.parametrize(("is_canceled", "outcome"), [(True, "interrupted"), (False, "incomplete")])
+def test_a_run_that_dagster_stops_between_our_steps_does_not_stay_running(history, monkeypatch, is_canceled, outcome):
+    load = TableManager.load_input
+
+    def stopping(manager, context):
+        if context.op_def.name == "linking":
+            if is_canceled:
+                instance.report_run_canceling(instance.get_runs()[0])
+            raise dg.DagsterExecutionInterruptedError
+        return load(manager, context)
+
+    monkeypatch.setattr(TableManager, "load_input", stopping)
+    with dg.DagsterInstance.ephemeral() as instance:
+        assert not execute(history, instance=instance).success
+    assert history.status()["outcome"] == outcome
 
 
 def test_a_reversed_range_is_refused(history):

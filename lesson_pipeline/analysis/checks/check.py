@@ -71,7 +71,7 @@ def check(
 def blocking_failure(results: Iterable[dict[str, Any]]) -> BlockedError | None:
     """The error for the first blocking check that failed, if one did."""
     failed = (row for row in results if row["severity"] == "error" and not row["passed"])
-    return next((BlockedError(f"The check {row['name']} stopped the run: {row['detail']}") for row in failed), None)
+    return next((BlockedError(row["detail"], row["name"]) for row in failed), None)
 
 
 def judged(passed: bool, found: str, advice: str, *, is_note: bool = False) -> Finding:
