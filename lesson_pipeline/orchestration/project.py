@@ -174,9 +174,8 @@ class Run:
         wait_seconds = self.project.settings_or_defaults().schedule.lock_wait_seconds
         self._held.enter_context(self.folder.locked(wait_seconds, self.say))
         status = Status(self.folder, self.run_id, weeks.clock())
-        if status.is_new and self.folder.has_seen(
-            self.run_id
-        ):  # With a process a step, the lock is free between steps.
+        # With a process for each step, the lock is free between steps.
+        if status.is_new and self.folder.has_seen(self.run_id):
             raise PipelineError(
                 f"Another run began in {self.folder.path} between two steps of this one, and has taken over. "
                 "This run stopped so that their tables do not mix."
