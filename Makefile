@@ -10,7 +10,9 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/lesson-pipeline demo --out data/demo
 
+# Many tests start a process, which would compile the source anew wherever bytecode is not cached.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q lesson_pipeline
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # The clients run in a network namespace of their own, which has only loopback.

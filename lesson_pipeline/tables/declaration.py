@@ -65,8 +65,9 @@ class Table:
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Exactly the declared columns and types, with NaN as null. A label that is an `Enum` stays one."""
-        given = frame.schema
-        return frame.select(_conformed(pl.col(name), given[name], kind) for name, (kind, _) in self.columns.items())
+        enums = {name for name, dtype in frame.schema.items() if isinstance(dtype, pl.Enum)}
+        casts = {name: kind.dtype for name, (kind, _) in self.columns.items() if kind is not LABEL or name not in enums}
+        return frame[list(self.columns)].cast(pl.Schema(casts)).fill_nan(None)
 
 
 def table(name: str, description: str, /, **columns: Column) -> Table:
@@ -77,9 +78,3 @@ def table(name: str, description: str, /, **columns: Column) -> Table:
 def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
     """With labels as ordinary strings, which join with any others."""
     return frame.cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
-
-
-def _conformed(values: pl.Expr, given: pl.DataType, kind: Kind) -> pl.Expr:
-    if given != kind.dtype and not (kind is LABEL and isinstance(given, pl.Enum)):
-        values = values.cast(kind.dtype)
-    return values.fill_nan(None) if kind is NUMBER else values
