@@ -91,7 +91,7 @@ def report_asset(names: Names) -> dg.AssetsDefinition:
     @dg.op(
         name=names.of("publish"),
         ins={name: dg.In(dg.Nothing) for name in upstream},
-        out=dg.Out(dg.Nothing, io_manager_key=names.tables),
+        out=dg.Out(dg.Nothing),  # Not with our I/O manager: a graph needs the default one, though it stores nothing.
         required_resource_keys={names.project},
         tags={STEP_TAG: REPORT_STEP},
     )

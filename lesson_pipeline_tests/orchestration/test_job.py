@@ -161,6 +161,14 @@ def test_an_asset_can_be_materialized_alone_and_then_the_report(history, name):
     assert execute(history, "report").success
 
 
+def test_each_asset_can_be_launched_from_its_own_page_which_uses_dagsters_job_and_not_ours(history):
+    job = api.build_definitions(history.path, history.out).resolve_implicit_global_asset_job_def()
+    for key in job.asset_layer.executable_asset_keys:
+        assert dg.validate_run_config(job.get_subset(asset_selection={key}))
+    result = job.execute_in_process(QUIET, asset_selection=[dg.AssetKey("report")])
+    assert (history.status()["outcome"], history.status()["run_id"]) == ("success", result.run_id)
+
+
 def test_an_asset_whose_inputs_were_never_computed_says_what_to_materialize(agent):
     add(agent, 3, 0.5)
     assert not execute(agent, "selection_bias").success
