@@ -25,7 +25,7 @@ def two_mondays(tmp_path_factory):
     add(agent, 40, 0.5, lessons=["x"])
     agent.run(published=True)
     agent.first = {form: (agent.out / name).read_text() for form, name in FORMS.items()}
-    add(agent, 80, 0.5, lessons=["x"], weeks=[0, 1])
+    add(agent, 80, 0.5, kept=["x"], weeks=[0, 1])
     agent.run(published=True)
     return agent
 
@@ -126,6 +126,8 @@ def test_what_an_earlier_release_published_can_be_read_but_not_applied(two_monda
         database.execute("UPDATE results SET document = ?", [json.dumps(results)])
     assert load(agent.out).table("sessions").height == 120
     assert results["lessons"][0]["next_step"][:20] in agent.command("explain", "x").stdout
-    assert json.loads(agent.command("compare", "--at", "2026-03-09", "--json").stdout)["comparison"]["quantities"]
+    for subject in ([], ["--lesson", "x"]):
+        compared = agent.command("compare", "--at", "2026-03-09", "--json", *subject)
+        assert json.loads(compared.stdout)["comparison"]["quantities"]
     refused = agent.command("apply", two_mondays.path)
     assert (refused.returncode, "earlier release" in refused.stderr) == (1, True)

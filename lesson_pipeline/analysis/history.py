@@ -166,7 +166,7 @@ class History:
     @cached_property
     def versions(self) -> Versions:
         """The assignments by the text that the lesson had."""
-        flips = self.assignments.select("version", position=pl.Series(self.assigned.column))
+        flips = self.assignments.select(pl.col("version").fill_null(UNKNOWN), position=pl.Series(self.assigned.column))
         text = self.assigned.column << 32 | flips["version"].to_physical().to_numpy()
         firsts = pl.Series(text).arg_unique()
         texts = flips[firsts].with_columns(text=text[firsts]).sort("position", maintain_order=True)
@@ -178,9 +178,7 @@ class History:
         last = np.maximum.accumulate(last, axis=0)
         last_of_lesson = np.zeros(self.shape, dtype=np.int64)
         np.maximum.at(last_of_lesson.T, lesson, last.T)
-        names = texts.select(
-            lesson=self.lessons["lesson"].gather(lesson), version=pl.col("version").cast(pl.String).fill_null(UNKNOWN)
-        )
+        names = texts.select(lesson=self.lessons["lesson"].gather(lesson), version=pl.col("version").cast(pl.String))
         coins = self.coins.regroup(column[self.counts], texts.height)
         return Versions(names, lesson, assigned, coins, last == last_of_lesson[:, lesson])
 

@@ -8,6 +8,7 @@ inequality applies. Nothing is assumed about the distribution of the scores.
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import logsumexp
 
 from lesson_pipeline.stats.estimate import Flags, Floats
 
@@ -21,4 +22,4 @@ def e_values(total: Callable[[Floats], Floats], r: Floats, z: Flags, p: Floats) 
     r = np.clip(r, -_MAX_SCORE, _MAX_SCORE)
     gain, q = total(r * z), 1 - p
     logs = [theta * gain - total(np.log(np.exp(theta * r) * p + q)) for theta in THETAS]
-    return np.asarray(np.exp(np.minimum(logs, _MAX_LOG)).mean(axis=0))
+    return np.asarray(np.exp(np.minimum(logsumexp(logs, axis=0) - np.log(len(THETAS)), _MAX_LOG)))

@@ -138,9 +138,9 @@ def test_the_e_value_has_mean_one_over_all_assignments():
     assert mean == pytest.approx(1, abs=1e-12)
 
 
-def test_overwhelming_evidence_stays_finite():
+def test_overwhelming_evidence_stops_at_the_cap():
     z = np.tile([1.0, 0.0], 5000)
-    assert 1e200 < e_values(np.sum, 2 * z - 1, z, np.full(len(z), 0.5)) < np.inf
+    assert e_values(np.sum, 2 * z - 1, z, np.full(len(z), 0.5)) == pytest.approx(np.exp(690))
 
 
 def test_the_posterior_agrees_with_numerical_integration(monkeypatch):
