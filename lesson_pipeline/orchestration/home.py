@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -23,8 +23,9 @@ def open_instance(folder: OutputFolder, say: Callable[[str], None], run_id: str)
     with dg.DagsterInstance.local_temp(str(folder.dagster_home)) as instance, ExitStack() as idle:
         # Dagster connects anew for each event, and SQLite flushes its log whenever a file's last connection closes.
         for name in ("index", run_id):
-            events = idle.enter_context(closing(sqlite3.connect(folder.dagster_home / f"history/runs/{name}.db")))
-            events.executescript("PRAGMA journal_mode = WAL; PRAGMA schema_version")
+            with suppress(sqlite3.OperationalError):  # `dagster.yaml` may keep the events elsewhere.
+                events = idle.enter_context(closing(sqlite3.connect(folder.dagster_home / f"history/runs/{name}.db")))
+                events.executescript("PRAGMA journal_mode = WAL; PRAGMA schema_version")
         yield instance
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import date, datetime
 from functools import cached_property
@@ -21,7 +21,6 @@ from lesson_pipeline.config_loading import load_settings
 from lesson_pipeline.errors import InterruptedRunError, PipelineError, UsageError
 from lesson_pipeline.ingest.discovery import require_source
 from lesson_pipeline.ingest.lesson_catalog import Catalog, read_catalog
-from lesson_pipeline.orchestration.names import REPORT_STEP
 from lesson_pipeline.orchestration.run_status import Status, explained
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.derived import Label, TableFiles
@@ -102,9 +101,8 @@ class Run:
         """Shared by the steps that take it, since it keeps the arrays that it derives."""
         self._held, self._instance, self._log = held, instance, log
         self._status: Status | None = None
-        self.planned: set[str] = set()
-        """The run's steps, without any prefix."""
-        self._worked_on: set[str] = set()
+        self.will_publish = False
+        """Whether the asset `report` is among the run's steps."""
 
     @property
     def status(self) -> Status:
@@ -156,7 +154,6 @@ class Run:
         """Do a part of a step under the lock. A failure reaches `status.json`, and the UI in plain words."""
         try:
             seconds = (self._status or self._begin()).step_seconds
-            self._worked_on.add(step)
             began = perf_counter()
             yield
             seconds[step] = round(seconds.get(step, 0) + perf_counter() - began, 3)
@@ -174,8 +171,7 @@ class Run:
         wait_seconds = self.project.settings_or_defaults().schedule.lock_wait_seconds
         self._held.enter_context(self.folder.locked(wait_seconds, self.say))
         status = Status(self.folder, self.run_id, weeks.clock())
-        # With a process for each step, the lock is free between steps.
-        if status.is_new and self.folder.has_seen(self.run_id):
+        if status.is_new and self._has_stored_tables():  # With a process a step, the lock is free between steps.
             raise PipelineError(
                 f"Another run began in {self.folder.path} between two steps of this one, and has taken over. "
                 "This run stopped so that their tables do not mix."
@@ -183,7 +179,6 @@ class Run:
         self._status = status
         self._held.callback(self._conclude, status)
         status.write()
-        self.folder.note_run(self.run_id)
         if status.abandoned_run:
             self._clear_up_after(status.abandoned_run)
         return status
@@ -200,10 +195,17 @@ class Run:
     def _conclude(self, status: Status) -> None:
         if status.outcome != "running":
             return
-        run = self._instance.get_run_by_id(self.run_id) if self._instance else None
-        if run and run.status == dg.DagsterRunStatus.CANCELING:  # Dagster may have stopped it outside our code.
+        if self._events(dg.DagsterEventType.STEP_FAILURE):  # Dagster stopped a step outside our code.
             status.fail(InterruptedRunError())
-        elif REPORT_STEP in self.planned and len(self._worked_on) == 1:  # With a process a step, others go on.
+        elif self.will_publish and not self._events(dg.DagsterEventType.STEP_SKIPPED):
             status.write()
         else:
             status.end("incomplete", "The run did not reach the asset `report`, so it published nothing.")
+
+    def _has_stored_tables(self) -> bool:
+        events = self._events(dg.DagsterEventType.ASSET_MATERIALIZATION)
+        paths = (event.asset_materialization.metadata.get("path") for event in events if event.asset_materialization)
+        return any(path and Path(str(path.value)).parent == self.folder.tables for path in paths)
+
+    def _events(self, kind: dg.DagsterEventType) -> Sequence[dg.EventLogRecord]:
+        return self._instance.get_records_for_run(self.run_id, of_type=kind).records if self._instance else []

@@ -69,8 +69,6 @@ def snapshot_asset(first_week: date, names: Names) -> dg.AssetsDefinition:
             has_gaps = asked is not None and to_issue != weeks_between(*asked)
             if has_gaps:  # An output would mark every week of the range as materialized.
                 run.tables.write(WEEKLY_SNAPSHOT, everything, Label(stamp))
-                if PLATEAU.name not in run.planned:  # Then `report` has no input in this run, and is skipped.
-                    run.planned.discard(REPORT_STEP)
         for row in issued.filter(metric=REWARD).iter_slices(1):
             week, plotted = str(row["week"][0]), {name: row[name][0] for name in _PLOTTED if row[name][0] is not None}
             metadata = described(row, everything.height) | plotted

@@ -20,7 +20,7 @@ from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.orchestration.io_manager import PREVIEW_ROWS, STEP_TAG, TABLES, described, table_output
-from lesson_pipeline.orchestration.names import Names
+from lesson_pipeline.orchestration.names import REPORT_STEP, Names
 from lesson_pipeline.orchestration.project import Run
 from lesson_pipeline.store.derived import MIXED, Label, Stamp, require_stamp
 from lesson_pipeline.tables.declaration import Table
@@ -182,7 +182,7 @@ def working(context: dg.OpExecutionContext, names: Names) -> Iterator[Run]:
     run: Run = getattr(context.resources, names.project)
     step, steps = context.op_def.tags[STEP_TAG], context.job_def.nodes
     planned = context.run.step_keys_to_execute or [node.name for node in steps]
-    run.planned = {key.partition(".")[0].removeprefix(names.of("")) for key in planned}
+    run.will_publish = any(key.partition(".")[0] == names.of(REPORT_STEP) for key in planned)
     with run.working_on(step):
         PROGRESS.debug("%s: %d of %d", step, len(run.status.step_seconds.keys() - {step}), len(steps))
         yield run

@@ -66,14 +66,6 @@ class OutputFolder:
         if week != self.first_week():
             replace_file(self.internal / "first-week", f"{week}\n".encode())
 
-    def has_seen(self, run_id: str) -> bool:
-        """Whether the run has worked here before. Needs the lock."""
-        return (self.internal / "runs" / run_id).exists()
-
-    def note_run(self, run_id: str) -> None:
-        """Remember that it has."""
-        replace_file(self.internal / "runs" / run_id, b"")
-
     @contextmanager
     def locked(self, wait_seconds: float, say: Callable[[str], None]) -> Iterator[None]:
         """Hold the folder's one lock, which the system releases if the process dies. A thread may take it twice."""

@@ -120,21 +120,48 @@ def test_a_backfill_of_empty_weeks_that_skips_the_report_says_so(history):
     assert ended(history, "incomplete", "published nothing")
 
 
-@pytest.mark.parametrize(("is_canceled", "outcome"), [(True, "interrupted"), (False, "incomplete")])
-def test_a_run_that_dagster_stops_between_our_steps_does_not_stay_running(history, monkeypatch, is_canceled, outcome):
-    load = TableManager.load_input
+def test_a_run_that_is_interrupted_between_our_steps_says_so(history, monkeypatch):
+    def interrupted(*_):
+        raise dg.DagsterExecutionInterruptedError
 
-    def stopping(manager, context):
-        if context.op_def.name == "linking":
-            if is_canceled:
-                instance.report_run_canceling(instance.get_runs()[0])
-            raise dg.DagsterExecutionInterruptedError
-        return load(manager, context)
+    monkeypatch.setattr(TableManager, "load_input", interrupted)
+    assert not execute(history).success
+    assert history.status()["outcome"] == "interrupted"
 
-    monkeypatch.setattr(TableManager, "load_input", stopping)
-    with dg.DagsterInstance.ephemeral() as instance:
-        assert not execute(history, instance=instance).success
-    assert history.status()["outcome"] == outcome
+
+def run_in_host(history, host, selection, **options):
+    ours = api.build_definitions(history.path, history.out, **options)
+    job = dg.Definitions(jobs=[dg.define_asset_job("theirs", dg.AssetSelection.assets(*selection))])
+    merged = dg.Definitions.merge(ours, host, job)
+    return merged.resolve_job_def("theirs").execute_in_process(QUIET, raise_on_error=False)
+
+
+def test_a_run_that_a_hosts_check_stops_after_one_step_does_not_stay_running(history):
+    @dg.asset_check(asset="weekly_context", blocking=True)
+    def refusing():
+        return dg.AssetCheckResult(passed=False)
+
+    assert not run_in_host(history, dg.Definitions(asset_checks=[refusing]), ["weekly_context", "report"]).success
+    assert history.status()["outcome"] == "interrupted"
+
+
+def test_a_hosts_asset_named_report_is_not_taken_for_ours(history):
+    @dg.asset
+    def report():
+        return 1
+
+    selection = [["ours", "weekly_context"], "report"]
+    assert run_in_host(history, dg.Definitions(assets=[report]), selection, key_prefix="ours").success
+    assert ended(history, "incomplete", "published nothing")
+
+
+def test_the_command_line_runs_with_dagsters_storage_in_another_place(history, tmp_path):
+    home = OutputFolder(history.out).dagster_home
+    shutil.rmtree(home, ignore_errors=True)
+    home.mkdir()
+    (home / "dagster.yaml").write_text(f"storage: {{sqlite: {{base_dir: '{tmp_path / 'elsewhere'}'}}}}")
+    api.run(history.path, history.out)
+    assert (tmp_path / "elsewhere/history/runs" / f"{history.status()['run_id']}.db").exists()
 
 
 def test_a_reversed_range_is_refused(history):
