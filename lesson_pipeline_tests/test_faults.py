@@ -10,13 +10,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from threading import Timer
 
 import dagster as dg
 import duckdb
 import pytest
 
 from lesson_pipeline.api import build_definitions
-from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.errors import InterruptedRunError, PipelineError
 from lesson_pipeline.orchestration.home import prepare_home
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.store import publishing
@@ -131,6 +132,19 @@ def test_ctrl_c(running, after, number):
     )
     assert (published_sessions(running), running.status()["outcome"]) == (OLD, "interrupted")
     assert_recovers(running)
+
+
+def test_ctrl_c_inside_a_query_is_not_called_a_defect(agent, monkeypatch):
+    def write_slowly(*_):
+        Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with closing(duckdb.connect(config={"threads": 1})) as database:
+            database.execute("SELECT sum(hash(range)) FROM range(5_000_000_000)").fetchall()
+
+    add(agent, 3, 0.5)
+    monkeypatch.setattr(publishing, "_write_database", write_slowly)
+    with pytest.raises(InterruptedRunError):
+        agent.run(published=True)
+    assert agent.status()["outcome"] == "interrupted"
 
 
 @pytest.mark.parametrize("room", [0, 1_500_000])

@@ -16,6 +16,8 @@ from lesson_pipeline.report.json_text import SCHEMA_VERSION, to_json
 from lesson_pipeline.store.folder import STATUS, OutputFolder
 
 _INTERRUPTIONS = (KeyboardInterrupt, dg.DagsterExecutionInterruptedError, duckdb.InterruptException)
+_QUERY_INTERRUPTED = "Query interrupted"
+"""When a signal stops a query, DuckDB raises a bare `RuntimeError` with these words, and may drop its cause."""
 _STORAGE_FAULTS = (
     OSError,
     duckdb.IOException,
@@ -85,7 +87,7 @@ def explained(error: BaseException, folder: OutputFolder) -> PipelineError:
     for cause in causes:
         if isinstance(cause, PipelineError):
             return cause
-    if any(isinstance(cause, _INTERRUPTIONS) for cause in causes):
+    if any(isinstance(cause, _INTERRUPTIONS) or str(cause) == _QUERY_INTERRUPTED for cause in causes):
         return InterruptedRunError()
     for cause in causes:
         if isinstance(cause, _STORAGE_FAULTS):
