@@ -14,7 +14,7 @@ from pathlib import Path
 import duckdb
 import typer
 
-from lesson_pipeline import cli, harness
+from lesson_pipeline import api, cli, harness
 from lesson_pipeline.config import Settings
 from lesson_pipeline.definitions import defs
 from lesson_pipeline.harness import cli as hook
@@ -32,6 +32,7 @@ def surface(out):
     for command in (["explain", "run-tests-first"], ["compare", "--at", "2026-03-23"]):
         printed = json.loads(_printed(cli.app, [*command, "--json", "--out", str(out)]))
         documents[command[0]] = {key: value for key, value in printed.items() if key not in documents["results"]}
+    documents["selftest"] = json.loads(_printed(cli.app, ["selftest", "--json", "--out", str(out)]))
     documents["loo-results"] = {key: documents["loo-results"][key] for key in ("meta", "results")}
     hook_commands = re.findall(r"^    ([a-z]+)  ", _printed(hook.main, ["--help"]), re.MULTILINE)
     return {
@@ -41,11 +42,8 @@ def surface(out):
             for name in hook_commands
             for flag in re.findall("--[a-z0-9-]+", _printed(hook.main, [name, "--help"]))
         },
-        "functions": {
-            f"{name} {position if parameter.kind is not parameter.KEYWORD_ONLY else '*'} {parameter.name}"
-            for name in harness.__all__
-            for position, parameter in enumerate(inspect.signature(getattr(harness, name)).parameters.values())
-        },
+        "functions": {each for name in harness.__all__ for each in _parameters(name, getattr(harness, name))},
+        "api": set(_api()),
         "settings": {f"{section}.{key}" for section, keys in Settings().model_dump().items() for key in keys},
         "files": {path.name for path in out.iterdir()},
         "columns": {f"{table}.{column} {kind}" for table, column, kind in columns},
@@ -54,6 +52,23 @@ def surface(out):
         "assets": {spec.key.to_user_string() for spec in defs.resolve_all_asset_specs()},
         "job and schedule": {each.name for each in (*defs.jobs, *defs.schedules)},
     }
+
+
+def _api():
+    yield from api.__all__
+    for name in api.__all__:
+        if inspect.isfunction(function := getattr(api, name)):
+            yield from _parameters(name, function)
+    for name in (*vars(api.Published), *api.Published.__annotations__):
+        if not name.startswith("_"):
+            yield f"Published.{name}"
+            if inspect.isfunction(method := getattr(api.Published, name, None)):
+                yield from _parameters(f"Published.{name}", method)
+
+
+def _parameters(name, function):
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        yield f"{name} {position if parameter.kind is not parameter.KEYWORD_ONLY else '*'} {parameter.name}"
 
 
 def _printed(main, arguments):
