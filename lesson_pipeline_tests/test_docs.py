@@ -5,9 +5,9 @@ import re
 import duckdb
 import pytest
 
+from lesson_pipeline.analysis.advice.diagnostics import CONFOUNDS
+from lesson_pipeline.analysis.advice.verdicts import VERDICTS
 from lesson_pipeline.analysis.checks.registry import CHECKS
-from lesson_pipeline.analysis.diagnostics import CONFOUNDS
-from lesson_pipeline.analysis.verdicts import VERDICTS
 from lesson_pipeline.config_loading import load_settings
 from lesson_pipeline.linking.pairs import LEFT_OUT
 from lesson_pipeline_tests.analysis.stories import experiment

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from lesson_pipeline.harness import record_outcome
-from lesson_pipeline.harness.claude_code import Event, respond
-from lesson_pipeline.harness.delivery import Context
+from lesson_pipeline.harness.agents.claude_code import Event, respond
+from lesson_pipeline.harness.holdout.delivery import Context
 from lesson_pipeline.harness.places import SALT
 from lesson_pipeline_tests.agent import START, at
 
@@ -62,7 +62,9 @@ def test_the_pipeline_reads_from_the_logs_what_each_session_saw(agent, monkeypat
         "kept-after-reading": [read, push],
         "withheld-but-forked": [{"name": "SessionStart", "context": Context(continues="fork")}, push],
     }
-    monkeypatch.setattr("lesson_pipeline.harness.coin.Coin.draw", lambda _, session, *__: session.startswith("kept"))
+    monkeypatch.setattr(
+        "lesson_pipeline.harness.holdout.coin.Coin.draw", lambda _, session, *__: session.startswith("kept")
+    )
     for session, events in stories.items():
         for event in events:
             respond(Event(session_id=session, **event), agent.path, clock=lambda: at(days=2))

@@ -6,20 +6,21 @@ from functools import cached_property
 import polars as pl
 
 from benchmarks.calibration.frames import linked_tables
-from lesson_pipeline.analysis import baseline, holdout, verdict_inputs
-from lesson_pipeline.analysis.changes import follow_changes
-from lesson_pipeline.analysis.context import weekly_context
-from lesson_pipeline.analysis.diagnostics import diagnose_lessons
-from lesson_pipeline.analysis.groups import estimate_groups
-from lesson_pipeline.analysis.health import experiment_health
+from lesson_pipeline.analysis.advice import verdict_inputs
+from lesson_pipeline.analysis.advice.changes import follow_changes
+from lesson_pipeline.analysis.advice.diagnostics import diagnose_lessons
+from lesson_pipeline.analysis.advice.groups import estimate_groups
+from lesson_pipeline.analysis.advice.plan import plan_rates
+from lesson_pipeline.analysis.advice.verdicts import decide
+from lesson_pipeline.analysis.estimates import baseline, holdout
+from lesson_pipeline.analysis.estimates.health import experiment_health
+from lesson_pipeline.analysis.estimates.observational import leave_one_out
+from lesson_pipeline.analysis.estimates.segments import estimate_segments
+from lesson_pipeline.analysis.estimates.twins import estimate_twins
 from lesson_pipeline.analysis.history import History
-from lesson_pipeline.analysis.kpi import weekly_kpis
-from lesson_pipeline.analysis.observational import leave_one_out
-from lesson_pipeline.analysis.plan import plan_rates
-from lesson_pipeline.analysis.plateau import detect_plateau
-from lesson_pipeline.analysis.segments import estimate_segments
-from lesson_pipeline.analysis.twins import estimate_twins
-from lesson_pipeline.analysis.verdicts import decide
+from lesson_pipeline.analysis.trend.context import weekly_context
+from lesson_pipeline.analysis.trend.kpi import weekly_kpis
+from lesson_pipeline.analysis.trend.plateau import detect_plateau
 from lesson_pipeline.config import Settings
 from lesson_pipeline.simulation.model import Simulation
 from lesson_pipeline.tables import linked

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lesson_pipeline.analysis.baseline import other_coins
+from lesson_pipeline.analysis.advice.verdict_inputs import is_shown
+from lesson_pipeline.analysis.estimates.baseline import other_coins
+from lesson_pipeline.analysis.estimates.estimator import Estimator
+from lesson_pipeline.analysis.estimates.holdout import decisive
 from lesson_pipeline.analysis.history import Coins, History
-from lesson_pipeline.analysis.holdout import decisive
 from lesson_pipeline.analysis.scores import Scores, each_metric
-from lesson_pipeline.analysis.trial import Trial
-from lesson_pipeline.analysis.verdict_inputs import is_shown
 from lesson_pipeline.config import Settings
 from lesson_pipeline.stats.counts import binomial_p_value, wilson_interval
 from lesson_pipeline.stats.estimate import Floats, ratio
@@ -66,9 +66,9 @@ class _Redrawer:
         doses = np.bincount(session, dose, len(step))
         noise = other_coins(scores, coins, self.settings.baseline) + step[session] * (doses[session] - dose)
         scores = replace(scores, values=scores.values + step * doses, adjusted=scores.adjusted + step * doses)
-        trial = Trial(scores, coins, noise, self.settings.holdout)
+        estimator = Estimator(scores, coins, noise, self.settings.holdout)
         columns = {"lesson": self.history.lessons["lesson"], "position": np.arange(coins.pairs.size)}
-        return scores.rows(trial.is_scored, trial.columns() | columns | {"e_value": trial.e_values()})
+        return scores.rows(estimator.is_scored, estimator.columns() | columns | {"e_value": estimator.e_values()})
 
 
 def selftest(history: History, adjusted: pl.DataFrame, settings: Settings, seed: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from lesson_pipeline import __version__
-from lesson_pipeline.harness.matcher import DEFAULT_BM25_THRESHOLD
+from lesson_pipeline.harness.matching.matcher import DEFAULT_BM25_THRESHOLD
 from lesson_pipeline.harness.places import DEFAULT_PLAN, DEFAULT_RESULTS
 
 

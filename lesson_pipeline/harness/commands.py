@@ -11,16 +11,16 @@ from typing import TextIO
 
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
-from lesson_pipeline.harness import installation
+from lesson_pipeline.harness.adoption import installation
+from lesson_pipeline.harness.adoption.findings import describe_findings, describe_other_hooks
+from lesson_pipeline.harness.adoption.rule_import import describe_import, plan_import, write_import
 from lesson_pipeline.harness.arguments import build_parser
-from lesson_pipeline.harness.findings import describe_findings, describe_other_hooks
-from lesson_pipeline.harness.index import CLAUDE_CODE, GPTME, Index
-from lesson_pipeline.harness.index_cache import discard_cache, load_index
+from lesson_pipeline.harness.holdout.recording import read_outcome, record_outcome
+from lesson_pipeline.harness.holdout.session_log import latest_session_id
+from lesson_pipeline.harness.matching.index import CLAUDE_CODE, GPTME, Index
+from lesson_pipeline.harness.matching.index_cache import discard_cache, load_index
 from lesson_pipeline.harness.notices import warn
 from lesson_pipeline.harness.places import Workspace, claude_code_home, existing_folder, read_workspace, workspace_root
-from lesson_pipeline.harness.recording import read_outcome, record_outcome
-from lesson_pipeline.harness.rule_import import describe_import, plan_import, write_import
-from lesson_pipeline.harness.session_log import latest_session_id
 from lesson_pipeline.harness.transcripts.amounts import measure
 from lesson_pipeline.harness.transcripts.ending import store_measurement
 from lesson_pipeline.harness.transcripts.grading import grade

@@ -5,10 +5,10 @@ import os
 import sys
 from pathlib import Path
 
-from lesson_pipeline.harness.claude_code import parse_event, respond
-from lesson_pipeline.harness.events import OFF_VARIABLE, HookError, Options, read_payload
+from lesson_pipeline.harness.agents.claude_code import parse_event, respond
+from lesson_pipeline.harness.agents.events import OFF_VARIABLE, HookError, Options, read_payload
 from lesson_pipeline.harness.log_files import Row, text_in
-from lesson_pipeline.harness.matcher import DEFAULT_BM25_THRESHOLD
+from lesson_pipeline.harness.matching.matcher import DEFAULT_BM25_THRESHOLD
 from lesson_pipeline.harness.notices import alert, collecting_alerts, is_news, warn
 from lesson_pipeline.harness.places import existing_folder, workspace_root
 
@@ -53,7 +53,7 @@ def _read_arguments(words: list[str]) -> tuple[Path, Options]:
 
 def _answer(payload: Row, root: Path, options: Options) -> Row | None:
     if _is_from_gptme(payload):
-        from lesson_pipeline.harness import gptme
+        from lesson_pipeline.harness.agents import gptme
 
         return gptme.respond(payload, root, options)
     event = parse_event(payload)

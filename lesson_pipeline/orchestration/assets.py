@@ -6,18 +6,20 @@ import msgspec
 import polars as pl
 
 from lesson_pipeline import weeks
-from lesson_pipeline.analysis import baseline, context, diagnostics, health, holdout, keywords, kpi, verdicts
-from lesson_pipeline.analysis.changes import follow_changes
-from lesson_pipeline.analysis.groups import estimate_groups
+from lesson_pipeline.analysis.advice import diagnostics, keywords, verdicts
+from lesson_pipeline.analysis.advice.changes import follow_changes
+from lesson_pipeline.analysis.advice.groups import estimate_groups
+from lesson_pipeline.analysis.advice.plan import plan_rates
+from lesson_pipeline.analysis.advice.pruning import prune_candidates
+from lesson_pipeline.analysis.advice.verdict_inputs import gather_cases, own_evidence
+from lesson_pipeline.analysis.estimates import baseline, health, holdout
+from lesson_pipeline.analysis.estimates.observational import leave_one_out
+from lesson_pipeline.analysis.estimates.segments import estimate_segments
+from lesson_pipeline.analysis.estimates.selection_bias import compare_estimates
+from lesson_pipeline.analysis.estimates.twins import estimate_twins
 from lesson_pipeline.analysis.history import History
-from lesson_pipeline.analysis.observational import leave_one_out
-from lesson_pipeline.analysis.plan import plan_rates
-from lesson_pipeline.analysis.plateau import detect_plateau
-from lesson_pipeline.analysis.pruning import prune_candidates
-from lesson_pipeline.analysis.segments import estimate_segments
-from lesson_pipeline.analysis.selection_bias import compare_estimates
-from lesson_pipeline.analysis.twins import estimate_twins
-from lesson_pipeline.analysis.verdict_inputs import gather_cases, own_evidence
+from lesson_pipeline.analysis.trend import context, kpi
+from lesson_pipeline.analysis.trend.plateau import detect_plateau
 from lesson_pipeline.config import Settings
 from lesson_pipeline.ingest.lesson_catalog import Catalog
 from lesson_pipeline.linking.lessons import identify_lessons

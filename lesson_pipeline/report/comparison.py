@@ -4,7 +4,7 @@ from datetime import date
 
 import duckdb
 
-from lesson_pipeline.analysis.comparison import compare_periods
+from lesson_pipeline.analysis.trend.comparison import compare_periods
 from lesson_pipeline.config import Settings
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.report import reading

@@ -6,11 +6,11 @@ from datetime import date
 
 import polars as pl
 
-from lesson_pipeline.analysis.diagnostics import CONFOUNDS
-from lesson_pipeline.analysis.kpi import pool_segments
-from lesson_pipeline.analysis.plan import plan_entries
-from lesson_pipeline.analysis.verdict_inputs import is_shown
-from lesson_pipeline.analysis.verdicts import VERDICTS
+from lesson_pipeline.analysis.advice.diagnostics import CONFOUNDS
+from lesson_pipeline.analysis.advice.plan import plan_entries
+from lesson_pipeline.analysis.advice.verdict_inputs import is_shown
+from lesson_pipeline.analysis.advice.verdicts import VERDICTS
+from lesson_pipeline.analysis.trend.kpi import pool_segments
 from lesson_pipeline.config import Settings
 from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document
 from lesson_pipeline.report.lesson_details import effects_by_week, recent_sessions

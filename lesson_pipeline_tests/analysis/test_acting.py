@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from benchmarks.calibration.analysis import Analysis
-from lesson_pipeline.analysis.holdout import decisive
+from lesson_pipeline.analysis.estimates.holdout import decisive
 from lesson_pipeline.config import Holdout
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario

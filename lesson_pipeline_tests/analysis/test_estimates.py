@@ -9,10 +9,10 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 from benchmarks.calibration.analysis import Analysis
-from lesson_pipeline.analysis.baseline import other_coins
+from lesson_pipeline.analysis.estimates.baseline import other_coins
+from lesson_pipeline.analysis.estimates.estimator import Estimator
+from lesson_pipeline.analysis.estimates.selection_bias import compare_estimates
 from lesson_pipeline.analysis.scores import each_metric
-from lesson_pipeline.analysis.selection_bias import compare_estimates
-from lesson_pipeline.analysis.trial import Trial
 from lesson_pipeline.config import Baseline, Settings
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario, long_tail
@@ -137,9 +137,9 @@ def test_the_pipelines_e_value_has_mean_one_over_all_assignments():
         coins = replace(analysis.history.coins, kept=kept, delivered=kept)
         noise = other_coins(scores, coins, settings.baseline)
         assert noise[coins.pairs.column == 0].any()
-        trial = Trial(scores, coins, noise, settings.holdout)
-        trial.is_scored = np.True_
-        mean += np.where(own, 0.7, 0.3).prod() * trial.e_values()[-1, 0]
+        estimator = Estimator(scores, coins, noise, settings.holdout)
+        estimator.is_scored = np.True_
+        mean += np.where(own, 0.7, 0.3).prod() * estimator.e_values()[-1, 0]
     assert mean == pytest.approx(1, abs=1e-12)
 
 

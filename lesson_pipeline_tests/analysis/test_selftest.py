@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.calibration.analysis import Analysis
 from lesson_pipeline.analysis import selftest as module
-from lesson_pipeline.analysis import trial
+from lesson_pipeline.analysis.estimates import trial
 from lesson_pipeline.config import Settings
 from lesson_pipeline.report.selftest import summary
 from lesson_pipeline.simulation.model import simulate

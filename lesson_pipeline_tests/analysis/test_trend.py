@@ -3,7 +3,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from lesson_pipeline.analysis.plateau import read_trend
+from lesson_pipeline.analysis.trend.plateau import read_trend
 from lesson_pipeline.config import Plateau
 from lesson_pipeline_tests.agent import START, at, iso
 from lesson_pipeline_tests.analysis.stories import add

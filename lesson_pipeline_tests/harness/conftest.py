@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from lesson_pipeline.harness.claude_code import Event, respond
+from lesson_pipeline.harness.agents.claude_code import Event, respond
+from lesson_pipeline.harness.agents.events import Options
 from lesson_pipeline.harness.cli import main
-from lesson_pipeline.harness.events import Options
 from lesson_pipeline.harness.places import SALT
 
 

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from lesson_pipeline.harness import claude_code, events
-from lesson_pipeline.harness.claude_code import Event, parse_event
-from lesson_pipeline.harness.events import HookError, read_payload
-from lesson_pipeline.harness.matcher import Match
-from lesson_pipeline.harness.thompson import rank_by_thompson
+from lesson_pipeline.harness.agents import claude_code, events
+from lesson_pipeline.harness.agents.claude_code import Event, parse_event
+from lesson_pipeline.harness.agents.events import HookError, read_payload
+from lesson_pipeline.harness.matching.matcher import Match
+from lesson_pipeline.harness.matching.thompson import rank_by_thompson
 
 
 def test_a_tool_call_is_matched_on_its_arguments_but_not_on_file_contents():

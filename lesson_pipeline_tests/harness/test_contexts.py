@@ -126,7 +126,7 @@ def test_a_line_that_lessons_share_gives_none_of_them_away(workspace, hook):
 
 
 def test_no_lesson_text_is_stored_under_state(workspace, hook, set_epsilon, monkeypatch):
-    monkeypatch.setattr("lesson_pipeline.harness.index_cache.SETTLE_NANOSECONDS", 0)
+    monkeypatch.setattr("lesson_pipeline.harness.matching.index_cache.SETTLE_NANOSECONDS", 0)
     for epsilon in (0, 1):
         set_epsilon(epsilon)
         hook("UserPromptSubmit", prompt="git push", session_id=f"session-{epsilon}")

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lesson_pipeline.catalog.policy import MANIFEST
-from lesson_pipeline.harness import index_builder, index_cache
-from lesson_pipeline.harness.index_cache import load_index
 from lesson_pipeline.harness.log_files import open_log
+from lesson_pipeline.harness.matching import index_builder, index_cache
+from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK
 
 

@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 
-from lesson_pipeline.harness.claude_code import EVENTS
-from lesson_pipeline.harness.installation import DEFAULT_SETTINGS
+from lesson_pipeline.harness.adoption.installation import DEFAULT_SETTINGS
+from lesson_pipeline.harness.agents.claude_code import EVENTS
 
 
 def commands_in(path):

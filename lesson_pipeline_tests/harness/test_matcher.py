@@ -5,10 +5,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from lesson_pipeline.harness import matcher
-from lesson_pipeline.harness.bm25 import invert, score_documents
-from lesson_pipeline.harness.index_cache import load_index
-from lesson_pipeline.harness.pattern_filter import could_match, fold, rarest_words, required_words
+from lesson_pipeline.harness.matching import matcher
+from lesson_pipeline.harness.matching.bm25 import invert, score_documents
+from lesson_pipeline.harness.matching.index_cache import load_index
+from lesson_pipeline.harness.matching.pattern_filter import could_match, fold, rarest_words, required_words
 
 
 def matches(workspace, text, category=None, bm25_threshold=matcher.DEFAULT_BM25_THRESHOLD):

@@ -10,7 +10,7 @@ from lesson_pipeline import harness
 from lesson_pipeline.catalog.policy import MANIFEST
 from lesson_pipeline.config import Settings
 from lesson_pipeline.harness import log_files, select_lessons
-from lesson_pipeline.harness.coin import Coin
+from lesson_pipeline.harness.holdout.coin import Coin
 from lesson_pipeline.harness.places import SALT, Workspace
 
 MANY = [f"tools/lesson-{number}" for number in range(60)]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from lesson_pipeline.harness.rendering import HEADER
+from lesson_pipeline.harness.holdout.rendering import HEADER
 from lesson_pipeline_tests.agent import Agent
 from lesson_pipeline_tests.store.stored import ingest
 

@@ -13,8 +13,8 @@ import pytest
 from cronsim import CronSim
 
 from lesson_pipeline import api
-from lesson_pipeline.analysis import holdout
 from lesson_pipeline.analysis.checks.registry import CHECKS
+from lesson_pipeline.analysis.estimates import holdout
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.orchestration.io_manager import TableManager
 from lesson_pipeline.orchestration.launch import QUIET

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
-from lesson_pipeline.analysis.health import looks_inverted
+from lesson_pipeline.analysis.estimates.health import looks_inverted
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.tables.estimates import WEEKLY_CONTEXT
 from lesson_pipeline.tables.linked import FUNNEL, GRADES, LEFT_OUT_GRADES, LESSONS, QUARANTINE, SESSIONS, UNKNOWN

@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.harness.index import GPTME
+from lesson_pipeline.harness.holdout.recording import possible_times
+from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.log_files import Row, text_in
+from lesson_pipeline.harness.matching.index import GPTME
 from lesson_pipeline.harness.notices import warn
-from lesson_pipeline.harness.recording import possible_times
-from lesson_pipeline.harness.session_log import Session
 from lesson_pipeline.harness.transcripts.rows import blocks_of, text_of, time_of
 from lesson_pipeline.harness.transcripts.session_files import OwnRows
 

@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from lesson_pipeline.harness.holdout.recording import append_outcome, read_outcome
+from lesson_pipeline.harness.holdout.session_log import is_real_id, read_events
 from lesson_pipeline.harness.places import Workspace, read_workspace
-from lesson_pipeline.harness.recording import append_outcome, read_outcome
-from lesson_pipeline.harness.session_log import is_real_id, read_events
 from lesson_pipeline.harness.transcripts.amounts import Measurement, measure
 from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript
 

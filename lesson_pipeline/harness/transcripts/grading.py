@@ -15,14 +15,14 @@ from typing import IO
 
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.harness.events import OFF_VARIABLE
-from lesson_pipeline.harness.gptme import is_lesson_message
-from lesson_pipeline.harness.index import GPTME
+from lesson_pipeline.harness.agents.events import OFF_VARIABLE
+from lesson_pipeline.harness.agents.gptme import is_lesson_message
+from lesson_pipeline.harness.holdout.recording import append_outcome, record_outcome
+from lesson_pipeline.harness.holdout.rendering import HEADER
+from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.matching.index import GPTME
 from lesson_pipeline.harness.places import GRADER_FAILURE, Workspace, read_workspace
-from lesson_pipeline.harness.recording import append_outcome, record_outcome
-from lesson_pipeline.harness.rendering import HEADER
-from lesson_pipeline.harness.session_log import Session
 from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript
 from lesson_pipeline.metrics import USUAL_AMOUNTS
 

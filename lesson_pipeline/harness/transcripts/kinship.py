@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from lesson_pipeline.harness.holdout.session_log import read_events
 from lesson_pipeline.harness.log_files import rows_of, text_in
 from lesson_pipeline.harness.places import Workspace
-from lesson_pipeline.harness.session_log import read_events
 from lesson_pipeline.harness.transcripts.rows import time_of
 
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.catalog.versions import estimate_tokens
-from lesson_pipeline.harness.claude_code import MAX_TRIGGERED_BY_EVENT, Event, tool_call_text
-from lesson_pipeline.harness.coin import Coin, read_epsilon
-from lesson_pipeline.harness.delivery import Context
-from lesson_pipeline.harness.events import session_category
-from lesson_pipeline.harness.index import GPTME, Index
+from lesson_pipeline.harness.agents.claude_code import MAX_TRIGGERED_BY_EVENT, Event, tool_call_text
+from lesson_pipeline.harness.agents.events import session_category
+from lesson_pipeline.harness.holdout.coin import Coin, read_epsilon
+from lesson_pipeline.harness.holdout.delivery import Context
+from lesson_pipeline.harness.holdout.rendering import fit
 from lesson_pipeline.harness.log_files import Row, text_in
-from lesson_pipeline.harness.matcher import ALWAYS, Match, always_on, expression_of, match_lessons, matchable
-from lesson_pipeline.harness.rendering import fit
+from lesson_pipeline.harness.matching.index import GPTME, Index
+from lesson_pipeline.harness.matching.matcher import ALWAYS, Match, always_on, expression_of, match_lessons, matchable
 from lesson_pipeline.harness.transcripts.rows import blocks_of, text_of, time_of
 from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript
 

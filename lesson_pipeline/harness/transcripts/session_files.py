@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.harness.index import CLAUDE_CODE, GPTME
+from lesson_pipeline.harness.holdout.session_log import is_real_id, read_events
 from lesson_pipeline.harness.log_files import Row, read_rows, rows_of, text_in
+from lesson_pipeline.harness.matching.index import CLAUDE_CODE, GPTME
 from lesson_pipeline.harness.places import Workspace
-from lesson_pipeline.harness.session_log import is_real_id, read_events
 from lesson_pipeline.harness.transcripts.kinship import copied_uuids, read_head, subagent_files
 from lesson_pipeline.harness.transcripts.rows import time_of
 

@@ -1,0 +1,1 @@
+"""What we measured: the effects of lessons, and whether the experiment behind them is fair."""

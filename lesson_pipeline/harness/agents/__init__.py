@@ -1,0 +1,1 @@
+"""Internal. What is particular to each agent that the hook runs in."""

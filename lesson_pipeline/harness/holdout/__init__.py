@@ -1,0 +1,1 @@
+"""Internal. The experiment: a coin for each session and lesson, the delivery, and their log."""

@@ -1,0 +1,152 @@
+"""Internal. One event of the experiment: one coin for each session and lesson, and one delivery for each context.
+
+A context is what one model can see: the main conversation since it was last compacted, or a subagent's. A session's
+dropout log is also its memory. Its lock is held from reading it to adding a row, so parallel calls take turns, and a
+pair keeps its first arm whatever happens to the rate or the salt.
+"""
+
+import time
+from collections.abc import Callable, Collection, Container
+from pathlib import Path
+from typing import NamedTuple
+
+from lesson_pipeline.catalog.versions import estimate_tokens, version_of
+from lesson_pipeline.harness.holdout.coin import KEEP_ALL, Coin, load_coin
+from lesson_pipeline.harness.holdout.session_log import History, Session, is_real_id, read_history
+from lesson_pipeline.harness.log_files import Row, open_log
+from lesson_pipeline.harness.matching.fingerprints import is_shown, marks_in
+from lesson_pipeline.harness.matching.index import Index
+from lesson_pipeline.harness.matching.matcher import Match
+from lesson_pipeline.harness.notices import alert
+
+Chooser = Callable[[Container[str]], list[Match]]
+"""Picks an event's candidates, given the lessons that have had their turn in the context. It is not told their arms."""
+Clock = Callable[[], float]
+
+
+class Context(NamedTuple):
+    """Where in a session an event happens."""
+
+    name: str = ""
+    """Empty for the main conversation."""
+    was_emptied: bool = False
+    """It has just lost what was delivered to it."""
+    continues: str | None = None
+    """`fork` or `resume`: it holds an earlier conversation."""
+    holds: Collection[str] = ()
+    """The lessons that are known to be in it."""
+
+
+class Decision(NamedTuple):
+    """The lessons kept at the session's earlier events, and those to deliver at this one."""
+
+    kept_before: set[str]
+    to_deliver: list[Match]
+
+
+def decide(
+    index: Index, session: Session, context: Context, choose: Chooser, plan: Path | None, clock: Clock = time.time
+) -> Decision:
+    """Flip the coin for the new candidates that `choose` picks. What cannot be logged is not randomized."""
+    session.as_row()
+    if not is_real_id(session.session_id):
+        alert(f"not randomizing or logging: {session.session_id!r:.60} is not a session id")
+        return Decision(set(), [match for match in choose(()) if match.lesson not in context.holds])
+
+    def survey() -> tuple[History, dict[str, bool], list[Match]]:
+        history = read_history(index.workspace, session.session_id, clock())
+        offered = () if context.was_emptied else set(map(index.ids.resolve, history.offered_in(context.name)))
+        return history, history.first_arms(index.ids.resolve), choose(offered)
+
+    try:
+        with open_log(index.workspace.dropout_log(session.session_id)) as log:
+            history, arms, candidates = survey()
+            new = [match for match in candidates if match.lesson not in arms]
+            # The lessons of a conversation that is in another session's log, or in none, are not known here.
+            inherited = None if history.events and context.continues == "resume" else context.continues
+            coin = KEEP_ALL if inherited or history.is_inherited() else _usable_coin(index, history, plan)
+            flips = _flip(index, session, history, coin, new)
+            notes = {
+                "context": context.name,
+                "emptied": context.was_emptied,
+                "inherited": inherited,
+                "again": [match.lesson for match in candidates if match.lesson in arms],
+            }
+            log.append(history.next_row(session, **notes) | flips)
+            withheld = {entry["path"] for entry in flips["withheld"]}
+    except OSError as error:
+        alert(f"not randomizing, because the dropout log cannot be written: {error}")
+        (history, arms, candidates), withheld = survey(), set()
+    kept = [match for match in candidates if arms.get(match.lesson, match.lesson not in withheld)]
+    to_deliver = [match for match in kept if match.lesson not in context.holds]
+    _log_injection(index, session, history.next_time, to_deliver)
+    return Decision({lesson for lesson, was_kept in arms.items() if was_kept}, to_deliver)
+
+
+def log_seen(index: Index, session: Session, output: str, opened: str | None, clock: Clock = time.time) -> None:
+    """Log as delivered the lessons that the model got by itself: in a tool's output, or in the file that it opens."""
+    marks = marks_in(output)
+    seen = [lesson.id for lesson in index.lessons if is_shown(lesson.fingerprint, marks)] if marks else []
+    if opened and (lesson := index.lesson_at(opened)) and lesson not in seen and lesson not in index.inactive:
+        seen.append(lesson)
+    if not seen or not is_real_id(session.session_id):
+        return
+    try:
+        with open_log(index.workspace.dropout_log(session.session_id)) as log:
+            history = read_history(index.workspace, session.session_id, clock())
+            arms, before = history.first_arms(index.ids.resolve), history.seen()
+            if seen := [lesson for lesson in seen if not arms.get(lesson) and lesson not in before]:
+                coin = KEEP_ALL if history.is_inherited() else _usable_coin(index, history, None)
+                log.append(history.next_row(session, seen=seen) | _flip(index, session, history, coin, []))
+    except OSError as error:
+        alert(f"not randomizing, because the dropout log cannot be written: {error}")
+        return
+    _log_injection(index, session, history.next_time, [Match(lesson, [], index.body_of(lesson)) for lesson in seen])
+
+
+def _usable_coin(index: Index, history: History, plan: Path | None) -> Coin:
+    try:
+        # A kept lesson that is missing from the injection log would count as never delivered, so try that log first.
+        with open_log(index.workspace.injection_log(history.next_time)):
+            return load_coin(index, plan)
+    except (OSError, ValueError) as error:
+        alert(f"not randomizing: {error}")
+        return KEEP_ALL
+
+
+def _flip(index: Index, session: Session, history: History, coin: Coin, matches: list[Match]) -> Row:
+    row: Row = {"epsilon": coin.epsilon, "withheld": [], "matched": []}
+    for match in matches:
+        entry = _describe(match)
+        rate = coin.rate(match.lesson, entry.get("version"))
+        if rate and match.lesson in index.self_loaded.get(session.harness or "", ()):
+            alert(self_loaded_warning(index, match.lesson, session.harness))
+            rate = 0.0
+        is_kept = coin.draw(session.session_id, history.generation, match.lesson) >= rate
+        row["matched" if is_kept else "withheld"].append(entry | {"effective_epsilon": rate})
+    return row
+
+
+def self_loaded_warning(index: Index, lesson: str, harness: str | None) -> str:
+    return (
+        f"{lesson} is never randomized, because {harness} loads {index.files[lesson]} by itself; "
+        "to measure it, keep it in a lessons folder only"
+    )
+
+
+def _log_injection(index: Index, session: Session, ts: float, matches: list[Match]) -> None:
+    if not matches:
+        return
+    try:
+        with open_log(index.workspace.injection_log(ts)) as log:
+            log.append({"ts": ts, "session_id": session.session_id, "lessons": list(map(_describe, matches))})
+    except OSError as error:
+        alert(f"the injection log cannot be written: {error}")
+
+
+def _describe(match: Match) -> Row:
+    # A title is often the whole advice, and agents read these logs. Readers expect the key, so it holds the id.
+    entry: Row = {"path": match.lesson, "title": match.lesson, "matched_by": match.matched_by}
+    if match.body is not None:
+        entry |= {"version": version_of(match.body), "tokens": estimate_tokens(match.body)}
+    return entry
