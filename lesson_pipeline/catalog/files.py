@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text, section, split_front_matter
-from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, SKILL_PREFIX, name_of
+from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, COMPARISON, SKILL_PREFIX, name_of
 from lesson_pipeline.catalog.yaml_text import load_mapping
 
 SKIPPED_FOLDERS = frozenset({"node_modules", ".git", ".venv"})
-SKIPPED_FILES = frozenset({"readme.md", "todo.md", "template.md"})
+SKIPPED_FILES = frozenset({"readme.md", "todo.md", "template.md", f"{COMPARISON}.md"})
 _HEADING = re.compile(r"^# +(\S.*)", re.MULTILINE)
 
 

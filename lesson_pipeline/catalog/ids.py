@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator
 
 ARCHIVE_FOLDERS = frozenset({"archive", "archived"})
 SKILL_PREFIX = "skills/"
+COMPARISON = "(all lessons)"
+"""The one coin of `trial --against`: kept is today's lessons, withheld is the other set-up. No file has this id."""
 
 
 class LessonIds:
     """Resolves spellings against the ids of the lesson files that exist."""
 
     def __init__(self, known: Iterable[str], folders: Iterable[str] = ()) -> None:
-        self._known = frozenset(known)
+        self._known = frozenset(known) | {COMPARISON}
         self._roots = {"lessons"} | {parts[-1] for folder in folders if (parts := _parts(folder))}
         self._namesakes: dict[bool | None, dict[str, list[str]]] = {}
 
