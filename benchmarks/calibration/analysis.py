@@ -19,7 +19,7 @@ _AFTER_EVERY_WEEK = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def _table(table: Table) -> property:
-    return property(lambda analysis: analysis[table])
+    return property(lambda analysis: analysis[table], lambda analysis, frame: analysis.tables.update({table: frame}))
 
 
 class Analysis:

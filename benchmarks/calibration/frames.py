@@ -28,6 +28,7 @@ def linked_tables(simulation: Simulation, n_weeks: int | None = None) -> dict[Ta
             "judge": pl.Series(JUDGES).gather(drawn.is_late.astype(np.int64)).scatter(has_failed, None),
             REWARD: pl.Series(simulation.reward).fill_nan(None),
             "cost_usd": pl.Series(simulation.cost).fill_nan(None),
+            **({"all_off": drawn.is_all_off, "all_off_rate": scenario.all_off_rate} if scenario.all_off_rate else {}),
         }
     ).with_columns(harness=pl.lit(HARNESS), week=pl.col("ended_at").dt.truncate("1w").dt.date())
     sessions, texts = sessions.filter(drawn.week < n_weeks), _texts(scenario)
@@ -43,6 +44,7 @@ def linked_tables(simulation: Simulation, n_weeks: int | None = None) -> dict[Ta
             "arm": pl.Series(["withheld", "kept"], dtype=pl.Categorical).gather(simulation.first_kept[:n].astype(int)),
             "epsilon": simulation.epsilon[:n],
             "delivered": simulation.delivered[:n],
+            "left_out": pl.Series([None, "all_off"]).gather(drawn.is_all_off[matches.session[:n]].astype(int)),
         }
     )
     texts = texts.filter(pl.col("since") < scenario.first_week + n_weeks * WEEK)

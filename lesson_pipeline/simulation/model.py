@@ -6,8 +6,9 @@ the matches happen at a session's first event. Each delivered lesson adds its ef
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -40,6 +41,7 @@ class Sessions:
     n_events: Integers
     is_late: Flags
     epsilon: Floats
+    is_all_off: Flags
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,44 @@ class Flips:
 
 
 @dataclass(frozen=True)
+class Response:
+    """How the sessions' rewards answer to whichever lessons are delivered."""
+
+    base: Floats
+    """Each session's latent score with no lesson."""
+    session: Integers
+    push: Floats
+    """What each pair adds to its session's, if it is delivered."""
+    most_gain: float
+    pass_mark: float | None
+
+    def latent(self, delivered: Flags) -> Floats:
+        """Of each session."""
+        gain, loss = self._sums(delivered)
+        return np.asarray(self.base + np.minimum(gain, self.most_gain) + loss)
+
+    def expected(self, delivered: Flags) -> Floats:
+        """Each session's mean reward over its noise."""
+        return _expected(self.latent(delivered), self.pass_mark)
+
+    def effects(self, delivered: Flags) -> Floats:
+        """What delivering each pair does to that, given the other lessons of its session."""
+        gain, loss = (sums[self.session] for sums in self._sums(delivered))
+
+        def expected(change: Floats) -> Floats:
+            own_gain = np.minimum(gain + change * self.push.clip(min=0), self.most_gain)
+            return _expected(self.base[self.session] + own_gain + loss + change * self.push.clip(max=0), self.pass_mark)
+
+        return expected(1.0 - delivered) - expected(0.0 - delivered)
+
+    def _sums(self, delivered: Flags) -> list[Floats]:
+        parts = self.push.clip(min=0), self.push.clip(max=0)
+        return [np.bincount(self.session, part * delivered, len(self.base)).astype(np.float64) for part in parts]
+
+
+@dataclass(frozen=True)
 class Simulation:
-    """A simulated history. From `epsilon` to `effect`, there is one element per pair."""
+    """A simulated history. From `epsilon` to `delivered`, there is one element per pair."""
 
     scenario: Scenario
     sessions: Sessions
@@ -72,12 +110,16 @@ class Simulation:
     n_rewrites: Integers
     first_kept: Flags
     delivered: Flags
-    effect: Floats
-    """What delivery does to the pair's expected reward, given the session's other lessons and the scale's ends."""
+    response: Response
     reward: Floats
     harm: Floats
     cost: Floats
     has_failed: Flags
+
+    @cached_property
+    def effect(self) -> Floats:
+        """What delivery does to each pair's expected reward, given the session's other lessons and the scale's ends."""
+        return self.response.effects(self.delivered)
 
 
 def simulate(scenario: Scenario, plan: Callable[[Simulation, int], Floats] | None = None) -> Simulation:
@@ -86,15 +128,22 @@ def simulate(scenario: Scenario, plan: Callable[[Simulation, int], Floats] | Non
     sessions = _sessions(scenario, random)
     matches = _matches(scenario, sessions, random)
     epsilon, week_of = sessions.epsilon[matches.session], sessions.week[matches.session]
-    if plan:
-        for week in range(1, scenario.n_weeks):
-            so_far = _play(scenario, sessions, matches, epsilon, deepcopy(random))
-            epsilon = np.where(week_of == week, plan(so_far, week)[matches.lesson], epsilon)
-    return _play(scenario, sessions, matches, epsilon, random)
+    so_far = _play(scenario, sessions, matches, epsilon, deepcopy(random), pass_mark=None)
+    if plan is None:
+        return so_far
+    for week in range(1, scenario.n_weeks):
+        epsilon = np.where(week_of == week, plan(so_far, week)[matches.lesson], epsilon)
+        so_far = _play(scenario, sessions, matches, epsilon, deepcopy(random), so_far.response.pass_mark)
+    return so_far
 
 
 def _play(
-    scenario: Scenario, sessions: Sessions, matches: Matches, epsilon: Floats, random: np.random.Generator
+    scenario: Scenario,
+    sessions: Sessions,
+    matches: Matches,
+    epsilon: Floats,
+    random: np.random.Generator,
+    pass_mark: float | None,
 ) -> Simulation:
     """The same random numbers are drawn whatever the rates, so changing one week's changes no other week."""
     flips = _flips(scenario, sessions, matches, epsilon, random)
@@ -113,18 +162,18 @@ def _play(
     n_rewrites, own_effect = _texts(scenario, sessions, matches, delivered)
     common = np.array(scenario.common_effect or [0.0] * scenario.n_weeks)[sessions.week]
     push = own_effect + common[matches.session] + planted("model_effect") * (1 - 2 * sessions.model[matches.session])
-    latent = (
+    base = (
         _BASE
         + np.array(list(CATEGORIES.values()))[sessions.category]
         + np.array(list(MODELS.values()))[sessions.model]
         + scenario.judge_shift * sessions.is_late
         - _DIFFICULTY_SD * sessions.difficulty
-        + per_session(push)
         - common * delivered.sum() / n  # Else a common effect would push whole weeks off the scale.
     )
-    noisy = latent + random.normal(0, _NOISE_SD, n)
-    pass_mark = None if scenario.top_share is None else float(np.quantile(noisy, 1 - scenario.top_share))
-    without = latent[matches.session] - push * delivered
+    response = Response(base, matches.session, push, scenario.most_gain, pass_mark)
+    noisy = response.latent(delivered) + random.normal(0, _NOISE_SD, n)
+    if pass_mark is None and scenario.top_share is not None:
+        pass_mark = float(np.quantile(noisy, 1 - scenario.top_share))
     harm = 0.85 - 0.02 * sessions.difficulty + random.normal(0, 0.05, n)
     harm += per_session(planted("harm_effect"))
     ungraded = np.where(random.random(n) < scenario.ungraded_share, np.nan, 0.0)
@@ -142,7 +191,7 @@ def _play(
         n_rewrites,
         first_kept=flips.kept[flips.event == matches.first_event[flips.pair]],
         delivered=delivered,
-        effect=_expected(without + push, pass_mark) - _expected(without, pass_mark),
+        response=replace(response, pass_mark=pass_mark),
         reward=(noisy.clip(0, 1).round(4) if pass_mark is None else noisy > pass_mark) * ~has_failed + ungraded,
         harm=harm.clip(0, 1).round(4) + ungraded,
         cost=(_MEDIAN_COST * np.exp(log_cost) * np.where(runs_away, RUNAWAY_FACTOR, 1)).round(6),
@@ -187,6 +236,7 @@ def _sessions(scenario: Scenario, random: np.random.Generator) -> Sessions:
         n_events=2 + random.poisson(3 * np.exp(0.4 * difficulty)),
         is_late=is_late,
         epsilon=np.where(is_late, late_epsilon, scenario.epsilon),
+        is_all_off=np.random.default_rng([scenario.seed, 4]).random(n) < scenario.all_off_rate,
     )
 
 
@@ -214,7 +264,7 @@ def _flips(
     step = np.arange(len(pair)) - (chances.cumsum() - chances)[pair]
     happens = (step == 0) | (random.random(len(pair)) < scenario.rematch)
     pair, step = pair[happens], step[happens]
-    kept = random.random(len(pair)) >= epsilon[pair]
+    kept = (random.random(len(pair)) >= epsilon[pair]) & ~sessions.is_all_off[matches.session[pair]]
     return Flips(pair, matches.first_event[pair] + step, kept)
 
 

@@ -68,6 +68,10 @@ class Scenario:
     """Give each session a cost, whose logarithm has this deviation."""
     runaway_share: float = 0.0
     """The share of sessions whose cost runs away by itself."""
+    most_gain: float = float("inf")
+    """The helpful lessons overlap: together they add no more than this to a session."""
+    all_off_rate: float = 0.0
+    """The share of sessions that get no lesson at all."""
 
 
 REPEATED_FLIPS = 0.35

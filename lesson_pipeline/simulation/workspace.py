@@ -132,6 +132,7 @@ class _Session:
             **{key: record[key] for key in ("session_id", "timestamp", "category", "model", "grades")},
             "reward": record["trajectory_grade"],
             "epsilon": float(self._simulation.sessions.epsilon[self._index]),
+            **self._all_off(),
             "lessons": sorted(first_kept.keys() - withheld),
             "withheld": withheld,
             "delivered_anyway": [lesson for lesson in withheld if lesson in self._is_broad],
@@ -166,6 +167,7 @@ class _Session:
             )
             head = {"ts": round(self._started + EVENT_SECONDS * event, 3), "session_id": self.hook_id}
             dropout = head | {"epsilon": epsilon, "withheld": [self._flip(lesson) | rate for lesson in withheld]}
+            dropout |= self._all_off()
             if lists_kept:
                 dropout["matched"] = [self._flip(lesson) | rate for lesson in kept]
             new = [lesson for lesson in kept if lesson.lesson not in injected]
@@ -179,6 +181,10 @@ class _Session:
                     "lessons": [_entry(lesson) | {"score": 1.5, "matched_by": [self._cause(lesson)]} for lesson in new],
                 },
             )
+
+    def _all_off(self) -> Row:
+        rate, is_all_off = self._simulation.scenario.all_off_rate, self._simulation.sessions.is_all_off[self._index]
+        return {"all_off": bool(is_all_off), "all_off_rate": rate} if rate else {}
 
     def _flip(self, lesson: Planted) -> Row:
         """Only a lesson that is ever rewritten has its version logged."""
