@@ -92,6 +92,11 @@ def observational_loo(
     return leave_one_out(history, grades, lesson_edits, last_finished_week(now), settings)
 
 
+@asset(estimates.EXPERIMENT_HEALTH, group="estimates")
+def experiment_health(history: History, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    return health.experiment_health(history, grades, settings)
+
+
 @asset(
     estimates.HOLDOUT_CAUSAL,
     estimates.HOLDOUT_BY_VERSION,
@@ -99,25 +104,24 @@ def observational_loo(
     estimates.HOLDOUT_BY_TWINS,
     group="estimates",
 )
-def holdout_causal(history: History, adjusted_grades: pl.DataFrame, settings: Settings) -> Frames:
+def holdout_causal(
+    history: History, adjusted_grades: pl.DataFrame, experiment_health: pl.DataFrame, settings: Settings
+) -> Frames:
     """Estimates the effect of each lesson, of each of its texts, within segments, and together with its twins."""
-    causal, by_version = holdout.estimate_effects(history, adjusted_grades, settings)
+    causal, by_version = holdout.estimate_effects(history, adjusted_grades, experiment_health, settings)
     return {
         estimates.HOLDOUT_CAUSAL: causal,
         estimates.HOLDOUT_BY_VERSION: by_version,
-        estimates.HOLDOUT_BY_SEGMENT: estimate_segments(history, adjusted_grades, settings),
-        estimates.HOLDOUT_BY_TWINS: estimate_twins(history, adjusted_grades, settings),
+        estimates.HOLDOUT_BY_SEGMENT: estimate_segments(
+            history, adjusted_grades, by_version, experiment_health, settings
+        ),
+        estimates.HOLDOUT_BY_TWINS: estimate_twins(history, adjusted_grades, by_version, experiment_health, settings),
     }
 
 
 @asset(estimates.SELECTION_BIAS, group="estimates")
 def selection_bias(observational_loo: pl.DataFrame, holdout_causal: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return compare_estimates(observational_loo, holdout_causal, settings)
-
-
-@asset(estimates.EXPERIMENT_HEALTH, group="estimates")
-def experiment_health(history: History, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    return health.experiment_health(history, grades, settings)
 
 
 @asset(estimates.WEEKLY_KPI, estimates.KPI_BY_SEGMENT, group="trend")

@@ -15,6 +15,13 @@ _SEQUENCE = {
     "seq_low": (NUMBER, "Lower end of its 95% confidence sequence, which holds at all weekly looks together."),
     "seq_high": (NUMBER, "Upper end."),
 }
+STANDING = {
+    "standing": (
+        TEXT,
+        "Whether to believe the effect: `strong`, `faded`, `graded_only`, `capped`, `early_sign`, `unsure` or "
+        "`untrusted`; null with no estimate.",
+    )
+}
 _KPI = {
     "lesson_delta": (NUMBER, "What one more delivered lesson does to a session's score; on `basis`."),
     **_INTERVAL,
@@ -77,6 +84,8 @@ HOLDOUT_CAUSAL = table(
     q_value=(NUMBER, "Benjamini-Hochberg over the week's lessons; valid for one look."),
     e_value=(NUMBER, "Evidence of any effect that stays valid over weekly looks."),
     is_decisive=(FLAG, "Selected by e-BH over its family of the week's tests; false with no estimate."),
+    **STANDING,
+    mean_with=(NUMBER, "The mean value where it was kept. Less `delta`, that is the mean to expect without it."),
     shrunk_delta=(NUMBER, "Empirical-Bayes posterior mean of the effect. Rank by this."),
     shrunk_sd=(NUMBER, "Its posterior standard deviation."),
     detectable_delta=(NUMBER, "The smallest effect that this sample finds with `holdout.power`."),
@@ -133,6 +142,7 @@ HOLDOUT_BY_SEGMENT = table(
     differs_p_value=(NUMBER, "Cochran's Q test of one effect in all segments of the dimension."),
     differs=(FLAG, "That p-value is below `holdout.segment_p`."),
     is_decisive=(FLAG, "The segments differ, and this one's effect is selected by e-BH over the week's rows."),
+    **STANDING,
 )
 HOLDOUT_BY_TWINS = table(
     "holdout_by_twins",
@@ -149,6 +159,7 @@ HOLDOUT_BY_TWINS = table(
     **_SEQUENCE,
     **{name: HOLDOUT_CAUSAL.columns[name] for name in ("worst_delta", "worst_low", "worst_high", "e_value")},
     is_decisive=(FLAG, "The e-value would be decisive on its own among the week's lessons."),
+    **STANDING,
     skip_reason=(TEXT, "Why there is no estimate."),
 )
 SELECTION_BIAS = table(

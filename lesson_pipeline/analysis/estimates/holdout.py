@@ -13,6 +13,7 @@ from lesson_pipeline.analysis.estimates.estimator import Estimator
 from lesson_pipeline.analysis.estimates.health import lesson_health
 from lesson_pipeline.analysis.history import Coins, History, Pairs, each_family, each_week, recently, with_interval
 from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.analysis.standing import with_standing
 from lesson_pipeline.config import Holdout, Settings
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, ratio, without_rounding
@@ -23,7 +24,9 @@ from lesson_pipeline.stats.wald import wald_ratio
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_VERSION, HOLDOUT_CAUSAL
 
 
-def estimate_effects(history: History, adjusted: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
+def estimate_effects(
+    history: History, adjusted: pl.DataFrame, health: pl.DataFrame, settings: Settings
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """`holdout_causal` and `holdout_by_version`."""
     if not history.weeks:
         return HOLDOUT_CAUSAL.empty(), HOLDOUT_BY_VERSION.empty()
@@ -39,7 +42,10 @@ def estimate_effects(history: History, adjusted: pl.DataFrame, settings: Setting
             apart = {name: grid[:, versions.lesson] for name, grid in whole.items()}
         of_lessons.append(scores.rows(history.seen, whole | {"lesson": history.lessons["lesson"]}))
         of_versions.append(scores.rows(history.totals(versions.assigned)() > 0, apart | versions.names.to_dict()))
-    lessons, texts = (_with_decisions(pl.concat(rows), history, settings.holdout) for rows in (of_lessons, of_versions))
+    lessons, texts = (
+        with_standing(_with_decisions(pl.concat(rows), history, settings.holdout), health, settings)
+        for rows in (of_lessons, of_versions)
+    )
     return HOLDOUT_CAUSAL.conform(lessons), HOLDOUT_BY_VERSION.conform(texts)
 
 
@@ -93,6 +99,7 @@ def _grids(
     can_grow = is_fair & (estimator.is_scored | np.strings.startswith(estimator.skip_reason, "too_few"))
     return {
         **estimator.columns(),
+        "mean_with": estimator.scored(estimator.mean_with),
         "n_delivered_anyway": estimator.n_anyway,
         "n_order_unknown": n_unknown,
         "itt_delta": np.where(estimator.is_below_floor, np.nan, kept_mean - withheld_mean),

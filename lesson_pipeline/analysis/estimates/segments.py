@@ -12,6 +12,7 @@ from lesson_pipeline.analysis.estimates.health import uneven_p_value
 from lesson_pipeline.analysis.history import History, each_family, recently
 from lesson_pipeline.analysis.scores import Scores, each_metric
 from lesson_pipeline.analysis.setup import DIMENSIONS, setup_codes
+from lesson_pipeline.analysis.standing import with_standing
 from lesson_pipeline.config import Settings
 from lesson_pipeline.stats.estimate import Floats
 from lesson_pipeline.stats.heterogeneity import q_test_p_value
@@ -19,7 +20,9 @@ from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_SEGMENT
 
 
-def estimate_segments(history: History, adjusted: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def estimate_segments(
+    history: History, adjusted: pl.DataFrame, by_version: pl.DataFrame, health: pl.DataFrame, settings: Settings
+) -> pl.DataFrame:
     """The `holdout_by_segment` table. All its rows of one week are one family of tests."""
     metrics = [
         (scores, other_coins(scores, history.versions.coins, settings.baseline))
@@ -31,7 +34,9 @@ def estimate_segments(history: History, adjusted: pl.DataFrame, settings: Settin
     rows = pl.concat(part for position in range(len(metrics)) for part in parts[position :: len(metrics)])
     evidence = pl.when("differs").then("e_value").otherwise(0.0)
     is_decisive = each_family(partial(e_bh, level=settings.holdout.e_level), rows, evidence, "week")
-    return HOLDOUT_BY_SEGMENT.conform(rows.with_columns(is_decisive=is_decisive))
+    return HOLDOUT_BY_SEGMENT.conform(
+        with_standing(rows.with_columns(is_decisive=is_decisive), health, settings, by_version)
+    )
 
 
 def _of_dimension(

@@ -11,6 +11,7 @@ from lesson_pipeline.analysis.estimates.estimator import Estimator
 from lesson_pipeline.analysis.estimates.robustness import worst_case
 from lesson_pipeline.analysis.history import Coins, History, Pairs
 from lesson_pipeline.analysis.scores import each_metric
+from lesson_pipeline.analysis.standing import with_standing
 from lesson_pipeline.config import Settings
 from lesson_pipeline.stats.estimate import Flags
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_TWINS
@@ -19,7 +20,9 @@ Texts = tuple[int, ...]
 """Columns of `History.versions`."""
 
 
-def estimate_twins(history: History, adjusted: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def estimate_twins(
+    history: History, adjusted: pl.DataFrame, by_version: pl.DataFrame, health: pl.DataFrame, settings: Settings
+) -> pl.DataFrame:
     """The `holdout_by_twins` table: any of a set kept against all withheld, with a row for each of its lessons."""
     sets = _find_sets(history, settings) if history.weeks else {}
     if not sets:
@@ -40,7 +43,7 @@ def estimate_twins(history: History, adjusted: pl.DataFrame, settings: Settings)
         columns |= {"skip_reason": estimator.skip_reason, "set": np.arange(len(sets), dtype=np.int32)}
         rows = scores.rows(np.column_stack(list(sets.values())), columns)
         parts.append(rows.join(members, on="set", maintain_order="left_right"))
-    return HOLDOUT_BY_TWINS.stack(parts)
+    return HOLDOUT_BY_TWINS.conform(with_standing(pl.concat(parts), health, settings, by_version))
 
 
 def _find_sets(history: History, settings: Settings) -> dict[Texts, Flags]:
