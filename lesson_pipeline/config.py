@@ -1,6 +1,7 @@
 """Internal. Every setting, its default and its meaning."""
 
 from datetime import date
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -79,6 +80,15 @@ class Declaration(Section):
     """A score's lowest and highest value."""
     unit: str | None = None
     """What results call its unit, such as `$` or `stars`."""
+
+
+_UNDECLARED = Declaration()
+
+
+@lru_cache
+def _metric(name: str, declared: Declaration, reward_scale: object, grade_scale: object) -> Metric:
+    inputs = {"reward_scale": reward_scale, "grade_scale": grade_scale}
+    return metric_in({"inputs": inputs, "metrics": {name: declared.model_dump()}}, name)
 
 
 class Linking(Section):
@@ -442,7 +452,8 @@ class Settings(Section):
 
     def metric(self, name: str) -> Metric:
         """What a metric is: as declared, else a usual amount, else a higher-is-better score."""
-        return metric_in(self.model_dump(include={"inputs", "metrics"}), name)
+        declared = self.metrics.get(name.strip().lower(), _UNDECLARED)
+        return _metric(name, declared, self.inputs.reward_scale, self.inputs.grade_scale)
 
     @field_validator("metrics")
     @classmethod

@@ -57,5 +57,5 @@ def range_words(metric: Metric, low: float, high: float) -> str:
 
 
 def _as_read(metric: Metric, delta: float) -> float:
-    """For the grade `harm`, 1 is clean, so a higher grade is less harm."""
-    return -delta if metric.name == "harm" and metric.direction > 0 else delta
+    """Where a higher grade is better for a fault such as `harm`, it means less of the fault."""
+    return -delta if metric.is_fault and metric.direction > 0 else delta

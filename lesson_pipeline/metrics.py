@@ -19,6 +19,9 @@ class Metric(NamedTuple):
     better: Literal["higher", "lower"] = "higher"
     scale: tuple[float, float] = (0.0, 1.0)
     unit: str = ""
+    is_fault: bool = False
+    """It is named after something bad that most sessions are free of, like `harm`. Words then say "less harm" for a
+    better grade, whichever way it is logged, and a score whose mean is at the bad end is taken to be upside down."""
 
     @property
     def direction(self) -> int:
@@ -39,6 +42,7 @@ USUAL_AMOUNTS = {
     }.items()
 }
 """Under `grades`, these need no declaration."""
+_FAULTS = ("harm",)
 
 
 def metric_in(settings: Mapping[str, Any], name: str) -> Metric:
@@ -63,11 +67,12 @@ def metric_in(settings: Mapping[str, Any], name: str) -> Metric:
     if kind == "amount":
         if "scale" in declared:
             raise ValueError(f'metrics.{name}: an amount has no scale; remove it, or set kind = "score"')
-        return Metric(name, kind, better, unit=declared.get("unit", usual.unit if usual else ""))
+        unit = declared.get("unit", usual.unit if usual else "")
+        return Metric(name, kind, better, unit=unit, is_fault=name in _FAULTS)
     scale = _scale(declared.get("scale", usual_scale), name)
     if name == REWARD and _scale(usual_scale, name) not in (scale, (0.0, 1.0)):
         raise ValueError("metrics.reward.scale and inputs.reward_scale differ; keep one of them")
-    return Metric(name, kind, better, scale, declared.get("unit", ""))
+    return Metric(name, kind, better, scale, declared.get("unit", ""), is_fault=name in _FAULTS)
 
 
 def _scale(ends: object, name: str) -> tuple[float, float]:

@@ -3,6 +3,7 @@ import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("POLARS_MAX_THREADS", "1")  # On a few rows, threads only wait for each other.
+os.environ["POLARS_WARN_UNSTABLE"] = "1"  # pyproject.toml turns these warnings into errors.
 
 import pytest
 from hypothesis import settings

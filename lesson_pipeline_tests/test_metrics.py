@@ -17,9 +17,9 @@ def loaded(folder, text):
 @pytest.mark.parametrize(
     ("text", "metric"),
     [
-        ("", Metric("harm", "score", "higher", (0, 1))),
+        ("", Metric("harm", "score", "higher", (0, 1), is_fault=True)),
         ("", Metric("cost_usd", "amount", "lower", unit="$")),
-        ("inputs.grade_scale = [0, 5]", Metric("harm", scale=(0, 5))),
+        ("inputs.grade_scale = [0, 5]", Metric("harm", scale=(0, 5), is_fault=True)),
         ("inputs.grade_scale = [0, 5]", Metric("reward", scale=(0, 1))),
         ("inputs.reward_scale = [0, 10]", Metric("reward", scale=(0, 10))),
         ("metrics.reward = {scale = [1, 5], unit = 'stars'}", Metric("reward", scale=(1, 5), unit="stars")),

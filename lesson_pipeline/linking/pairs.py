@@ -27,12 +27,12 @@ def find_exposures(joined: Joined, mentions: Mentions, flips: pl.DataFrame) -> p
     presumed = flips.filter("is_kept", ~pl.col("session").is_in(witnessed.implode()))
     others = [rows.select(*PAIR, "tokens") for rows in (listed.remove(is_doubtful), mentions.recorded, presumed)]
     accuracy = listed.drop_nulls("trigger_acc").group_by(PAIR).agg(pl.col("trigger_acc").mean())
-    earliest = pl.struct(pl.col("ts").fill_null(math.inf), "position")
+    earliest_first = mentions.injected.sort("ts", "position", nulls_last=True)
     return (
-        pl.concat([mentions.injected, *others], how="diagonal")
+        pl.concat([earliest_first, *others], how="diagonal")
         .lazy()
         .group_by(PAIR)
-        .agg(pl.col("matched_by").min_by(earliest), pl.col("tokens").max(), injected_at=pl.col("ts").min())
+        .agg(pl.col("matched_by").first(), pl.col("tokens").max(), injected_at=pl.col("ts").min())
         .join(accuracy.lazy(), on=PAIR, how="left")
         .collect()
     )

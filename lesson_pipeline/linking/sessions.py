@@ -107,9 +107,10 @@ def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFram
     # Only the first row's setup is known to precede every coin.
     dropout = (
         joined.dropout.lazy()
+        .sort("ts", "row_id")
         .group_by("session")
         .agg(
-            pl.col(*_SETUP, "transcript_path").min_by(pl.struct("ts", "row_id")).name.prefix("dropout_"),
+            pl.col(*_SETUP, "transcript_path").first().name.prefix("dropout_"),
             dropout_epsilon=pl.col("epsilon").max(),
             n_days=(pl.col("ts") // DAY).n_unique(),
         )

@@ -44,8 +44,9 @@ class Effect(NamedTuple):
     def range(self) -> str:
         """`+0.05 to +0.19`."""
         low, high = (size_of(self.metric, end) for end in (self.low, self.high))
-        if self.metric.name == "harm":
-            low = low.removesuffix(high[-len(" less harm") :]).removesuffix(" harm")
+        if self.metric.is_fault:
+            fault = f" {noun(self.metric)}"
+            low = low.removesuffix(high[-len(f" less{fault}") :]).removesuffix(fault)
         return f"{low} to {high}"
 
     @property
@@ -72,8 +73,8 @@ class Row(NamedTuple):
 
 def size_of(metric: Metric, delta: float) -> str:
     """A difference with its direction. A sign would mislead for `harm`, where a higher grade is less harm."""
-    if metric.name == "harm":
-        return f"{in_unit(metric, delta)} {'less' if delta * metric.direction > 0 else 'more'} harm"
+    if metric.is_fault:
+        return f"{in_unit(metric, delta)} {'less' if delta * metric.direction > 0 else 'more'} {noun(metric)}"
     return in_unit(metric, delta, signed=True)
 
 
@@ -156,7 +157,7 @@ def segment_text(row: Document, n_sessions: int) -> str:
 
 def on_metric(metric: Metric) -> str:
     """What must follow a size for it to be understood, among sizes that are mostly on the reward."""
-    return "" if metric.name in (REWARD, "harm") else f" on {noun(metric)}"
+    return "" if metric.name == REWARD or metric.is_fault else f" on {noun(metric)}"
 
 
 def tokens_text(tokens: float | None) -> str:

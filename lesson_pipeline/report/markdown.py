@@ -24,7 +24,7 @@ def render_markdown(results: Document) -> str:
         f"{trust.TRUST_LABELS[level]} {_text(results['trust']['reason'])}",
     ]
     doubts = trust.doubts(results)
-    warnings = [f"{trust.check_title(check)}. {check['detail']}" for check in doubts]
+    warnings = [f"{check['title']}. {check['detail']}" for check in doubts]
     blocks += _section("To mend", [_text(warning) for warning in warnings], _MOST_OTHERS)
     if steps:
         blocks += [f"## {steps.heading}", _text(steps.advice)]
@@ -36,7 +36,7 @@ def render_markdown(results: Document) -> str:
         blocks += ["## What can go", f"{_text(sentence)} First on the list: {first}."]
     if not steps:
         blocks += ["## Is it getting better?", _text(" ".join(trend.trend_sentences(results)))]
-    remarks = [f"{trust.check_title(check)}." for check in trust.other_warnings(results) if check not in doubts]
+    remarks = [f"{check['title']}." for check in trust.other_warnings(results) if check not in doubts]
     notes = [f"Note: {_text(note)}" for note in results["notes"]] + remarks
     return "\n\n".join(blocks + _section("About the data", notes, len(notes))) + "\n"
 

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from lesson_pipeline.metrics import REWARD, Metric
+from lesson_pipeline.metrics import REWARD, Metric, metric_in
 from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.wording import interval
 
@@ -48,7 +48,7 @@ def verdict_label(verdict: str) -> str:
 def metric_of(results: Document, name: str) -> Metric:
     """A metric as the run had it declared."""
     details = results["metric_details"].get(name, {})
-    return Metric(name, **{key: details[key] for key in Metric._fields[1:] if key in details})
+    return metric_in({}, name)._replace(**{key: details[key] for key in Metric._fields if key in details})
 
 
 def is_readable(results: Document, metric: str) -> bool:

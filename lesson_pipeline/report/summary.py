@@ -29,9 +29,9 @@ def _warnings(screen: Screen, results: Document) -> None:
     if warnings := trust.other_warnings(results):
         screen.section("To mend")
         for check in warnings[:_MOST_OTHERS]:
-            screen.paragraph(f"{trust.check_title(check)}. {check['detail']} ({check['name']})")
+            screen.paragraph(f"{check['title']}. {check['detail']} ({check['name']})")
         if rest := warnings[_MOST_OTHERS:]:
-            screen.paragraph(f"Also, in the report: {' '.join(f'{trust.check_title(check)}.' for check in rest)}")
+            screen.paragraph(f"Also, in the report: {_titles(rest)}")
 
 
 def _first_steps(screen: Screen, results: Document) -> None:
@@ -115,8 +115,12 @@ def _data(screen: Screen, results: Document) -> None:
     for note in results["notes"]:
         screen.paragraph(f"Note: {note}")
     if noted := trust.noted_checks(results):
-        screen.paragraph(f"Nothing to mend: {' '.join(f'{trust.check_title(check)}.' for check in noted)}")
+        screen.paragraph(f"Nothing to mend: {_titles(noted)}")
 
 
 def _first(items: Sequence[object], most: int) -> str:
     return f" (first {most} of {len(items):,})" if len(items) > most else ""
+
+
+def _titles(checks: list[Document]) -> str:
+    return " ".join(f"{check['title']}." for check in checks)

@@ -1,4 +1,4 @@
-"""Can I trust this? The checks in plain words, and what they add up to."""
+"""Can I trust this? What the checks add up to."""
 
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report.json_text import Document
@@ -12,38 +12,6 @@ TRUST_LABELS = {
 }
 UNHEALTHY = "The experiment is broken, so every effect here may be biased."
 
-_DOUBTS = {
-    "holdout_running": "The holdout does not seem to be running",
-    "independent_coins": "Lessons are withheld together, not each by its own coin",
-    "lesson_coins": "A lesson is not withheld at its logged rate",
-    "withheld_share": "Lessons are not withheld at the rate that the logs claim",
-    "missing_by_arm": "Grades are missing more often in one arm",
-    "prediction_balanced": "A session's setup seems to depend on how it went",
-    "shared_ids": "Several sessions share one id",
-    "both_arms_logged": "The logs do not show both arms",
-    "harm_orientation": "The harm grade looks upside down",
-    "grades_on_scale": "A grade does not fit its scale",
-    "missing_rewards": "Many sessions have no reward",
-    "hook_logs_found": "Many sessions have no hook log",
-    "join_rate": "Many logs match no session record",
-    "rewards_agree": "Two logs disagree about rewards",
-    "logs_fresh": "The logs are out of date",
-    "lesson_history": "Some edits of lessons cannot be followed",
-}
-"""Failures that may make the advice wrong."""
-_REMARKS = {
-    "enough_sessions": "There are few graded sessions",
-    "delivered_anyway": "Withheld lessons often arrive anyway",
-    "causal_coverage": "Most lessons have no estimate yet",
-    "judge_changed": "Grading has changed",
-    "thin_weeks": "Some weeks have too little data of their own",
-    "infrastructure_failures": "Many sessions failed before the model answered",
-    "stray_times": "A few sessions seem wrongly dated",
-    "category_rate": "Many sessions have no category",
-    "lesson_files": "Some lesson files have a problem",
-    "dismissals": "A dismissed to-do names no lesson",
-}
-"""Failures that slow answers down or need tidying, but leave the advice sound."""
 _SAID_BY_FIRST_STEPS = {
     "sessions": ("enough_sessions", "causal_coverage", "join_rate", "logs_fresh"),
     "grades": ("enough_sessions", "missing_rewards"),
@@ -51,16 +19,10 @@ _SAID_BY_FIRST_STEPS = {
 }
 
 
-def check_title(check: Document) -> str:
-    """What a failed check means."""
-    name: str = check["name"]
-    return _DOUBTS.get(name) or _REMARKS.get(name) or name.replace("_", " ").capitalize()
-
-
 def warnings(results: Document) -> list[Document]:
     """The failed checks about which the user can do something, the gravest first."""
     failed = (check for check in results["checks"] if not (check["passed"] or check["is_note"]))
-    return sorted(failed, key=lambda check: check["name"] in _REMARKS)
+    return sorted(failed, key=lambda check: check["gravity"] == "remark")
 
 
 def other_warnings(results: Document) -> list[Document]:
@@ -71,7 +33,7 @@ def other_warnings(results: Document) -> list[Document]:
 
 def doubts(results: Document) -> list[Document]:
     """Those of them that may make the advice wrong."""
-    return [check for check in other_warnings(results) if check["name"] not in _REMARKS]
+    return [check for check in other_warnings(results) if check["gravity"] != "remark"]
 
 
 def noted_checks(results: Document) -> list[Document]:
@@ -114,13 +76,13 @@ def _level_and_reason(results: Document) -> tuple[str, str]:
         grave = {check["name"] for check in found if check["holds_back"]}
         grave |= {"holdout_running"} if "withheld_share" in grave else set()  # It explains the other, and comes first.
         causes = [check for check in found if check["name"] in grave]
-        cause = "".join(f"{check_title(check)}. " for check in causes[:1])
+        cause = "".join(f"{check['title']}. " for check in causes[:1])
         return "no", f"{cause}Every effect may be biased, so nothing is archived or promoted until that is mended."
     if missing == "sessions":
         return "not_yet", "No session has a lesson log."
     if missing == "grades" and not has_estimates(results):
         return "not_yet", "No session has a reward, so nothing shows whether a lesson helps."
-    titles = "".join(f" {check_title(check)}." for check in found)
+    titles = "".join(f" {check['title']}." for check in found)
     if missing == "grades":
         limit = "Without a reward, nothing shows whether the work got better, and giving up is cheap too."
         return "in_part", f"What lessons do to the other metrics can be judged. {limit}{titles}"

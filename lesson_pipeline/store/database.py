@@ -8,6 +8,7 @@ from typing import Any
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 
 from lesson_pipeline.connection import connect
 from lesson_pipeline.errors import PipelineError
@@ -67,7 +68,7 @@ class Database:
     @contextmanager
     def viewing(self, name: str, frame: pl.DataFrame) -> Iterator[None]:
         """Let the block's queries read `frame` as `name`."""
-        self._connection.register(name, frame.to_arrow(compat_level=pl.CompatLevel.newest()))
+        self._connection.register(name, pa.table(frame))  # Unlike `to_arrow`, this copies no text.
         try:
             yield
         finally:

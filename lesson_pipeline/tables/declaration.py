@@ -77,4 +77,4 @@ def table(name: str, description: str, /, **columns: Column) -> Table:
 
 def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
     """With labels as ordinary strings, which join with any others."""
-    return frame.cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
+    return frame.cast({name: pl.String for name, dtype in frame.schema.items() if dtype in (pl.Categorical, pl.Enum)})

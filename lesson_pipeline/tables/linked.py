@@ -169,6 +169,8 @@ CHECK_RESULTS = table(
     detail=(TEXT, "What it found, and what to do."),
     holds_back=(TEXTS, "The verdicts that are held back because it failed."),
     is_note=(FLAG, "It did not pass, but there is nothing to mend, as when only more sessions would help."),
+    title=(TEXT, "What it means if it fails, in a few words."),
+    gravity=(TEXT, "What a failure does: `block` the run, cast `doubt` on the advice, or earn a `remark`."),
 )
 PUBLISHED_RESULTS = table(
     "results", "The run that published this file.", document=(TEXT, "The same JSON text as `results.json`.")

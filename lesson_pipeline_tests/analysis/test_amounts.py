@@ -80,7 +80,7 @@ def test_runaways_are_capped_and_counted_and_a_saving_that_they_outweigh_is_not_
     [
         (Metric("rating", scale=(1, 5), unit="stars"), 0.1, None, "raises rating by about 0.40 stars"),
         (USUAL_AMOUNTS["cost_usd"], 0.21, 70.8, "raises the cost by about $0.21 a session"),
-        (Metric("harm"), 0.066, None, "lowers harm by about 0.066"),
+        (Metric("harm", is_fault=True), 0.066, None, "lowers harm by about 0.066"),
         (USUAL_AMOUNTS["tokens"], -21_345, -0.18, "takes 18% fewer tokens, about 21,300 tokens a session"),
         (USUAL_AMOUNTS["cost_usd"], 0.21, 0.3, "raises the cost by 30%, about $0.21 a session"),
     ],
@@ -90,7 +90,7 @@ def test_effects_are_worded_in_their_own_unit(metric, delta, relative, words):
 
 
 def test_a_range_of_harm_reads_as_harm_and_not_as_its_grade():
-    assert range_words(Metric("harm"), 0.03, 0.09) == "between -0.090 and -0.030"
+    assert range_words(Metric("harm", is_fault=True), 0.03, 0.09) == "between -0.090 and -0.030"
 
 
 def test_a_lesson_that_makes_sessions_run_away_is_reviewed_although_the_cap_hides_it(agent):

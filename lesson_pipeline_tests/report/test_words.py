@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.report import actions, overview, reading, trust
 from lesson_pipeline.report.effects import clear_effects
 from lesson_pipeline.report.html import render_report
@@ -118,11 +117,6 @@ def test_a_warning_that_bears_on_the_advice_lowers_the_trust_and_a_note_does_not
 
     assert (level(), level(judge_changed=True), level(category_rate=False)) == ("yes", "yes", "yes")
     assert level(shared_ids=False) == "in_part"
-
-
-def test_every_warning_has_a_title_in_plain_words():
-    titles = {check.name: trust.check_title({"name": check.name}) for check in CHECKS if not check.blocks}
-    assert [name for name, title in titles.items() if title.lower() == name.replace("_", " ")] == []
 
 
 def test_a_thin_team_gets_the_pooled_level_and_notes_that_fail_no_run(agent, monkeypatch):

@@ -49,7 +49,8 @@ def follow_changes(
     weeks = pl.DataFrame({"week": history.weeks}).with_row_index("position")
     rows = (
         edits.with_columns(first=first_week_shown(history, edits["at"], last_finished))
-        .join_where(weeks, pl.col("position") >= pl.col("first"))
+        .join(weeks, how="cross")
+        .filter(pl.col("position") >= pl.col("first"))
         .join(evidence, on=("week", "lesson"), how="left")
         .with_columns(pl.col("metric").fill_null(REWARD), pl.col("direction").fill_null(1))
     )

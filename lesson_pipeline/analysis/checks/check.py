@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
 from lesson_pipeline.config import Settings
 from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.tables.declaration import Table
+
+Gravity = Literal["block", "doubt", "remark"]
+"""A failure blocks the run; or casts doubt on the advice; or leaves the advice sound, and earns only a remark."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,15 @@ class Check:
     description: str
     table: Table
     evaluate: Callable[[Evidence], Finding]
-    blocks: bool = False
+    title: str
+    """What it means if it fails."""
+    gravity: Gravity
     holds_back: tuple[str, ...] = ()
+
+    @property
+    def blocks(self) -> bool:
+        """Whether nothing is published if it fails."""
+        return self.gravity == "block"
 
     def result(self, finding: Finding) -> dict[str, Any]:
         """Its row in `check_results`."""
@@ -58,14 +68,20 @@ class Check:
             "detail": finding.detail,
             "holds_back": [] if finding.passed else list(self.holds_back),
             "is_note": finding.is_note and not finding.passed,
+            "title": self.title,
+            "gravity": self.gravity,
         }
 
 
 def check(
-    table: Table, *, blocks: bool = False, holds_back: tuple[str, ...] = ()
+    table: Table, title: str, *, gravity: Gravity, holds_back: tuple[str, ...] = ()
 ) -> Callable[[Callable[[Evidence], Finding]], Check]:
     """Declare a check, named and described by its function."""
-    return lambda evaluate: Check(evaluate.__name__, evaluate.__doc__ or "", table, evaluate, blocks, holds_back)
+
+    def declare(evaluate: Callable[[Evidence], Finding]) -> Check:
+        return Check(evaluate.__name__, evaluate.__doc__ or "", table, evaluate, title, gravity, holds_back)
+
+    return declare
 
 
 def blocking_failure(results: Iterable[dict[str, Any]]) -> BlockedError | None:

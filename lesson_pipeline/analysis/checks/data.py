@@ -15,7 +15,7 @@ from lesson_pipeline.weeks import DAY
 from lesson_pipeline.wording import counted, percent, some
 
 
-@check(QUARANTINE, blocks=True)
+@check(QUARANTINE, "Too many new lines cannot be read", gravity="block")
 def quarantine_rate(evidence: Evidence) -> Finding:
     """Few of a run's new lines are quarantined. Ingestion applies the limit itself, so that it can store nothing."""
     limits = evidence.settings.checks
@@ -26,7 +26,7 @@ def quarantine_rate(evidence: Evidence) -> Finding:
     )
 
 
-@check(LEFT_OUT_GRADES)
+@check(LEFT_OUT_GRADES, "A grade does not fit its scale", gravity="doubt")
 def grades_on_scale(evidence: Evidence) -> Finding:
     """No grade is left out for having values off its scale."""
     left_out = evidence.read(LEFT_OUT_GRADES)
@@ -47,7 +47,7 @@ def grades_on_scale(evidence: Evidence) -> Finding:
     return Finding(False, f"Left out whole, since its other values alone would mislead: {some(found)}. {advice}")
 
 
-@check(LESSONS)
+@check(LESSONS, "Some lesson files have a problem", gravity="remark")
 def lesson_files(evidence: Evidence) -> Finding:
     """Every lesson file can be read, and every logged name means one lesson."""
     flawed = evidence.read(LESSONS).drop_nulls("problem")
@@ -56,7 +56,7 @@ def lesson_files(evidence: Evidence) -> Finding:
     return judged(not problems, found, "Mend them; the column lessons.problem lists all.")
 
 
-@check(SESSIONS)
+@check(SESSIONS, "Many logs match no session record", gravity="doubt")
 def join_rate(evidence: Evidence) -> Finding:
     """Most sessions' logs join a session record, if there are records."""
     sessions = evidence.read(SESSIONS)
@@ -71,7 +71,7 @@ def join_rate(evidence: Evidence) -> Finding:
     )
 
 
-@check(SESSIONS)
+@check(SESSIONS, "Many sessions have no category", gravity="remark")
 def category_rate(evidence: Evidence) -> Finding:
     """Most sessions have a category."""
     share = _share(evidence.read(SESSIONS), pl.col("category") == UNKNOWN)
@@ -82,7 +82,7 @@ def category_rate(evidence: Evidence) -> Finding:
     )
 
 
-@check(SESSIONS)
+@check(SESSIONS, "Many sessions have no reward", gravity="doubt")
 def missing_rewards(evidence: Evidence) -> Finding:
     """Most sessions have a reward."""
     share = _share(evidence.read(SESSIONS), pl.col("reward").is_null())
@@ -93,7 +93,7 @@ def missing_rewards(evidence: Evidence) -> Finding:
     )
 
 
-@check(SESSIONS)
+@check(SESSIONS, "The logs are out of date", gravity="doubt")
 def logs_fresh(evidence: Evidence) -> Finding:
     """The last session is recent."""
     ended = evidence.read(SESSIONS)["ended_at"]
@@ -107,7 +107,7 @@ def logs_fresh(evidence: Evidence) -> Finding:
     )
 
 
-@check(SESSIONS)
+@check(SESSIONS, "Two logs disagree about rewards", gravity="doubt")
 def rewards_agree(evidence: Evidence) -> Finding:
     """The pair log and the records agree on rewards."""
     limits, both = evidence.settings.checks, evidence.read(SESSIONS).drop_nulls("other_reward")
@@ -120,7 +120,7 @@ def rewards_agree(evidence: Evidence) -> Finding:
     )
 
 
-@check(GRADES)
+@check(GRADES, "The harm grade looks upside down", gravity="doubt")
 def harm_orientation(evidence: Evidence) -> Finding:
     """`harm` is logged so that 1 is clean, unless it is declared otherwise."""
     mean = evidence.read(GRADES).filter(metric="harm").select(pl.col("value").mean()).item()
@@ -135,7 +135,7 @@ def harm_orientation(evidence: Evidence) -> Finding:
     )
 
 
-@check(LESSONS)
+@check(LESSONS, "A dismissed to-do names no lesson", gravity="remark")
 def dismissals(evidence: Evidence) -> Finding:
     """Each to-do that the settings dismiss names a lesson."""
     known = set(evidence.read(LESSONS)["lesson"])
@@ -146,7 +146,7 @@ def dismissals(evidence: Evidence) -> Finding:
     return Finding(False, f"verdicts.dismissed names {some(unknown)}, but there is no such lesson. Mend or remove it.")
 
 
-@check(WEEKLY_CONTEXT)
+@check(WEEKLY_CONTEXT, "Grading has changed", gravity="remark")
 def judge_changed(evidence: Evidence) -> Finding:
     """One judge has graded the whole history."""
     changes = evidence.read(WEEKLY_CONTEXT).filter("judge_changed").select("judge", "week").reverse()

@@ -15,7 +15,7 @@ _NOT_RUNNING = "If the holdout is not running, check LESSON_DROPOUT_EPSILON and 
 _NO_PAIRS = Finding(True, "There are no randomized pairs to test.")
 
 
-@check(ASSIGNMENTS)
+@check(ASSIGNMENTS, "The holdout does not seem to be running", gravity="doubt")
 def holdout_running(evidence: Evidence) -> Finding:
     """Where the logs claim a withholding rate, lessons are in fact withheld."""
     claiming = evidence.read(SESSIONS).filter(pl.col("logged_epsilon") > 0)
@@ -52,7 +52,7 @@ def holdout_running(evidence: Evidence) -> Finding:
     )
 
 
-@check(ASSIGNMENTS)
+@check(ASSIGNMENTS, "The logs do not show both arms", gravity="doubt")
 def both_arms_logged(evidence: Evidence) -> Finding:
     """The logs show each pair's first flip, in both arms."""
     assignments = evidence.read(ASSIGNMENTS)
@@ -66,7 +66,12 @@ def both_arms_logged(evidence: Evidence) -> Finding:
     )
 
 
-@check(EXPERIMENT_HEALTH, holds_back=_HELD_BACK)
+@check(
+    EXPERIMENT_HEALTH,
+    "Lessons are not withheld at the rate that the logs claim",
+    gravity="doubt",
+    holds_back=_HELD_BACK,
+)
 def withheld_share(evidence: Evidence) -> Finding:
     """The share withheld agrees with the logged rates, overall and in each harness."""
     for row in _health(evidence).filter(metric=REWARD).iter_rows(named=True):
@@ -82,7 +87,7 @@ def withheld_share(evidence: Evidence) -> Finding:
     return _NO_PAIRS
 
 
-@check(EXPERIMENT_HEALTH, holds_back=_HELD_BACK)
+@check(EXPERIMENT_HEALTH, "Grades are missing more often in one arm", gravity="doubt", holds_back=_HELD_BACK)
 def missing_by_arm(evidence: Evidence) -> Finding:
     """Scores are missing equally often in both arms. An uneven amount only discounts its own estimates."""
     health = _health(evidence)
@@ -102,7 +107,9 @@ def missing_by_arm(evidence: Evidence) -> Finding:
     return judged(uneven.is_empty(), f"The {some(found)}.", advice) if found else _NO_PAIRS
 
 
-@check(EXPERIMENT_HEALTH, holds_back=_HELD_BACK)
+@check(
+    EXPERIMENT_HEALTH, "Lessons are withheld together, not each by its own coin", gravity="doubt", holds_back=_HELD_BACK
+)
 def independent_coins(evidence: Evidence) -> Finding:
     """Each lesson in a session has a coin of its own."""
     for row in _health(evidence).filter(metric=REWARD).iter_rows(named=True):
@@ -115,7 +122,7 @@ def independent_coins(evidence: Evidence) -> Finding:
     return _NO_PAIRS
 
 
-@check(HOLDOUT_BY_VERSION)
+@check(HOLDOUT_BY_VERSION, "A lesson is not withheld at its logged rate", gravity="doubt")
 def lesson_coins(evidence: Evidence) -> Finding:
     """Each lesson is withheld at its own logged rate."""
     broken = evidence.of_report_week(HOLDOUT_BY_VERSION).filter("is_coin_broken", metric=REWARD).sort("lesson")
@@ -132,7 +139,7 @@ def lesson_coins(evidence: Evidence) -> Finding:
     )
 
 
-@check(HOLDOUT_BY_VERSION)
+@check(HOLDOUT_BY_VERSION, "A session's setup seems to depend on how it went", gravity="doubt")
 def prediction_balanced(evidence: Evidence) -> Finding:
     """The baseline prediction is the same in both arms, as it must be if it uses only what came before the coin."""
     uneven = evidence.of_report_week(HOLDOUT_BY_VERSION).filter("is_prediction_uneven")["lesson"].unique().sort()
@@ -144,7 +151,7 @@ def prediction_balanced(evidence: Evidence) -> Finding:
     )
 
 
-@check(EXPERIMENT_HEALTH)
+@check(EXPERIMENT_HEALTH, "Withheld lessons often arrive anyway", gravity="remark")
 def delivered_anyway(evidence: Evidence) -> Finding:
     """Few withheld lessons are delivered later in the session."""
     rows = _health(evidence).filter(metric=REWARD).select("delivered_anyway_share", "efficiency").drop_nulls()

@@ -8,7 +8,7 @@ from lesson_pipeline.tables.linked import ASSIGNMENTS, REWARD, SESSION_PROBLEMS,
 from lesson_pipeline.wording import counted, percent, some
 
 
-@check(OBSERVATIONAL_LOO, blocks=True)
+@check(OBSERVATIONAL_LOO, "An association rests on too few sessions", gravity="block")
 def observational_floor(evidence: Evidence) -> Finding:
     """No observational estimate is published below its floors."""
     floors = evidence.settings.observational
@@ -17,7 +17,7 @@ def observational_floor(evidence: Evidence) -> Finding:
     return _none_below(evidence.read(OBSERVATIONAL_LOO), is_below, estimates)
 
 
-@check(HOLDOUT_CAUSAL, blocks=True)
+@check(HOLDOUT_CAUSAL, "A causal estimate rests on too few sessions", gravity="block")
 def causal_floor(evidence: Evidence) -> Finding:
     """No causal estimate is published below its floors."""
     floors = evidence.settings.holdout
@@ -28,7 +28,7 @@ def causal_floor(evidence: Evidence) -> Finding:
     return _none_below(pl.concat([evidence.read(HOLDOUT_CAUSAL), versions]), is_below, estimates)
 
 
-@check(WEEKLY_KPI, blocks=True)
+@check(WEEKLY_KPI, "A weekly estimate rests on too few sessions", gravity="block")
 def kpi_floor(evidence: Evidence) -> Finding:
     """No weekly KPI is published below its floors."""
     floors = evidence.settings.kpi
@@ -37,7 +37,7 @@ def kpi_floor(evidence: Evidence) -> Finding:
     return _none_below(evidence.read(WEEKLY_KPI), is_below, ("lesson_delta", "itt_delta"))
 
 
-@check(SESSIONS)
+@check(SESSIONS, "There are few graded sessions", gravity="remark")
 def enough_sessions(evidence: Evidence) -> Finding:
     """There are enough graded sessions to compare any lesson's sessions with the rest."""
     floors, sessions = evidence.settings.observational, evidence.read(SESSIONS)
@@ -55,7 +55,7 @@ def enough_sessions(evidence: Evidence) -> Finding:
     return judged(graded >= needed, found, advice, is_note=True)
 
 
-@check(WEEKLY_KPI)
+@check(WEEKLY_KPI, "Some weeks have too little data of their own", gravity="remark")
 def thin_weeks(evidence: Evidence) -> Finding:
     """Each recent complete week has enough data for a KPI."""
     weeks = evidence.read(WEEKLY_KPI).filter("is_complete", metric=REWARD).tail(evidence.settings.plateau.window_weeks)
@@ -75,7 +75,7 @@ def thin_weeks(evidence: Evidence) -> Finding:
     )
 
 
-@check(HOLDOUT_CAUSAL)
+@check(HOLDOUT_CAUSAL, "Most lessons have no estimate yet", gravity="remark")
 def causal_coverage(evidence: Evidence) -> Finding:
     """Enough of the lessons that have matched have a causal estimate."""
     if evidence.read(ASSIGNMENTS)["left_out"].null_count() == 0:

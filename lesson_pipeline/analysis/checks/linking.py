@@ -11,7 +11,7 @@ from lesson_pipeline.wording import counted, percent, some
 _MOST_SHOWN = 3
 
 
-@check(SESSION_PROBLEMS)
+@check(SESSION_PROBLEMS, "Several sessions share one id", gravity="doubt")
 def shared_ids(evidence: Evidence) -> Finding:
     """Each session has an id of its own."""
     shared = _having(evidence, "shared_id")
@@ -25,7 +25,7 @@ def shared_ids(evidence: Evidence) -> Finding:
     )
 
 
-@check(SESSION_PROBLEMS)
+@check(SESSION_PROBLEMS, "Many sessions have no hook log", gravity="doubt")
 def hook_logs_found(evidence: Evidence) -> Finding:
     """Where there are hook logs, the sessions that were graded since they began have one."""
     lost, ended = _having(evidence, "no_hook_log"), evidence.read(SESSIONS)["ended_at"]
@@ -43,7 +43,7 @@ def hook_logs_found(evidence: Evidence) -> Finding:
     )
 
 
-@check(SESSION_PROBLEMS)
+@check(SESSION_PROBLEMS, "Many sessions failed before the model answered", gravity="remark")
 def infrastructure_failures(evidence: Evidence) -> Finding:
     """Few sessions fail before the model answers."""
     dead = _having(evidence, "never_answered")
@@ -64,7 +64,7 @@ def infrastructure_failures(evidence: Evidence) -> Finding:
     )
 
 
-@check(SESSION_PROBLEMS)
+@check(SESSION_PROBLEMS, "A few sessions seem wrongly dated", gravity="remark")
 def stray_times(evidence: Evidence) -> Finding:
     """No row is dated long before the rest of the history."""
     strays = _having(evidence, "stray_time")
@@ -89,7 +89,7 @@ def stray_times(evidence: Evidence) -> Finding:
     return Finding(False, f"Dated over {counted(days, 'day')} before all other sessions: session {listed}. {advice}")
 
 
-@check(HISTORY_PROBLEMS)
+@check(HISTORY_PROBLEMS, "Some edits of lessons cannot be followed", gravity="doubt")
 def lesson_history(evidence: Evidence) -> Finding:
     """Git can be read where there is a repository, and what is declared about lessons names them rightly."""
     problems = evidence.read(HISTORY_PROBLEMS)["problem"].to_list()

@@ -71,9 +71,9 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
 
 
 def looks_inverted(metric: Metric, mean: Floats, settings: Checks) -> Flags:
-    """Most sessions do no harm, so a `harm` grade whose mean is at the bad end is probably logged upside down."""
+    """Most sessions are free of a fault, so one whose mean is at the bad end is probably logged upside down."""
     cleanness = mean if metric.direction > 0 else 1 - mean
-    return (cleanness < settings.min_harm_mean) & (metric.name == "harm" and metric.kind == "score")
+    return (cleanness < settings.min_harm_mean) & (metric.is_fault and metric.kind == "score")
 
 
 def lesson_health(scores: Scores, coins: Coins, settings: Checks) -> tuple[dict[str, Floats | Flags], Flags]:
