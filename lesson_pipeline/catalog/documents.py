@@ -10,6 +10,11 @@ from typing import Any
 MAX_BYTES = 1 << 20
 DANGLING = "a link to a file that does not exist"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*(\n.*?)??\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_CODE_OR_COMMENT = (
+    r"(?ms)^[ \t]*(?P<fence>`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t]*(?P=fence)[`~]*[ \t]*$|\Z)"
+    r"|(?<!`)(?P<ticks>`+)(?!`)[^\n]*?(?<!`)(?P=ticks)(?!`)"
+    r"|(?P<comment><!--.*?-->)"
+)
 
 
 class DocumentError(ValueError):
@@ -52,6 +57,22 @@ def split_front_matter(text: str) -> tuple[str | None, str]:
     """The front matter, or `None` if there is none, and the body."""
     found = _FRONT_MATTER.match(text)
     return (found[1] or "", text[found.end() :].strip()) if found else (None, text.strip())
+
+
+def comments_in(markdown: str) -> list[re.Match[str]]:
+    """The HTML comments, but for those that are shown as code."""
+    if "-->" not in markdown:
+        return []
+    return [found for found in re.finditer(_CODE_OR_COMMENT, markdown[: markdown.rfind("-->") + 3]) if found["comment"]]
+
+
+def without_comments(markdown: str) -> str:
+    """What Claude Code shows the model of an instructions file."""
+    for comment in reversed(comments_in(markdown)):
+        before, after = markdown[: comment.start()], markdown[comment.end() :]
+        stood_alone = not before or before.endswith("\n\n")
+        markdown = before + (after.lstrip("\n") if stood_alone else after)
+    return markdown.strip()
 
 
 def section(document: dict[Any, Any], key: str) -> dict[Any, Any]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text, section, split_front_matter
 from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, COMPARISON, SKILL_PREFIX, name_of
@@ -15,6 +15,23 @@ from lesson_pipeline.catalog.yaml_text import load_mapping
 SKIPPED_FOLDERS = frozenset({"node_modules", ".git", ".venv"})
 SKIPPED_FILES = frozenset({"readme.md", "todo.md", "template.md", f"{COMPARISON}.md"})
 _HEADING = re.compile(r"^# +(\S.*)", re.MULTILINE)
+
+
+class Origin(NamedTuple):
+    """Where `import` took a lesson from. It is kept under `imported` in the front matter, so every clone has it."""
+
+    file: str
+    """From the workspace."""
+    position: int = 0
+    """Orders the lessons of one file: the number of headings of any level above it, in the whole file."""
+    after: str = ""
+    """The title of the last section above it that stayed in the file."""
+    ending: str = "\n"
+    """The white space that closed it."""
+    encoding: str = ""
+    """Only for a rule that was a whole file, which `import` removed."""
+    mixed_line_ends: bool = False
+    """Whether its line ends must come back as they are, and not as those of the rest of the file."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +57,7 @@ class LessonFile:
     """A skill also matches a text that holds its name."""
     harnesses: tuple[str, ...] = ()
     """The only harnesses that it is for, if it names any."""
+    origin: Origin | None = None
     checksum: str | None = field(default=None, compare=False)
     """A hash of the whole text, front matter included."""
 
@@ -140,7 +158,22 @@ def parse_lesson(lesson: str, path: Path, text: str) -> LessonFile:
         always=not {"true", "yes", "on"}.isdisjoint(lowered("match", "always")),
         skill_name=(first("name") or name_of(lesson)) if path.name == "SKILL.md" else None,
         harnesses=lowered("metadata", "harness"),
+        origin=_origin(section(front, "imported")),
         checksum=hashlib.sha256(text.encode(errors="replace")).hexdigest(),
+    )
+
+
+def _origin(record: dict[str, Any]) -> Origin | None:
+    texts = {key: value for key, value in record.items() if isinstance(value, str)}
+    if not texts.get("file"):
+        return None
+    return Origin(
+        file=texts["file"],
+        position=int(texts["position"]) if re.fullmatch("[0-9]{1,9}", texts.get("position", "")) else 0,
+        after=texts.get("after", ""),
+        ending=texts.get("ending", "\n"),
+        encoding=texts.get("encoding", ""),
+        mixed_line_ends=texts.get("mixed_line_ends") == "true",
     )
 
 

@@ -1,46 +1,111 @@
-"""Internal. The sections of a Markdown file. A `#` in a code block, a quotation or a comment starts none."""
+"""The rules in instruction files, each with the id that it has as a lesson, for `import`, trials and `apply`."""
 
 import re
-from itertools import accumulate, pairwise
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
+from lesson_pipeline.catalog.documents import split_front_matter, without_comments
+from lesson_pipeline.catalog.files import SKIPPED_FILES, LessonFile
+from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, name_of
+from lesson_pipeline.catalog.instructions import instruction_sources, real, rule_files
+from lesson_pipeline.catalog.outline import has_only_headings, managed_blocks, sections_in
+from lesson_pipeline.catalog.saved_text import SavedText, split_lines
+from lesson_pipeline.catalog.versions import version_of
 
-# A line above `---` is more often a rule above a divider than a heading, so it counts only in a file without `#` ones.
-_MARKDOWN = MarkdownIt("commonmark").disable("lheading")
-_WITH_UNDERLINED_HEADINGS = MarkdownIt("commonmark")
+_MAX_NAME_LENGTH = 50
 
 
-class Heading(NamedTuple):
-    start: int
-    level: int
+class Section(NamedTuple):
+    """A section of an instructions file, or a whole file of a rules folder."""
+
+    lesson: str
+    path: Path
+    """The real file, behind any link."""
     title: str
+    text: str
+    """With `\\n` line ends, and with its heading, its comments and any front matter."""
+    lines: range | None
+    """Where it is in its file, from 0. `None` for a rule file: to take that rule away, remove the file."""
+    fixed_because: str | None = None
+    """Why it cannot be taken out of its file."""
+
+    @property
+    def body(self) -> str:
+        """What `version_of` and `estimate_tokens` take."""
+        return split_front_matter(self.text)[1]
 
 
-def section_headings(text: str) -> list[Heading]:
-    """Those of the highest level, leaving aside one title over the whole file."""
-    headings = _headings(text, _MARKDOWN) or _headings(text, _WITH_UNDERLINED_HEADINGS)
-    if [heading for heading in headings if heading.level == 1] == headings[:1]:
-        headings = headings[1:]
-    top = min((heading.level for heading in headings), default=0)
-    return [heading for heading in headings if heading.level == top]
+def find_sections(root: Path, lessons: Sequence[LessonFile] = ()) -> list[Section]:
+    """The rules of the workspace's instruction files that can be taken out, in their order. Raises `DocumentError`.
+
+    `lessons` are the workspace's lesson files. A section takes no name of theirs, unless it has that lesson's text.
+    """
+    lesson_paths = {real(file.path) for file in lessons}
+    sections: list[Section] = []
+    for source in instruction_sources(root):
+        taken = [name_of(one.lesson) for one in sections if one.lesson.startswith(f"{folder_for(source)}/")]
+        known = lesson_paths | {one.path for one in sections}
+        sections += [one for one in read_sections(root, source, lessons, taken) if one.path not in known]
+    return [one for one in sections if not one.fixed_because and one.path.is_relative_to(real(root))]
 
 
-def has_only_headings(text: str) -> bool:
-    blocks = (token for token in _MARKDOWN.parse(text) if token.level == 0)
-    return all(block.type in ("heading_open", "heading_close", "hr") for block in blocks)
+def read_sections(
+    root: Path, source: Path, lessons: Sequence[LessonFile] = (), taken: Collection[str] = ()
+) -> list[Section]:
+    """The rules of one file or rules folder. Raises `DocumentError`."""
+    folder = folder_for(source)
+    if source.is_dir():
+        sections = [Section("", real(file), file.stem, SavedText.read(file).text, None) for file in rule_files(source)]
+    else:
+        sections = _split(source, is_repeat=any(file.lesson.startswith(f"{folder}/") for file in lessons))
+    names = {name_of(file.lesson).lower() for file in lessons} | set(taken)
+    by_text = {wording_of(file.body): file.lesson for file in lessons if file.origin or file.always}
+    for place, section in enumerate(sections):
+        lesson = by_text.pop(wording_of(section.body), None) or f"{folder}/{_free_name(section.title, names)}"
+        names.add(name_of(lesson))
+        reason = section.fixed_because or ("it has no text" if has_only_headings(section.body) else None)
+        sections[place] = section._replace(lesson=lesson, fixed_because=reason)
+    return sections
 
 
-def prose_of(text: str) -> str:
-    """The text without its code."""
-    paragraphs = (token.content for token in _MARKDOWN.parse(text) if token.type == "inline")
-    return re.sub(r"`[^`\n]*`", "", "\n".join(paragraphs))
+def without_sections(data: bytes, sections: Iterable[Section]) -> bytes:
+    """The bytes of a file without these sections of it. Every other byte stays as it is."""
+    saved = SavedText.of(data)
+    gone = {line for section in sections for line in section.lines or range(len(saved.lines))}
+    return saved._replace(lines=tuple(line for at, line in enumerate(saved.lines) if at not in gone)).as_bytes()
 
 
-def _headings(text: str, parser: MarkdownIt) -> list[Heading]:
-    line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-    return [
-        Heading(line_starts[token.map[0]], int(token.tag[1]), " ".join(words.content.split()))
-        for token, words in pairwise(parser.parse(text))
-        if token.type == "heading_open" and token.level == 0 and token.map
-    ]
+def folder_for(source: Path) -> str:
+    """The first part of the ids of a file's or a folder's rules."""
+    return _free_name(source.stem, ARCHIVE_FOLDERS)
+
+
+def wording_of(body: str) -> str:
+    """Equal for two texts that tell the model the same."""
+    return version_of(without_comments(body))
+
+
+def _split(source: Path, *, is_repeat: bool) -> list[Section]:
+    """A file without sections is one rule, unless an import has left it so."""
+    path, text = real(source), SavedText.read(source).text
+    if not text.strip():
+        return []
+    if split_front_matter(text)[0] is not None:
+        return [Section("", path, source.stem, text, None)]
+    lines, blocks = split_lines(text), managed_blocks(text)
+    spans = [(heading.title, span) for heading, span in sections_in(text)]
+    sections = []
+    for title, span in spans or ([] if is_repeat else [(source.stem, range(len(lines)))]):
+        is_managed = any(block.start < span.stop and span.start < block.stop for block in blocks)
+        reason = "it holds a block that another tool manages" if is_managed else None
+        sections.append(Section("", path, title, "".join(lines[span.start : span.stop]), span, reason))
+    return sections
+
+
+def _free_name(title: str, taken: Collection[str]) -> str:
+    """A name that shadows no lesson, and that is not passed over as a template's or a README's would be."""
+    name = "-".join(re.findall(r"[^\W_]+", title.lower().replace("template", "tmpl")))[:_MAX_NAME_LENGTH] or "rule"
+    numbered = (name if number == 1 else f"{name}-{number}" for number in count(1))
+    return next(name for name in numbered if name not in taken and f"{name}.md" not in SKIPPED_FILES)

@@ -15,7 +15,7 @@ from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text
 from lesson_pipeline.catalog.files import SKIPPED_FILES
 from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, name_of
 from lesson_pipeline.catalog.inventory import GPTME_LESSON_FOLDERS
-from lesson_pipeline.catalog.sections import has_only_headings, prose_of, section_headings
+from lesson_pipeline.catalog.outline import has_only_headings, prose_of, sections_in
 from lesson_pipeline.catalog.versions import estimate_tokens
 from lesson_pipeline.catalog.yaml_edits import add_item
 from lesson_pipeline.catalog.yaml_text import load_mapping
@@ -136,7 +136,8 @@ def _sections_of(path: Path, is_repeat: bool) -> list[Rule]:
         return []
     if split_front_matter(text)[0] is not None:
         return [Rule(path, path.name, text)]
-    if not (titles := {heading.start: heading.title for heading in section_headings(text)}):
+    starts = [0, *(found.end() for found in re.finditer("\n", text))]
+    if not (titles := {starts[heading.line]: heading.title for heading, _ in sections_in(text)}):
         reason = "it was imported before, and has no section now; put a new rule under a `##` heading"
         return [Rule(path, path.stem, text, (0, len(text)), reason if is_repeat else None)]
     return [Rule(path, titles[start], text[start:end], (start, end)) for start, end in pairwise([*titles, len(text)])]
