@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from lesson_pipeline.metrics import USUAL_AMOUNTS
+from lesson_pipeline.tables.keys import DESIGN, SESSION_KEYS
 from lesson_pipeline.wording import some
 
 OTHER_NAMES = {
@@ -20,7 +21,7 @@ OTHER_NAMES = {
 ESSENTIAL = ("session_id", "timestamp")
 OUR_KEYS = (
     *OTHER_NAMES,
-    *("base_reward", "outcome", "category", "model", "harness", "agent", "transcript_path", "grades"),
+    *("base_reward", "outcome", "category", *SESSION_KEYS, "transcript_path", "grades"),
     *("delivered_anyway", "matched_at_start"),
 )
 
@@ -36,13 +37,21 @@ def metrics_at_top_level(declared: Iterable[str], columns: dict[str, str]) -> li
     return list(dict.fromkeys([*declared, *(ours for ours in columns if ours not in OUR_KEYS)]))
 
 
+def keys_in_other_use(declared: Iterable[str], columns: dict[str, str]) -> set[str]:
+    """Our keys that are not read: those mapped to `""`, and a `task` that the settings take for something else."""
+    taken = {*declared, *(plain_name(theirs) for ours, theirs in columns.items() if ours not in DESIGN)}
+    unread = {ours for ours, theirs in columns.items() if not theirs}
+    return unread | {key for key in DESIGN if plain_name(columns.get(key, key)) in taken or key in declared}
+
+
 def match_columns(names: Collection[str], declared: Iterable[str], columns: dict[str, str]) -> dict[str, str]:
     """For each of our keys, and each `grades.NAME`, which of a table's `names` holds it."""
     theirs = {plain_name(name): name for name in names}
     found = {plain: name for plain, name in theirs.items() if plain.startswith("grades.")}
-    for ours in (*OUR_KEYS, *metrics_at_top_level(declared, columns)):
+    keys = {ours: ours for ours in OUR_KEYS if ours not in keys_in_other_use(declared, columns)}
+    for key, ours in (keys | {f"grades.{name}": name for name in metrics_at_top_level(declared, columns)}).items():
         if name := theirs.get(plain_name(columns.get(ours, ours))) or theirs.get(plain_name(ours)):
-            found[ours if ours in OUR_KEYS else f"grades.{ours}"] = name
+            found[key] = name
     if "reward" in columns and "base_reward" not in columns and plain_name(columns["reward"]) in theirs:
         found.pop("base_reward", None)  # It would go before the reward that the settings name.
     return found

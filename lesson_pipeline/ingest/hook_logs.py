@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from lesson_pipeline.ingest.values import Bounds, Number, Parsed, Share, refuse_empty, row_type, share
+from lesson_pipeline.ingest.values import Bounds, Number, Parsed, Score, Share, flag, refuse_empty, row_type, share
 from lesson_pipeline.tables.stored import RAW_DROPOUT, RAW_DROPOUT_LESSONS, RAW_INJECTION_LESSONS, RAW_INJECTIONS
 
 _DropoutRow, _FlipRow = row_type(RAW_DROPOUT), row_type(RAW_DROPOUT_LESSONS)
@@ -30,9 +30,8 @@ class Dropout(Struct, gc=False):
     withheld: list[str | Flip] | None = None
     matched: list[str | Flip] | None = None
     category: str | None = None
-    model: str | None = None
-    harness: str | None = None
-    agent: Any = None
+    all_off: Score = None
+    all_off_rate: Number = None
     transcript_path: Any = None
 
 
@@ -77,9 +76,9 @@ def parse_dropout(record: Dropout, row_id: int, bounds: Bounds) -> Parsed:
         epsilon=share(record.epsilon, "epsilon"),
         lists_kept=record.matched is not None,
         category=record.category,
-        model=record.model,
-        harness=record.harness,
-        agent=record.agent,
+        logged=record,
+        all_off=flag(record.all_off, "all_off"),
+        all_off_rate=share(record.all_off_rate, "all_off_rate"),
         transcript_path=record.transcript_path,
     )
     return Parsed(row, flips)

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from lesson_pipeline.ingest.columns import metrics_at_top_level, plain_name
+from lesson_pipeline.ingest.columns import keys_in_other_use, metrics_at_top_level, plain_name
 from lesson_pipeline.ingest.gptme_transcripts import Message, parse_message
 from lesson_pipeline.ingest.hook_logs import Dropout, Injection, parse_dropout, parse_injection
 from lesson_pipeline.ingest.outcome_rows import Outcome, parse_outcome
 from lesson_pipeline.ingest.session_records import Record, parse_record
-from lesson_pipeline.ingest.values import DECLARED_KEY, BadRowError, Bounds, Parsed
+from lesson_pipeline.ingest.values import DECLARED_KEY, BadRowError, Bounds, Parsed, with_labels
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.stored import RAW_DROPOUT, RAW_INJECTIONS, RAW_OUTCOMES, RAW_RECORDS, RAW_TRANSCRIPTS
 
@@ -33,15 +33,17 @@ class Log:
     parse: Callable[[Any, int, Bounds], Parsed]
 
 
+_Outcome, _Record = with_labels(Outcome, RAW_OUTCOMES), with_labels(Record, RAW_RECORDS)
+_Dropout = with_labels(Dropout, RAW_DROPOUT)
 LOGS = {
-    "outcomes": Log("outcome rows", RAW_OUTCOMES, msgspec.json.Decoder(Outcome).decode, parse_outcome),
-    "pair_log": Log("pair log", RAW_OUTCOMES, msgspec.json.Decoder(Outcome).decode, parse_outcome),
-    "records": Log("session records", RAW_RECORDS, msgspec.json.Decoder(Record).decode, parse_record),
-    "dropout": Log("dropout log", RAW_DROPOUT, msgspec.json.Decoder(Dropout).decode, parse_dropout),
+    "outcomes": Log("outcome rows", RAW_OUTCOMES, msgspec.json.Decoder(_Outcome).decode, parse_outcome),
+    "pair_log": Log("pair log", RAW_OUTCOMES, msgspec.json.Decoder(_Outcome).decode, parse_outcome),
+    "records": Log("session records", RAW_RECORDS, msgspec.json.Decoder(_Record).decode, parse_record),
+    "dropout": Log("dropout log", RAW_DROPOUT, msgspec.json.Decoder(_Dropout).decode, parse_dropout),
     "injections": Log("injection log", RAW_INJECTIONS, msgspec.json.Decoder(Injection).decode, parse_injection),
     "transcripts": Log("transcripts", RAW_TRANSCRIPTS, msgspec.json.Decoder(Message).decode, parse_message),
 }
-GRADED_LOGS = {"outcomes": Outcome, "pair_log": Outcome, "records": Record}
+GRADED_LOGS = {"outcomes": _Outcome, "pair_log": _Outcome, "records": _Record}
 """The logs that hold rewards and grades. Only their reading depends on the settings."""
 
 
@@ -51,6 +53,7 @@ def decoder_for(log: str, bounds: Bounds) -> Callable[[bytes], Any]:
     if log not in GRADED_LOGS or not (columns or bounds.declared):
         return LOGS[log].decode
     metrics = metrics_at_top_level(bounds.declared, columns)
+    unread = dict.fromkeys(keys_in_other_use(bounds.declared, columns))
 
     def decode(data: bytes) -> Any:
         keys = _decode_object(data)
@@ -59,7 +62,7 @@ def decoder_for(log: str, bounds: Bounds) -> Callable[[bytes], Any]:
         if "reward" in mapped:
             mapped.setdefault("base_reward", None)  # It would go before the reward that the settings name.
         declared = {metric: mapped.get(metric, plain.get(plain_name(metric))) for metric in metrics}
-        return msgspec.convert(keys | mapped | {DECLARED_KEY: declared}, GRADED_LOGS[log])
+        return msgspec.convert(keys | mapped | unread | {DECLARED_KEY: declared}, GRADED_LOGS[log])
 
     return decode
 

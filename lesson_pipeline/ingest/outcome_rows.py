@@ -15,6 +15,7 @@ from lesson_pipeline.ingest.values import (
     Number,
     Parsed,
     Score,
+    flag,
     number,
     refuse_empty,
     row_type,
@@ -49,9 +50,8 @@ class Outcome(Struct, gc=False):
     reward: Score = None
     outcome: Any = None
     category: str | None = None
-    model: str | None = None
-    harness: str | None = None
-    agent: Any = None
+    all_off: Score = None
+    all_off_rate: Number = None
     transcript_path: Any = None
     grades: dict[str, Score] | str | None = None
     epsilon: Number = None
@@ -84,9 +84,9 @@ def parse_outcome(record: Outcome, row_id: int, bounds: Bounds) -> Parsed:
         reward_low=bounds.reward_scale[0],
         reward_high=bounds.reward_scale[1],
         category=record.category,
-        model=record.model,
-        harness=record.harness,
-        agent=record.agent,
+        logged=record,
+        all_off=flag(record.all_off, "all_off"),
+        all_off_rate=share(record.all_off_rate, "all_off_rate"),
         epsilon=share(record.epsilon, "epsilon"),
         lists=" ".join(lists),
         transcript_path=record.transcript_path,

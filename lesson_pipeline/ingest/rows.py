@@ -15,6 +15,7 @@ from lesson_pipeline.ingest.discovery import LogFile
 from lesson_pipeline.ingest.logs import LOGS, MAX_DEPTH, decoder_for, respell
 from lesson_pipeline.ingest.values import BadRowError, Bounds, FutureTimeError, count, label, row_type, segment
 from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.tables.keys import LABELS
 from lesson_pipeline.tables.stored import LOG_TABLES, RAW_OUTCOME_LESSONS, RAW_QUARANTINE
 
 Exceptions = Mapping[int, Bounds | None]
@@ -22,7 +23,7 @@ Exceptions = Mapping[int, Bounds | None]
 
 _BAD = (msgspec.DecodeError, ValueError)
 _TIDIED: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("category", "recommended_category", "model", "harness", "agent", "trigger"), segment),
+    **dict.fromkeys(("category", "recommended_category", "trigger", *LABELS), segment),
     **dict.fromkeys(("version", "failure_reason", "transcript_path"), label),
     **dict.fromkeys(("tokens", "token_count"), count),
 }
@@ -76,7 +77,7 @@ class Rows:
 
 
 def _column(rows: list[Any], name: str, dtype: pl.DataType) -> pl.Series:
-    values = list(map(attrgetter(name), rows))
+    values = list(map(attrgetter(f"logged.{name}" if name in LABELS else name), rows))
     if values[0] is None and values.count(None) == len(values):
         return pl.repeat(None, len(values), dtype=dtype, eager=True).alias(name)
     if tidy := _TIDIED.get(name):

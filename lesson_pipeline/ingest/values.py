@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, defstruct
 
 from lesson_pipeline.metrics import REWARD, USUAL_AMOUNTS, Metric
 from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.tables.keys import LABELS
 from lesson_pipeline.weeks import DAY
 
 Number = float | str | None
@@ -30,6 +31,7 @@ DECLARED_KEY = "lesson-pipeline:declared"
 _EARLIEST = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 _MILLISECONDS_FROM = 1e11
 _TRUTH = {"true": True, "false": False}
+_FLAGS = _TRUTH | {"yes": True, "no": False, "t": True, "f": False, "1": True, "0": False, "1.0": True, "0.0": False}
 
 
 class BadRowError(ValueError):
@@ -50,8 +52,19 @@ class Parsed(Struct, gc=False):
 
 @cache
 def row_type(table: Table) -> Callable[..., Any]:
-    """Makes a row of `table` from named values. Those left out are null."""
-    return defstruct(table.name, [(name, Any, None) for name in table.columns], kw_only=True, gc=False)
+    """Makes a row of `table` from named values. Those left out are null.
+
+    The row's `LABELS` are not given one by one, but taken from `logged`, a record made `with_labels`.
+    """
+    names = [name for name in table.columns if name not in LABELS]
+    names += ["logged"] if len(names) < len(table.columns) else []
+    return defstruct(table.name, [(name, Any, None) for name in names], kw_only=True, gc=False)
+
+
+def with_labels(record: type[Struct], table: Table) -> type[Struct]:
+    """The type of record, with a field for each of the table's `LABELS`."""
+    fields = [(name, Any, None) for name in LABELS if name in table.columns]
+    return defstruct(record.__name__, fields, bases=(record,), gc=False)
 
 
 @dataclass(frozen=True)
@@ -132,6 +145,16 @@ def number(value: Any, key: str) -> float | None:
     return None if parsed is None or math.isnan(parsed) else parsed
 
 
+def flag(value: object, key: str) -> bool | None:
+    """True or false, or None if it is missing."""
+    if value is None or type(value) is bool:
+        return value
+    text = str(value).strip().lower()
+    if text not in _FLAGS and text not in NO_VALUE:
+        raise BadRowError(f"`{key}` {_shown(value)} is neither true nor false")
+    return _FLAGS.get(text)
+
+
 def refuse_empty(key: str) -> NoReturn:
     """An id or a path cannot be empty."""
     raise BadRowError(f"`{key}` is empty")
@@ -145,8 +168,8 @@ def label(value: object) -> str | None:
 
 
 def segment(value: object) -> str | None:
-    """A label that groups sessions. An accent is the same however it was typed."""
-    return (text := label(value)) and unicodedata.normalize("NFC", text)
+    """A label that groups sessions, such as the model `4.5`. An accent is the same however it was typed."""
+    return (text := label(str(value) if type(value) is float else value)) and unicodedata.normalize("NFC", text)
 
 
 def count(value: Any) -> int | None:

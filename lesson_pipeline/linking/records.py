@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from lesson_pipeline.config import Linking
 from lesson_pipeline.ingest.gptme_transcripts import CONVERSATION
 from lesson_pipeline.linking.matching import is_short, match_by_id
+from lesson_pipeline.tables.keys import SETUP
 from lesson_pipeline.weeks import HOUR
 
 POOLED_ID = "unknown"
@@ -17,10 +18,7 @@ POOLED_ID = "unknown"
 TRANSCRIPT = "transcript:"
 """Put before the folder of a transcript to make it an id."""
 
-_VALUES = (
-    *("session_id", "reward", "category", "recommended_category"),
-    *("model", "harness", "agent", "trigger", "judge", "trajectory_path"),
-)
+_VALUES = ("session_id", "reward", "category", "recommended_category", *SETUP, "trigger", "judge", "trajectory_path")
 
 
 @dataclass(frozen=True)

@@ -16,16 +16,21 @@ from lesson_pipeline.store.pending_notes import add_notes
 from lesson_pipeline.store.spans import spans
 from lesson_pipeline.tables.stored import STORED_TABLES
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
-def _from_format_1(store: Database) -> None:
-    """Format 2 only adds tables and columns. Files that are still there are read again, which fills them."""
+def _add_columns(store: Database) -> None:
+    """Later formats only add tables and columns. Files that are still there are read again, which fills them."""
     for table in STORED_TABLES:
         if not store.has(table):
             store.create(table)
         for name, (kind, _) in table.columns.items():
             store.execute(f'ALTER TABLE {table.name} ADD COLUMN IF NOT EXISTS "{name}" {kind.sql}')
+    store.execute("UPDATE raw_files SET stamp = NULL, checksum = NULL")
+
+
+def _from_format_1(store: Database) -> None:
+    _add_columns(store)
     reward_scale, grade_scale = ast.literal_eval(get_meta(store, "scales") or "(0, 1), (0, 1)")
     for log in ("outcome", "record"):
         store.execute(f"UPDATE raw_{log}s SET reward_low = ?, reward_high = ?", *reward_scale)
@@ -42,11 +47,11 @@ def _from_format_1(store: Database) -> None:
             ],
         )
         store.execute(f"UPDATE raw_{log}s SET reward_low = NULL, reward_high = NULL WHERE {unknown}")
-    store.execute("UPDATE raw_files SET stamp = NULL, checksum = NULL, batch = CASE WHEN is_missing THEN 0 END")
+    store.execute("UPDATE raw_files SET batch = CASE WHEN is_missing THEN 0 END")
     store.execute("DELETE FROM meta WHERE key = 'scales'")
 
 
-MIGRATIONS: dict[int, Callable[[Database], None]] = {1: _from_format_1}
+MIGRATIONS: dict[int, Callable[[Database], None]] = {1: _from_format_1, 2: _add_columns}
 """For each older version, what turns it into the next. All that are needed run in one transaction."""
 
 

@@ -1,6 +1,7 @@
 """The durable tables. Changing one changes the format version: see `store/migrations.py`."""
 
 from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBER, TEXT, TEXTS, TIME, table
+from lesson_pipeline.tables.keys import SESSION_KEYS, SETUP
 
 _ORIGIN = {
     "row_id": (INTEGER, "Identifies the row among all raw rows."),
@@ -14,11 +15,6 @@ _PARENT = (INTEGER, "The raw row that lists it.")
 _PATH = (LABEL, "The lesson as the log spells it.")
 _TITLE = (LABEL, "The lesson's title as logged.")
 _RATE = (NUMBER, "The chance of being withheld.")
-_SETUP = {
-    "model": (TEXT, "The agent's model."),
-    "harness": (TEXT, "The program that ran the agent."),
-    "agent": (TEXT, "Which of a team's agents it was."),
-}
 _TEXT_SEEN = {
     "version": (LABEL, "The version of the lesson's text, as logged."),
     "tokens": (INTEGER, "Its size, as logged."),
@@ -57,7 +53,7 @@ RAW_OUTCOMES = table(
     **_ORIGIN,
     **_REWARD,
     category=(TEXT, "The planned category."),
-    **_SETUP,
+    **SESSION_KEYS,
     epsilon=_RATE,
     lists=(LABEL, "Which lists of lessons the row has, even empty, separated by spaces."),
     transcript_path=(TEXT, _TRANSCRIPT),
@@ -84,7 +80,7 @@ RAW_RECORDS = table(
     **_REWARD,
     category=(TEXT, "The category inferred afterwards."),
     recommended_category=(TEXT, "The planned category."),
-    **_SETUP,
+    **SETUP,
     trigger=(TEXT, "What started the session."),
     judge=(TEXT, "The judge's model, backend and version."),
     duplicate_of=(TEXT, "The id of the record that this one repeats."),
@@ -103,7 +99,7 @@ RAW_DROPOUT = table(
     epsilon=_RATE,
     lists_kept=(FLAG, "The row has a `matched` list, even an empty one."),
     category=(LABEL, "The planned category."),
-    **{name: (LABEL, description) for name, (_, description) in _SETUP.items()},
+    **{name: (LABEL if kind is TEXT else kind, description) for name, (kind, description) in SESSION_KEYS.items()},
     transcript_path=(LABEL, _TRANSCRIPT),
 )
 RAW_DROPOUT_LESSONS = table(

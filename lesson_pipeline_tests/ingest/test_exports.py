@@ -232,3 +232,20 @@ def test_an_undeclared_grade_off_its_scale_is_left_out_whole_until_it_is_declare
     agent.write("state/sessions/session-records.jsonl", json.dumps(outcome("later", iso(days=5))))
     agent.settings("[metrics.retries]\nscale = [0, 4]")
     assert [value for metric, value in ingest(agent).grades if metric == "retries"] == [0.125, 0.25, 0.75]
+
+
+@pytest.mark.parametrize("name", ["export.csv", "export.jsonl"])
+@pytest.mark.parametrize(
+    ("settings", "task"),
+    [
+        ({}, "1"),
+        ({"inputs": {"columns": {"task": ""}}}, None),
+        ({"inputs": {"columns": {"category": "Task"}}}, None),
+        ({"metrics": {"task": {"kind": "score"}}}, None),
+    ],
+)
+def test_a_task_column_that_means_something_else_is_no_task(read, name, settings, task):
+    table = pl.DataFrame(rows(1, lessons="x", task="1"))
+    frames = read(table.write_csv() if name.endswith("csv") else table.write_ndjson(), name, **settings)
+    assert frames["raw_outcomes"]["task"].to_list() == [task]
+    assert ("raw_outcome_grades" in frames) == ("metrics" in settings)

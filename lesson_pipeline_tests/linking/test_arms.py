@@ -132,3 +132,24 @@ def test_of_rows_with_one_time_the_first_gives_the_setup_and_keyword_and_the_low
     tables = agent.link()
     assert set(tables.column("sessions", "model")) == set(tables.column("exposures", "matched_by")) == {"one"}
     assert set(tables.column("assignments", "epsilon")) == {0.1}
+
+
+def test_an_all_off_sessions_lessons_are_in_no_arm_and_the_funnel_says_why(agent):
+    agent.dropout(UUID, at(), ["x"], ["proven"], all_off=True, all_off_rate=0.1, task="fix")
+    agent.dropout(OTHER_UUID, at(hours=1), ["x"], [], all_off=False, all_off_rate=0.1)
+    stated = outcome("stated", iso(hours=2), lessons=[], withheld=["y"], all_off="TRUE", all_off_rate="20%", task=7)
+    agent.write(OUTCOMES, [stated, outcome("plain", iso(hours=3), lessons=[], task={"prompt": "their own key"})])
+    tables = agent.link()
+    assert tables["sessions"].select("task", "all_off", "all_off_rate").rows() == [
+        ("fix", True, 0.1),
+        (None, False, 0.1),
+        ("7", True, 0.2),
+        (None, None, None),
+    ]
+    assert arms(tables, "arm", "left_out") == [
+        ("proven", "kept", "all_off"),
+        ("x", "withheld", "all_off"),
+        ("x", "withheld", None),
+        ("y", "withheld", "all_off"),
+    ]
+    assert [tables.funnel[step] for step in ("pairs", "all_off", "not_randomized")] == [4, 3, 0]
