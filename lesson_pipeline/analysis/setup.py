@@ -9,9 +9,10 @@ import polars as pl
 
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.stats.estimate import Flags, Integers
+from lesson_pipeline.tables.keys import SETUP
 from lesson_pipeline.tables.linked import UNKNOWN
 
-DIMENSIONS = ("planned_category", "model", "harness", "agent")
+DIMENSIONS = ("planned_category", *SETUP)
 _NO_VALUE = (UNKNOWN, "", "none", "null", "n/a", "<synthetic>")
 
 

@@ -29,7 +29,8 @@ def find_coin_sources(sessions: pl.DataFrame, joined: Joined, mentions: Mentions
     arms = mentions.listed.filter(pl.col("list").is_in(["lessons", "withheld"]))
     rated = arms.group_by("session").agg(all_rated=pl.col("epsilon").is_not_null().all())
     sessions = (
-        sessions.join(events, on="session", how="left")
+        sessions.drop("first_ts")
+        .join(events, on="session", how="left")
         .join(rated, on="session", how="left")
         .with_columns(
             pl.col("infers_kept").fill_null(False),

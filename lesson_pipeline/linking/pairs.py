@@ -9,6 +9,7 @@ from lesson_pipeline.linking.joins import Joined
 from lesson_pipeline.linking.mentions import PAIR, Mentions
 
 LEFT_OUT = {
+    "all_off": "in a session that was drawn to get no unproven lesson, which tests the lessons as a whole",
     "not_randomized": "no real coin: the withholding rate was 0, 1 or not logged",
     "already_delivered": "the lesson was already in the session at its first flip",
     "order_unknown": "the order of its flips is unknown",
@@ -70,13 +71,16 @@ def assign_arms(
     is_unknown = ~(is_kept | pl.col("is_withheld")) | pl.col("is_damaged")
     facts = sessions.select(
         "session",
+        "all_off",
         "is_damaged",
         "infers_kept",
         one_arm=pl.col("coin_source") == "one_arm",
         is_too_early=pl.col("ended_at").dt.date() < pl.lit(settings.holdout_since, pl.Date),
     )
     left_out = (
-        pl.when(pl.col("is_unrated") | ~epsilon.is_between(0, 1, closed="none"))
+        pl.when("all_off")
+        .then(_label("all_off"))
+        .when(pl.col("is_unrated") | ~epsilon.is_between(0, 1, closed="none"))
         .then(_label("not_randomized"))
         .when("is_too_early")
         .then(_label("before_holdout_since"))

@@ -6,11 +6,12 @@ from lesson_pipeline.config import Settings
 from lesson_pipeline.linking.joins import HAS_LESSONS, Joined
 from lesson_pipeline.linking.records import Records
 from lesson_pipeline.store.raw_logs import RawLogs
+from lesson_pipeline.tables.keys import DESIGN, SESSION_KEYS, SETUP
 from lesson_pipeline.tables.linked import REWARD, UNKNOWN
 from lesson_pipeline.weeks import DAY
 
 _RENAMED_CATEGORIES = {"pm-react": "monitoring"}
-_SETUP = ("category", "model", "harness", "agent")
+_SETUP = ("category", *SESSION_KEYS)
 
 
 def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: Settings) -> pl.DataFrame:
@@ -30,9 +31,8 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
     return (
         _side_by_side(raw, records, joined)
         .with_columns(
-            pl.coalesce("model", "outcome_model", "dropout_model"),
-            pl.coalesce("harness", "outcome_harness", "dropout_harness"),
-            pl.coalesce("agent", "outcome_agent", "dropout_agent"),
+            *(pl.coalesce(key, f"outcome_{key}", f"dropout_{key}") for key in SETUP),
+            *(pl.coalesce(f"dropout_{key}", f"outcome_{key}").alias(key) for key in DESIGN),
             pl.coalesce("file", "outcome_file"),
             pl.max_horizontal("n_ends", "outcome_n_ends"),
             pl.coalesce("session_id", "outcome_id", "hook_id"),

@@ -1,6 +1,7 @@
 """Tables that say who is who and what happened, and where the data went."""
 
 from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBER, TEXT, TEXTS, TIME, table
+from lesson_pipeline.tables.keys import SESSION_KEYS
 
 REWARD = "reward"
 """The metric that every source has."""
@@ -98,8 +99,7 @@ SESSIONS = table(
     ended_at=(TIME, "When it ended, in UTC."),
     category=(TEXT, "The inferred category, else the planned one, else `unknown`."),
     planned_category=(TEXT, "The category chosen before it began."),
-    model=(TEXT, "The agent's model."),
-    harness=(TEXT, "The program that ran the agent."),
+    **SESSION_KEYS,
     trigger=(TEXT, "What started it."),
     judge=(TEXT, "The judge's model, backend and version."),
     match_method=(TEXT, "How it joined a session record: `id`, `time` or `none`."),
@@ -107,7 +107,6 @@ SESSIONS = table(
     reward_source=(TEXT, "`record` or `pair_log`, which includes the one-file format."),
     other_reward=(NUMBER, "The reward that was not preferred, where it has two."),
     logged_epsilon=(NUMBER, "The highest withholding rate that its logs claim."),
-    agent=(TEXT, "Which of a team's agents it was."),
     transcript=(TEXT, "Where its transcript is, as logged."),
 )
 SESSION_PROBLEMS = table(
@@ -144,8 +143,8 @@ ASSIGNMENTS = table(
     delivered=(FLAG, "It reached the session at some point."),
     left_out=(
         LABEL,
-        "Why it is in neither arm of the estimates: `not_randomized`, `already_delivered`, `holdout_off`, "
-        "`before_holdout_since`, `kept_arm_unlogged` or `order_unknown`. Null if it counts.",
+        "Why it is in neither arm of the estimates: `all_off`, `not_randomized`, `already_delivered`, "
+        "`holdout_off`, `before_holdout_since`, `kept_arm_unlogged` or `order_unknown`. Null if it counts.",
     ),
     version=(LABEL, "The lesson's version at that flip; `unknown` if nothing shows which it was."),
 )
