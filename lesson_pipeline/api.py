@@ -53,7 +53,7 @@ def load(out: str | Path) -> "Published":
         names = [name for (name,) in connection.sql("SHOW TABLES").fetchall()]
     for message in stale:
         warnings.warn(message, stacklevel=2)
-    return Published(Path(out).resolve(), results, names)
+    return Published(Path(out).resolve(), dict(results), names)
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,20 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Mapping
 from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lesson_pipeline import __version__
 from lesson_pipeline.errors import InterruptedRunError, PipelineError, UsageError
 from lesson_pipeline.wording import counted, inert, some
+
+if TYPE_CHECKING:
+    from lesson_pipeline.report.document import Results
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -292,7 +296,7 @@ def _tune_process() -> None:
     atexit.register(gc.freeze)
 
 
-def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) -> dict[str, Any]:
+def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) -> "Results":
     try:
         from lesson_pipeline.orchestration.launch import launch
         from lesson_pipeline.orchestration.project import Project
@@ -305,7 +309,7 @@ def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) 
         raise InterruptedRunError from None
 
 
-def _fail_if(results: dict[str, Any], conditions: list[FailOn]) -> None:
+def _fail_if(results: "Results", conditions: list[FailOn]) -> None:
     failed = [check["name"] for check in results["checks"] if not (check["passed"] or check["is_note"])]
     found = {
         FailOn.UNHEALTHY: not results["is_healthy"] and "the experiment is unhealthy",
@@ -318,14 +322,14 @@ def _fail_if(results: dict[str, Any], conditions: list[FailOn]) -> None:
             raise typer.Exit(3)
 
 
-def _summarise(results: dict[str, Any], out: Path, as_json: bool) -> None:
+def _summarise(results: "Results", out: Path, as_json: bool) -> None:
     from lesson_pipeline.report.summary import print_summary
 
     _print_json(results) if as_json else print_summary(results, out)
 
 
-def _print_json(document: dict[str, Any]) -> None:
-    from lesson_pipeline.report.json_text import to_json
+def _print_json(document: Mapping[str, object]) -> None:
+    from lesson_pipeline.report.document import to_json
 
     sys.stdout.write(to_json(document))
 

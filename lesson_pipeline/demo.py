@@ -9,8 +9,8 @@ from pathlib import Path
 from lesson_pipeline.config import Schedule
 from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.metrics import REWARD
-from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.report.reading import effect_text, rows_on
+from lesson_pipeline.report.document import Results
+from lesson_pipeline.report.reading import weeks_on
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.simulation.demo import LISTS_KEPT_FROM, demo_scenario
 from lesson_pipeline.simulation.model import simulate
@@ -19,7 +19,7 @@ from lesson_pipeline.simulation.workspace import write_workspace
 from lesson_pipeline.store.folder import DATABASE, RESULTS, OutputFolder
 from lesson_pipeline.store.migrations import get_meta, open_store, remove_database
 from lesson_pipeline.weeks import clock, last_finished_week
-from lesson_pipeline.wording import signed
+from lesson_pipeline.wording import interval, signed
 
 _NOTABLE = 0.02
 
@@ -51,23 +51,29 @@ def prepare_demo(out: Path, say: Callable[[str], None]) -> tuple[Path, Truth]:
     return workspace, planted_truth(simulation)
 
 
-def print_truth(results: Document, truth: Truth) -> None:
+def print_truth(results: Results, truth: Truth) -> None:
     """List the lessons with a planted effect, and count the intervals that hold the truth."""
     planted = dict(
-        truth.effects.filter(week=date.fromisoformat(results["week"])).select("lesson", "effect").iter_rows()
+        truth.effects.filter(week=date.fromisoformat(str(results["week"]))).select("lesson", "effect").iter_rows()
     )
     rows, covered = [], []
     for lesson in sorted(results["lessons"], key=lambda lesson: -(planted.get(lesson["lesson"]) or 0)):
-        rows_of_reward = lesson["estimates"].get(REWARD, {})
-        observational, causal = (rows_of_reward.get(name, {}) for name in ("observational", "causal"))
-        if causal.get("delta") is not None:
-            effect = planted[lesson["lesson"]]
+        estimates = lesson["estimates"].get(REWARD)
+        if estimates and estimates["causal"]["delta"] is not None:
+            effect, observational, causal = planted[lesson["lesson"]], estimates["observational"], estimates["causal"]
             covered.append(causal["ci_low"] <= effect <= causal["ci_high"])
             if abs(effect) >= _NOTABLE:
-                rows.append((lesson["lesson"], signed(effect), effect_text(causal), signed(observational["delta"])))
+                rows.append(
+                    (
+                        lesson["lesson"],
+                        signed(effect),
+                        interval(causal["delta"], causal["ci_low"], causal["ci_high"]),
+                        signed(observational["delta"]),
+                    )
+                )
     weekly = {str(week): value for week, value in truth.kpi.iter_rows()}
-    weeks = [week for week in rows_on(results, "weekly_kpi") if week["lesson_delta"] is not None]
-    weeks_covered = sum(week["ci_low"] <= weekly[week["week"]] <= week["ci_high"] for week in weeks)
+    weeks = [week for week in weeks_on(results) if week["lesson_delta"] is not None]
+    weeks_covered = sum(week["ci_low"] <= weekly[str(week["week"])] <= week["ci_high"] for week in weeks)
 
     screen = Screen()
     screen.line()

@@ -10,7 +10,7 @@ from lesson_pipeline.orchestration.job import job_definitions
 from lesson_pipeline.orchestration.names import JOB, Names
 from lesson_pipeline.orchestration.project import HINT_TAG, NOTICES, Project
 from lesson_pipeline.orchestration.run_status import Status, explained
-from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.document import Results
 from lesson_pipeline.store.folder import RESULTS
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -22,7 +22,7 @@ _TAGS = {
 }
 
 
-def launch(project: Project) -> Document:
+def launch(project: Project) -> Results:
     """Run the job and return its results. Raises only `PipelineError`."""
     folder, run_id, now = project.folder(), str(uuid.uuid4()), weeks.clock()
     # The steps take the lock too. Here it also covers Dagster's own files, and the results until they are read.
@@ -32,7 +32,7 @@ def launch(project: Project) -> Document:
             job = job_definitions(project, Names(), first_week, _JOB).resolve_job_def(_JOB)
             with open_instance(folder, NOTICES.warning, run_id) as instance:
                 job.execute_in_process(QUIET, instance, run_id=run_id, tags=_TAGS)
-            results: Document = json.loads((folder.path / RESULTS).read_bytes())
+            results: Results = json.loads((folder.path / RESULTS).read_bytes())
         except BaseException as error:
             failure = explained(error, folder)
             with suppress(OSError):

@@ -18,9 +18,9 @@ from lesson_pipeline.orchestration.io_manager import STEP_TAG, described, table_
 from lesson_pipeline.orchestration.names import REPORT_STEP, Names
 from lesson_pipeline.orchestration.project import Run
 from lesson_pipeline.orchestration.steps import ONE_RUN, week_to_report, working
+from lesson_pipeline.report.document import About, Results
 from lesson_pipeline.report.files import published_texts
 from lesson_pipeline.report.gptme_export import export_to_gptme
-from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.results import gather_results
 from lesson_pipeline.store.derived import Label, Stamp, require_stamp
 from lesson_pipeline.store.folder import DATABASE, RESULTS
@@ -120,11 +120,11 @@ def report_asset(names: Names) -> dg.AssetsDefinition:
     return report
 
 
-def _publish(run: Run) -> tuple[Document, list[str]]:
+def _publish(run: Run) -> tuple[Results, list[str]]:
     stamp, checks = _require_current(run, _COMPUTED)
     tables = {table: run.tables.read(table) for table in _COMPUTED}
     tables |= {CHECK_RESULTS: CHECK_RESULTS.from_dicts(checks)} | {table: run.store.read(table) for table in _ISSUED}
-    about = {
+    about: About = {
         "run_id": run.run_id,
         "started_at": run.started_at.isoformat(timespec="seconds"),
         "version": __version__,
@@ -133,11 +133,12 @@ def _publish(run: Run) -> tuple[Document, list[str]]:
         "simulated": run.settings.inputs.simulated,
         "ingested": run.tables.last_ingestion().ingested if stamp.ingestion == run.run_id else None,
     }
-    results = gather_results(tables.__getitem__, week_to_report(run, run.tables.read, stamp), about, run.settings)
+    week = week_to_report(run, run.tables.read, stamp)
+    results = gather_results(tables.__getitem__, week, about, run.settings)
     texts = published_texts(results, run.settings)
     tables[PUBLISHED_RESULTS] = PUBLISHED_RESULTS.from_tuples([(texts[RESULTS],)])
     is_restated = run.asked_week is not None
-    publish(run.folder, tables, texts, results["week"] if results["is_complete"] and not is_restated else None)
+    publish(run.folder, tables, texts, week if results["is_complete"] and not is_restated else None)
     clear_notes(run.store)
     if run.settings.export.to_gptme and not is_restated:
         export_to_gptme(results, run.settings, folder_of(run.source))

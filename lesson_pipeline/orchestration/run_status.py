@@ -12,7 +12,7 @@ import duckdb
 
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.errors import InterruptedRunError, PipelineError
-from lesson_pipeline.report.json_text import SCHEMA_VERSION, to_json
+from lesson_pipeline.report.document import SCHEMA_VERSION, to_json
 from lesson_pipeline.store.folder import STATUS, OutputFolder
 
 _INTERRUPTIONS = (KeyboardInterrupt, dg.DagsterExecutionInterruptedError, duckdb.InterruptException)

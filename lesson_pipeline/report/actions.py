@@ -6,8 +6,9 @@ from typing import NamedTuple
 from lesson_pipeline.effect_words import noun
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report import reading
-from lesson_pipeline.report.effects import Effect, Row, effect_in, size_of, tokens_text, tone_of
-from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.document import Lesson, Results
+from lesson_pipeline.report.effects import Effect, Row, effect_of, size_of, tokens_text, tone_of
+from lesson_pipeline.report.rows import Candidate, Change, Group
 from lesson_pipeline.wording import counted, percent
 
 CHANGE_KINDS = {
@@ -36,19 +37,19 @@ class Command(NamedTuple):
     line: str
 
 
-def apply_line(results: Document, *lessons: str) -> str:
+def apply_line(results: Results, *lessons: str) -> str:
     """The `apply` command for this run's folders."""
     names = ["--", *lessons] if any(name.startswith("-") for name in lessons) else lessons
     return shlex.join(["lesson-pipeline", "apply", results["run"]["source"], "--out", results["run"]["out"], *names])
 
 
-def candidacy(lesson: Document, results: Document) -> Document | None:
+def candidacy(lesson: Lesson, results: Results) -> Candidate | None:
     """Its row of the prune list, if it is on it."""
     name = lesson["lesson"]
     return next((row for row in results["prune_candidates"] if row["lesson"] == name), None)
 
 
-def command_for(lesson: Document, results: Document) -> Command | None:
+def command_for(lesson: Lesson, results: Results) -> Command | None:
     """Only where `apply` would accept the lesson."""
     verdict = lesson["verdict"]
     purposes = {
@@ -63,15 +64,17 @@ def command_for(lesson: Document, results: Document) -> Command | None:
     return Command(purpose, apply_line(results, lesson["lesson"]))
 
 
-def change_effect(change: Document, results: Document) -> Effect | None:
+def change_effect(change: Change, results: Results) -> Effect | None:
     """What a change did to the lesson's effect, where that is what it is judged by."""
     if change["quantity"] != "delta":
         return None
     tone = {"worked": "helps", "made_it_worse": "hurts"}.get(change["outcome"], "unsure")
-    return effect_in(change, reading.metric_of(results, change["metric"]), tone, "difference")
+    return effect_of(
+        reading.metric_of(results, change["metric"]), change["difference"], change["ci_low"], change["ci_high"], tone
+    )
 
 
-def prune_sentence(results: Document) -> str | None:
+def prune_sentence(results: Results) -> str | None:
     """The prune list in all."""
     candidates = results["prune_candidates"]
     if not candidates:
@@ -81,7 +84,7 @@ def prune_sentence(results: Document) -> str | None:
     return f"{counted(len(candidates), 'lesson')} could go{saving}. {CANDIDATES}"
 
 
-def largest_benefit(candidate: Document, results: Document) -> str:
+def largest_benefit(candidate: Candidate, results: Results) -> str:
     """The most that the data still allow a candidate to be worth."""
     benefit, metric = candidate["largest_benefit"], reading.metric_of(results, candidate["metric"])
     if benefit is None:
@@ -91,7 +94,7 @@ def largest_benefit(candidate: Document, results: Document) -> str:
     return f"It could still be worth up to {size_of(metric, benefit * metric.direction)}."
 
 
-def unproven_rows(results: Document) -> list[Row]:
+def unproven_rows(results: Results) -> list[Row]:
     """What removing all the unproven lessons would save, risk and assume; nothing without an estimate on the reward."""
     groups = [row for row in results["lesson_groups"] if row["group"] == _UNPROVEN and row["removal_delta"] is not None]
     main = next((row for row in groups if row["metric"] == REWARD), None)
@@ -99,12 +102,12 @@ def unproven_rows(results: Document) -> list[Row]:
         return []
     saves = f"Their sizes are not known, but the average session has {main['deliveries_per_session']:.1f} of them."
     if main["tokens_per_session"] is not None:
-        share = percent(main["tokens_per_session"] / results["tokens"]["per_session"])
+        share = percent(main["tokens_per_session"] / reading.known(results["tokens"]["per_session"]))
         saves = (
             f"An estimated {tokens_text(main['tokens_per_session'])} tokens a session, {share} of all lesson tokens."
         )
     risks = [_removal(row, results) for row in groups if row is main or row["finding"]]
-    n_weeks = sum(row["week"] <= results["week"] for row in results["weekly_context"])
+    n_weeks = sum(str(row["week"]) <= str(results["week"]) for row in results["weekly_context"])
     weeks = counted(min(n_weeks, results["settings"]["pruning"]["group_weeks"]), "week")
     assumes = (
         f"That their effects add up, and are today what they were on average over the last {weeks}. A mean can hide "
@@ -118,24 +121,32 @@ def unproven_rows(results: Document) -> list[Row]:
     ]
 
 
-def _removal(group: Document, results: Document) -> str:
+def _removal(group: Group, results: Results) -> str:
     metric = reading.metric_of(results, group["metric"])
-    effect = Effect(metric, group["removal_delta"], group["removal_low"], group["removal_high"])
+    effect = reading.known(
+        effect_of(metric, group["removal_delta"], group["removal_low"], group["removal_high"], "unsure")
+    )
     change = f"In the average session, {noun(metric)} could change by anything from {effect.range}"
-    way = {"helps": "better", "hurts": "worse"}.get(group["finding"])
+    way = {"helps": "better", "hurts": "worse"}.get(group["finding"] or "")
     finding = f" There is strong evidence that the average unproven lesson makes it {way}." if way else ""
     return f"{change}; the best estimate is {effect.size}.{finding}"
 
 
-def folder_rows(results: Document) -> list[Row]:
+def folder_rows(results: Results) -> list[Row]:
     """The mean effect of a lesson in each folder."""
     name = results["main_metric"]
     return [
         Row(
             row["group"],
             f"{counted(row['n_lessons'], 'lesson')}; tokens a session: {tokens_text(row['tokens_per_session'])}",
-            effect_in(row, reading.metric_of(results, name), row["finding"] or tone_of({}, name, results)),
+            effect_of(
+                reading.metric_of(results, name),
+                row["delta"],
+                row["seq_low"],
+                row["seq_high"],
+                row["finding"] or tone_of(name, results),
+            ),
         )
-        for row in reading.rows_on(results, "lesson_groups", name)
-        if row["group"] != _UNPROVEN and row["delta"] is not None
+        for row in results["lesson_groups"]
+        if row["metric"] == name and row["group"] != _UNPROVEN and row["delta"] is not None
     ]

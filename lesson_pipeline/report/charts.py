@@ -12,15 +12,18 @@ from lesson_pipeline.effect_words import in_unit, noun
 from lesson_pipeline.metrics import Metric
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.actions import CHANGE_KINDS
+from lesson_pipeline.report.document import Lesson, Results
 from lesson_pipeline.report.effects import Effect, lesson_effect, size_of
-from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.rows import Kpi, When
 from lesson_pipeline.weeks import monday_of
 from lesson_pipeline.wording import counted, inert
 
 _MARGIN = 1.1
 _DIGITS = 3
 
-Point = tuple[object, tuple[float, float, float], int, str]
+Chart = dict[str, object]
+"""What the page's script needs to draw one."""
+Point = tuple[When, tuple[float, float, float], int, str]
 """A week; an estimate and the ends of its range; the sessions behind it; and a remark."""
 
 
@@ -43,7 +46,7 @@ class Mark(NamedTuple):
 class Axes:
     """One axis for all scores and one for each amount, wide enough for every strong effect and most others."""
 
-    def __init__(self, results: Document) -> None:
+    def __init__(self, results: Results) -> None:
         effects: dict[str, list[Effect]] = defaultdict(list)
         for lesson in results["lessons"]:
             for name in lesson["estimates"]:
@@ -81,14 +84,14 @@ def address_of(lesson: str) -> str:
     return f"#lesson/{quote(lesson)}"
 
 
-def trend_chart(results: Document) -> Document | None:
+def trend_chart(results: Results) -> Chart | None:
     """The average lesson's effect in each week."""
     metric = reading.metric_of(results, results["main_metric"])
     weeks = _estimated_weeks(results)
     points = [
         (
             row["week"],
-            (row["lesson_delta"], row["ci_low"], row["ci_high"]),
+            (reading.known(row["lesson_delta"]), reading.known(row["ci_low"]), reading.known(row["ci_high"])),
             row["n_sessions"],
             "only an association" * (row["basis"] != "causal") or "provisional" * (not row["is_complete"]),
         )
@@ -97,11 +100,11 @@ def trend_chart(results: Document) -> Document | None:
     return _weekly(metric, points, trend_marks(results))
 
 
-def _estimated_weeks(results: Document) -> list[Document]:
-    return [row for row in reading.rows_on(results, "weekly_kpi", results["main_metric"]) if row["ci_low"] is not None]
+def _estimated_weeks(results: Results) -> list[Kpi]:
+    return [row for row in reading.weeks_on(results, results["main_metric"]) if row["ci_low"] is not None]
 
 
-def trend_caption(results: Document) -> str:
+def trend_caption(results: Results) -> str:
     """What that chart shows."""
     metric = reading.metric_of(results, results["main_metric"])
     weeks = _estimated_weeks(results)
@@ -115,7 +118,7 @@ def trend_caption(results: Document) -> str:
     )
 
 
-def lesson_caption(lesson: Document, results: Document) -> str:
+def lesson_caption(lesson: Lesson, results: Results) -> str:
     """What a lesson's chart shows."""
     metric = reading.metric_of(results, reading.shown_metric(lesson, results))
     return f"Its effect on {noun(metric)} as known at each week's end, with its range. {_which_way(metric)}"
@@ -125,27 +128,28 @@ def _which_way(metric: Metric) -> str:
     return f"{'Higher' if _factor(metric) * metric.direction > 0 else 'Lower'} is better."
 
 
-def trend_marks(results: Document) -> list[Mark]:
+def trend_marks(results: Results) -> list[Mark]:
     """The user's changes, and those of the judge and the holdout."""
     edits = [(each["at"], CHANGE_KINDS[each["kind"]], each["lesson"]) for each in results["lesson_changes"]]
     others = [
         (week["week"], words, None)
         for week in results["weekly_context"]
         for key, words in reading.CHANGES.items()
-        if week[key]
+        if week.get(key)
     ]
     return _by_week([*edits, *others])
 
 
-def lesson_points(lesson: Document) -> list[Point]:
+def lesson_points(lesson: Lesson) -> list[Point]:
     """A lesson's estimate as of each week, as the points of a chart."""
-    columns = lesson["by_week"] or defaultdict(list)
+    if (columns := lesson["by_week"]) is None:
+        return []
     estimates = zip(columns["delta"], columns["seq_low"], columns["seq_high"], strict=True)
     texts = ("" if version == lesson["judged_version"] else f"earlier text {version}" for version in columns["version"])
     return list(zip(columns["week"], estimates, columns["n_sessions"], texts, strict=True))
 
 
-def lesson_chart(lesson: Document, results: Document) -> tuple[Document | None, list[Mark]]:
+def lesson_chart(lesson: Lesson, results: Results) -> tuple[Chart | None, list[Mark]]:
     """The chart of a lesson's view, and its changes."""
     changes = (each for each in results["lesson_changes"] if each["lesson"] == lesson["lesson"])
     marks = _by_week((each["at"], CHANGE_KINDS[each["kind"]], None) for each in changes)
@@ -153,14 +157,14 @@ def lesson_chart(lesson: Document, results: Document) -> tuple[Document | None, 
     return _weekly(metric, lesson_points(lesson), marks), marks
 
 
-def _by_week(events: Iterable[tuple[object, str, str | None]]) -> list[Mark]:
+def _by_week(events: Iterable[tuple[When, str, str | None]]) -> list[Mark]:
     weeks: dict[date, list[tuple[str, str | None]]] = defaultdict(list)
     for moment, words, lesson in events:
         weeks[monday_of(reading.day(moment))].append((words, lesson))
     return [Mark(week, weeks[week]) for week in sorted(weeks)]
 
 
-def _weekly(metric: Metric, points: list[Point], marks: list[Mark]) -> Document | None:
+def _weekly(metric: Metric, points: list[Point], marks: list[Mark]) -> Chart | None:
     """Weeks are counted from the first. A gap, or a change of remark, breaks the line."""
     if not points:
         return None
@@ -189,14 +193,17 @@ def _mark_text(mark: Mark) -> str:
     return "\n".join(texts[:3] + [counted(len(texts) - 3, "more change")] * (len(texts) > 3))
 
 
-def scatter_chart(results: Document) -> Document | None:
+def scatter_chart(results: Results) -> Chart | None:
     """Each lesson's association against its effect. A rewritten lesson is left out, since both would mix its texts."""
     metric = reading.metric_of(results, results["main_metric"])
     points = []
     for lesson in results["lessons"]:
-        bias, effect = reading.estimates_of(lesson, metric.name)[2], lesson_effect(lesson, results, metric.name)
-        if effect and bias["selection_bias_gap"] is not None and not lesson["rewritten_at"]:
-            place = (_rounded(bias[key] * _factor(metric)) for key in ("observational_delta", "causal_delta"))
+        bias, effect = reading.bias_of(lesson, metric.name), lesson_effect(lesson, results, metric.name)
+        if effect and bias and bias["selection_bias_gap"] is not None and not lesson["rewritten_at"]:
+            place = (
+                _rounded(reading.known(delta) * _factor(metric))
+                for delta in (bias["observational_delta"], bias["causal_delta"])
+            )
             classes = effect.tone + " flipped" * reading.is_flipped(lesson, metric.name)
             points.append([*place, inert(lesson["lesson"]), address_of(lesson["lesson"]), classes])
     return {"kind": "scatter", "unit": _unit(metric), "points": points[::-1]} if points else None

@@ -1,14 +1,15 @@
 """`compare`: before and after a date."""
 
 from datetime import date
+from typing import Any, TypedDict
 
 import duckdb
 
-from lesson_pipeline.analysis.trend.comparison import compare_periods
+from lesson_pipeline.analysis.trend.comparison import Side, compare_periods
 from lesson_pipeline.config import Settings
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.report import reading
-from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.document import Results
 from lesson_pipeline.report.published_history import read_history
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.store.database import read_table
@@ -24,7 +25,22 @@ _CONCLUSIONS = {
 }
 
 
-def comparison(connection: duckdb.DuckDBPyConnection, results: Document, at: date, lesson: str | None) -> Document:
+class Comparison(TypedDict):
+    """The sessions before a date against those from it on."""
+
+    at: date
+    lesson: str | None
+    quantities: list[dict[str, Any]]
+    other_changes: list[dict[str, Any]]
+
+
+class Compared(Results):
+    """`compare --json`."""
+
+    comparison: Comparison
+
+
+def comparison(connection: duckdb.DuckDBPyConnection, results: Results, at: date, lesson: str | None) -> Compared:
     """The results narrowed to `lesson`, or to none, with a `comparison`."""
     history = read_history(connection)
     days = history.sessions["ended_at"].dt.date()
@@ -34,7 +50,8 @@ def comparison(connection: duckdb.DuckDBPyConnection, results: Document, at: dat
     settings = Settings.model_validate(results["settings"])
     changes = ("judge_changed", "rates_changed", "exempt_changed")
     weeks = read_table(connection, WEEKLY_CONTEXT).select("week", *changes).to_dicts()
-    return results | {
+    return {
+        **results,
         "lessons": [entry for entry in results["lessons"] if entry["lesson"] == lesson],
         "comparison": {
             "at": at,
@@ -47,7 +64,7 @@ def comparison(connection: duckdb.DuckDBPyConnection, results: Document, at: dat
     }
 
 
-def print_comparison(results: Document) -> None:
+def print_comparison(results: Compared) -> None:
     """Print the `comparison` in `results`."""
     screen, compared = Screen(), results["comparison"]
     simulated = " (SIMULATED DATA)" if results["run"]["simulated"] else ""
@@ -66,8 +83,10 @@ def print_comparison(results: Document) -> None:
         screen.line(f"The logs also show: {some(others, 5)}.")
 
 
-def _side(side: Document, *, is_delta: bool) -> str:
-    text = reading.effect_text(side, "value")
+def _side(side: Side, *, is_delta: bool) -> str:
+    text = interval(side["value"], side["ci_low"], side["ci_high"])
+    if side["value"] is None:
+        text = f"no estimate: {reading.why_none(side['skip_reason'])}"
     basis = (
         ", an association (no holdout)" if side.get("basis") == "observational" and side["value"] is not None else ""
     )

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from lesson_pipeline.effect_words import effect_words, in_unit, noun
 from lesson_pipeline.metrics import REWARD, Metric
-from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.report.reading import OUT_OF_USE, estimates_of, is_readable, metric_of, shown_metric
+from lesson_pipeline.report.document import Lesson, Results
+from lesson_pipeline.report.reading import OUT_OF_USE, bias_of, causal_of, is_readable, known, metric_of, shown_metric
+from lesson_pipeline.report.rows import Arms, Estimate
 from lesson_pipeline.wording import counted
 
 _STRENGTHS = {
@@ -19,9 +20,6 @@ _STRENGTHS = {
     "unsure": "Not enough evidence",
     "untrusted": "Not to be trusted",
 }
-_STRICTER = {"amount": ("capped", ["uncapped_delta"]), "score": ("graded_only", ["worst_low", "worst_high"])}
-"""As in the verdicts, a gain must also show in these columns; if it does not, it gets this tone."""
-_FAULTS = ("is_coin_broken", "is_missing_unevenly", "is_prediction_uneven")
 
 
 class Effect(NamedTuple):
@@ -84,75 +82,70 @@ def metric_label(metric: Metric) -> str:
     return name[:1].upper() + name[1:]
 
 
-def effect_in(row: Document, metric: Metric, tone: str = "unsure", name: str = "delta") -> Effect | None:
-    """A row's estimate, with the range that allows for weekly looks where it has one."""
-    low, high = (row.get(f"seq_{end}", row.get(f"ci_{end}")) for end in ("low", "high"))
-    if row.get(name) is None or low is None or high is None:
-        return None
-    return Effect(metric, row[name], low, high, tone, row.get("relative_delta"))
+def effect_of(metric: Metric, delta: float | None, low: float | None, high: float | None, tone: str) -> Effect | None:
+    """None if a number is missing."""
+    return None if delta is None or low is None or high is None else Effect(metric, delta, low, high, tone)
 
 
-def tone_of(row: Document, metric: str, results: Document) -> str:
-    """For an estimate on which the analysis gives no finding."""
-    if not is_readable(results, metric) or any(row.get(fault) for fault in _FAULTS):
-        return "untrusted"
-    if not (row.get("is_decisive") and row["ci_low"] * row["ci_high"] > 0):
-        return "unsure"
-    if row.get("has_faded"):
-        return "faded"
-    declared = metric_of(results, metric)
-    tone, stricter = _STRICTER[declared.kind]
-    holds = all((row.get(name, row["delta"]) or 0) * declared.direction > 0 for name in stricter)
-    return "strong" if holds or row["delta"] * declared.direction < 0 else tone
+def effect_in(row: Estimate, metric: Metric) -> Effect | None:
+    """A row's estimate, with the range that allows for weekly looks."""
+    return effect_of(metric, row["delta"], row["seq_low"], row["seq_high"], row["standing"] or "unsure")
 
 
-def lesson_effect(lesson: Document, results: Document, metric: str | None = None) -> Effect | None:
+def tone_of(metric: str, results: Results) -> str:
+    """For an estimate that has no standing of its own."""
+    return "unsure" if is_readable(results, metric) else "untrusted"
+
+
+def lesson_effect(lesson: Lesson, results: Results, metric: str | None = None) -> Effect | None:
     """The effect of its current text, by default on the metric that it is shown on."""
     metric = metric or shown_metric(lesson, results)
-    causal = estimates_of(lesson, metric)[1]
-    tone = (lesson["finding"] if metric == lesson["metric"] else None) or tone_of(causal, metric, results)
-    return effect_in(causal, metric_of(results, metric), tone)
+    causal = causal_of(lesson, metric)
+    if causal is None or (effect := effect_in(causal, metric_of(results, metric))) is None:
+        return None
+    finding = lesson["finding"] if metric == lesson["metric"] else None
+    return effect._replace(tone=finding or effect.tone, relative=causal["relative_delta"])
 
 
-def side_effects(lesson: Document, results: Document) -> list[Effect]:
+def side_effects(lesson: Lesson, results: Results) -> list[Effect]:
     """What it decisively does to the metrics on which it is not judged."""
     others = (lesson_effect(lesson, results, name) for name in lesson["estimates"] if name != lesson["metric"])
     return [effect for effect in others if effect and effect.is_strong]
 
 
-def strong_effects(lesson: Document, results: Document) -> list[Effect]:
+def strong_effects(lesson: Lesson, results: Results) -> list[Effect]:
     """All that it decisively does, its own metric first."""
     own = lesson_effect(lesson, results, lesson["metric"])
     return [*([own] if own and own.is_strong else []), *side_effects(lesson, results)]
 
 
-def settled(results: Document) -> list[Document]:
+def settled(results: Results) -> list[Lesson]:
     """The lessons in use that have a clear effect and ask for no change."""
     quiet = (each for each in results["lessons"] if not (each["is_to_do"] or each["dismissed"]))
     return [each for each in quiet if each["verdict"] not in OUT_OF_USE and strong_effects(each, results)]
 
 
-def clear_effects(lesson: Document, results: Document) -> str:
+def clear_effects(lesson: Lesson, results: Results) -> str:
     """Its strong effects in a sentence, which is empty if there are none."""
     does = " and ".join(effect.words for effect in strong_effects(lesson, results))
     return f"It {does}." if does else ""
 
 
-def flip_sentence(lesson: Document, results: Document) -> str:
+def flip_sentence(lesson: Lesson, results: Results) -> str:
     """For a lesson whose association and effect have opposite signs."""
-    metric, bias = metric_of(results, lesson["metric"]), estimates_of(lesson)[2]
-    looks, does = size_of(metric, bias["observational_delta"]), effect_words(metric, bias["causal_delta"])
+    metric, bias = metric_of(results, lesson["metric"]), known(bias_of(lesson))
+    looks, does = size_of(metric, known(bias["observational_delta"])), effect_words(metric, known(bias["causal_delta"]))
     return f"Its sessions score {looks} against the rest, but it {does}."
 
 
-def strength(effect: Effect, row: Document) -> str:
+def strength(effect: Effect, row: Arms) -> str:
     """`Strong evidence, from 412 sessions.`"""
     return f"{_STRENGTHS[effect.tone]}, from {counted(row['n_kept'] + row['n_withheld'], 'session')}."
 
 
-def segment_text(row: Document, n_sessions: int) -> str:
+def segment_text(dimension: str, n_sessions: int) -> str:
     """`Planned category; 412 sessions.`"""
-    return f"{row['dimension'].replace('_', ' ').capitalize()}; {counted(n_sessions, 'session')}."
+    return f"{dimension.replace('_', ' ').capitalize()}; {counted(n_sessions, 'session')}."
 
 
 def on_metric(metric: Metric) -> str:

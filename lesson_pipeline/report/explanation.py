@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 
 from lesson_pipeline.report import actions, charts, lesson_view, reading, trust
+from lesson_pipeline.report.document import Explained, Lesson
 from lesson_pipeline.report.effects import Effect, Row
-from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.published import is_from_earlier_release
 from lesson_pipeline.report.terminal import Screen
 
 _MOST_WEEKS = 26
 
 
-def print_explanation(results: Document) -> None:
+def print_explanation(results: Explained) -> None:
     """Print the one lesson in `results`, with its `history`."""
     screen = Screen()
     if not results["lessons"]:
@@ -19,7 +19,7 @@ def print_explanation(results: Document) -> None:
         return
     [lesson] = results["lessons"]
     screen.heading(f"{lesson['lesson']}: {reading.verdict_label(lesson['verdict']).lower()}, {reading.title(results)}")
-    for text in (lesson["title"], not results["is_healthy"] and trust.UNHEALTHY, lesson["reason"]):
+    for text in (lesson["title"], None if results["is_healthy"] else trust.UNHEALTHY, lesson["reason"]):
         if text:
             screen.paragraph(text)
     screen.paragraph(f"Next: {lesson['next_step']}")
@@ -48,7 +48,7 @@ def _rows(screen: Screen, rows: Iterable[Row]) -> None:
     screen.columns((row.label, f"{row.effect}. {row.text}" if row.effect else row.text) for row in rows)
 
 
-def _weeks(screen: Screen, lesson: Document, results: Document) -> None:
+def _weeks(screen: Screen, lesson: Lesson, results: Explained) -> None:
     metric, points = reading.metric_of(results, reading.shown_metric(lesson, results)), charts.lesson_points(lesson)
     verdicts = {str(row["week"]): reading.verdict_label(row["verdict"]).lower() for row in results["history"]}
     if points:

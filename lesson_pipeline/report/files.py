@@ -1,19 +1,19 @@
 """The text files that a run publishes."""
 
 from lesson_pipeline.config import Settings
+from lesson_pipeline.report.document import SCHEMA_VERSION, Results, to_json
 from lesson_pipeline.report.html import render_report
-from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document, to_json
 from lesson_pipeline.report.loo_results import loo_results
 from lesson_pipeline.report.markdown import render_markdown
 from lesson_pipeline.store.folder import LOO_RESULTS, MARKDOWN, PLAN, REPORT, RESULTS
 
 
-def published_texts(results: Document, settings: Settings) -> dict[str, str]:
+def published_texts(results: Results, settings: Settings) -> dict[str, str]:
     """Each file's text, by its name in the output folder."""
     return {
         RESULTS: to_json(results),
         LOO_RESULTS: to_json(loo_results(results, settings)),
-        PLAN: to_json({"schema_version": SCHEMA_VERSION, "run_id": results["run"]["run_id"]} | results["plan"]),
+        PLAN: to_json({"schema_version": SCHEMA_VERSION, "run_id": results["run"]["run_id"], **results["plan"]}),
         REPORT: render_report(results),
         MARKDOWN: render_markdown(results),
     }

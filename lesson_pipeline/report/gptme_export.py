@@ -2,17 +2,18 @@
 
 from collections import Counter
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.config import Settings
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.report.json_text import Document, to_json
+from lesson_pipeline.report.document import Results, to_json
 from lesson_pipeline.report.loo_results import loo_results
 
 PLACE = "state/lesson-thompson/loo-results.json"
 
 
-def export_to_gptme(results: Document, settings: Settings, workspace: Path) -> None:
+def export_to_gptme(results: Results, settings: Settings, workspace: Path) -> None:
     """Write the copy, once the results are published."""
     try:
         replace_file(workspace / PLACE, to_json(_with_short_keys(results, settings)).encode())
@@ -23,7 +24,7 @@ def export_to_gptme(results: Document, settings: Settings, workspace: Path) -> N
         ) from error
 
 
-def _with_short_keys(results: Document, settings: Settings) -> Document:
+def _with_short_keys(results: Results, settings: Settings) -> dict[str, Any]:
     """One reader knows a lesson as `<parent folder>/<stem>`. A key that would fit two lessons is given to neither."""
     document = loo_results(results, settings)
     keys = {

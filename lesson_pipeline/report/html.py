@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 
 from lesson_pipeline import effect_words, wording
 from lesson_pipeline.report import actions, charts, effects, lesson_view, overview, reading, trend, trust
-from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.document import Results
 from lesson_pipeline.report.markdown import CODE
 
 _MODULES = (actions, charts, effect_words, effects, lesson_view, overview, reading, trend, trust, wording)
@@ -23,7 +23,7 @@ _REPEATED_TEXTS = 1024
 _AFTER_SEPARATOR = re.compile(r"(?<=[/_.])(?=\w)")
 
 
-def render_report(results: Document) -> str:
+def render_report(results: Results) -> str:
     """The page. Everything from the logs is escaped, and the page's policy lets only its own script run."""
     environment, context = _environment(), {"results": results, "axes": charts.Axes(results)}
     views = environment.get_template("lesson.html").make_module(context)

@@ -1,16 +1,15 @@
 """The parts of a lesson's object in `results.json` that reach back before the report week."""
 
 from datetime import date
+from typing import Any
 
 import polars as pl
-
-from lesson_pipeline.report.json_text import Document
 
 _OF_WEEKS = ("week", "version", "n_sessions", "delta", "seq_low", "seq_high")
 _DIGITS = 4
 
 
-def effects_by_week(by_version: pl.DataFrame, diagnostics: pl.DataFrame, shown: pl.DataFrame) -> dict[str, Document]:
+def effects_by_week(by_version: pl.DataFrame, diagnostics: pl.DataFrame, shown: pl.DataFrame) -> dict[str, Any]:
     """Each week's estimate for that week's text, as a list for each column. `shown` has each lesson's `metric`."""
     judged = diagnostics.select("week", "lesson", version="judged_version")
     weeks = (

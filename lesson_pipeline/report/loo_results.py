@@ -1,14 +1,16 @@
 """`loo-results.json`, in one shape that serves both of its readers in the gptme ecosystem."""
 
+from typing import Any
+
 from lesson_pipeline.catalog.ids import SKILL_PREFIX
 from lesson_pipeline.config import Settings
-from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document
-from lesson_pipeline.report.reading import estimates_of
+from lesson_pipeline.report.document import SCHEMA_VERSION, Lesson, Results
+from lesson_pipeline.report.reading import association_of, causal_of
 
 _RESERVED = ("meta", "results")
 
 
-def loo_results(results: Document, settings: Settings) -> Document:
+def loo_results(results: Results, settings: Settings) -> dict[str, Any]:
     """The readers rank by `delta`, so the whole file has one basis. Each lesson is on the metric it is judged on.
 
     Only its current text's evidence counts, and a higher `delta` is better whichever way the metric runs.
@@ -32,21 +34,23 @@ def loo_results(results: Document, settings: Settings) -> Document:
         "week": results["week"],
         "is_healthy": results["is_healthy"],
         "failed_checks": [check["name"] for check in results["checks"] if not check["passed"]],
-        **{key: results["run"][key] for key in ("run_id", "started_at", "simulated")},
+        "run_id": results["run"]["run_id"],
+        "started_at": results["run"]["started_at"],
+        "simulated": results["run"]["simulated"],
     }
     pairs = {entry["path"]: entry["delta"] for entry in scored if entry["path"] not in _RESERVED}
     return {"meta": meta, "results": scored} | pairs
 
 
-def _entry(lesson: Document) -> Document:
+def _entry(lesson: Lesson) -> dict[str, Any]:
     name = lesson["lesson"]
     is_skill = (
         name.startswith(SKILL_PREFIX) and name.count("/") == 1 and (lesson["file"] or "SKILL.md").endswith("SKILL.md")
     )
-    observational, causal, _ = estimates_of(lesson)
+    observational, causal = dict(association_of(lesson) or {}), dict(causal_of(lesson) or {})
     return {
         "path": f"{name.removeprefix(SKILL_PREFIX)}/SKILL" if is_skill else name,
-        **{key: lesson[key] for key in ("lesson", "metric", "verdict", "confounds")},
+        **{key: lesson.get(key) for key in ("lesson", "metric", "verdict", "confounds")},
         "observational_delta": observational.get("delta"),
         "causal_delta": causal.get("delta"),
         "controlled_delta": observational.get("version_delta"),

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from lesson_pipeline.report import actions, overview, reading, trend, trust
+from lesson_pipeline.report.document import Lesson, Results
 from lesson_pipeline.report.effects import clear_effects
-from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.wording import inert
 
 CODE = re.compile(r"`([^`]+)`")
@@ -15,7 +15,7 @@ _MOST_TO_DOS, _MOST_OTHERS = 5, 3
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#$]|(?<=\w):(?=\S)|:(?=\w+:)|(?<=www)\.", re.IGNORECASE)
 
 
-def render_markdown(results: Document) -> str:
+def render_markdown(results: Results) -> str:
     """The first screen, what to do, and every note."""
     level, steps = results["trust"]["level"], overview.first_steps(results)
     blocks = [
@@ -41,7 +41,7 @@ def render_markdown(results: Document) -> str:
     return "\n\n".join(blocks + _section("About the data", notes, len(notes))) + "\n"
 
 
-def _to_do(lesson: Document, results: Document) -> str:
+def _to_do(lesson: Lesson, results: Results) -> str:
     words = f"{clear_effects(lesson, results)} {lesson['next_step']}".strip()
     return f"**{reading.verdict_label(lesson['verdict'])}** {_code(lesson['lesson'])}: {_text(words)}"
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from lesson_pipeline.effect_words import noun
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report import reading, trend
+from lesson_pipeline.report.document import Lesson, Results
 from lesson_pipeline.report.effects import on_metric, side_effects, tokens_text
-from lesson_pipeline.report.json_text import Document
 from lesson_pipeline.report.trust import has_estimates, missing_piece
 from lesson_pipeline.wording import counted, percent, some
 
@@ -45,7 +45,7 @@ class FirstSteps(NamedTuple):
     meters: dict[str, Progress]
 
 
-def headline(results: Document) -> str:
+def headline(results: Results) -> str:
     """The week in one sentence."""
     if not results["is_healthy"]:
         return "The experiment is broken, so mend it before you act on any number."
@@ -81,14 +81,14 @@ def _lessons(n: int, verb: str) -> str:
     return f"{counted(n, 'lesson')} {verb}{'s' * (n == 1)}"
 
 
-def _latest_outcome(results: Document) -> list[str]:
+def _latest_outcome(results: Results) -> list[str]:
     outcomes = {"worked": "worked", "made_it_worse": "made a lesson worse"}
     rewrites = [change for change in results["lesson_changes"] if change["kind"] == "rewrite"]
     which = "latest " * (len(rewrites) > 1)
     return [f"your {which}rewrite {outcomes[each['outcome']]}" for each in rewrites[:1] if each["outcome"] in outcomes]
 
 
-def tiles(results: Document) -> list[Tile]:
+def tiles(results: Results) -> list[Tile]:
     """Helping, hurting, to do, the effect of a lesson, and tokens. What cannot be judged is not shown as 0."""
     in_use = counted(sum(each["verdict"] not in reading.OUT_OF_USE for each in results["lessons"]), "lesson")
     can_judge = results["trust"]["level"] in ("yes", "in_part") and missing_piece(results) in (None, "time")
@@ -115,7 +115,7 @@ def tiles(results: Document) -> list[Tile]:
     ]
 
 
-def _effect_tile(results: Document) -> Tile:
+def _effect_tile(results: Results) -> Tile:
     row = trend.main_trend(results)
     level = trend.level_of(row, results) if row else None
     if not row or level is None or row["basis"] != "causal" or level.tone == "untrusted":
@@ -127,21 +127,21 @@ def _effect_tile(results: Document) -> Tile:
     return Tile(f"Effect of a lesson{on_metric(level.metric)}", level.size, remark, "trend", level.tone)
 
 
-def is_new(lesson: Document, results: Document) -> bool:
+def is_new(lesson: Lesson, results: Results) -> bool:
     """Whether its verdict differs from that of the last snapshot."""
     changed = results["changes"]["verdicts"] if results["changes"] else ()
     return any(change["lesson"] == lesson["lesson"] for change in changed)
 
 
-def first_steps(results: Document) -> FirstSteps | None:
+def first_steps(results: Results) -> FirstSteps | None:
     """None once there are answers, and for a broken experiment, where waiting does not help."""
     missing = missing_piece(results)
     if missing is None or not results["is_healthy"]:
         return None
-    floors, weeks = results["settings"]["kpi"], reading.rows_on(results, "weekly_kpi")
+    floors, weeks = results["settings"]["kpi"], reading.weeks_on(results)
     graded, ungraded = (reading.count_of(results, step) for step in ("graded", "no_reward"))
     matched = [each for each in results["lessons"] if each["match_rate"] and each["verdict"] not in reading.OUT_OF_USE]
-    estimated = sum(reading.estimates_of(lesson)[1].get("delta") is not None for lesson in matched)
+    estimated = sum(map(reading.has_estimate, matched))
     meters = {
         "Graded sessions": _towards(graded, floors["min_sessions"]),
         "Lessons withheld in graded sessions": _towards(
@@ -173,7 +173,7 @@ def first_steps(results: Document) -> FirstSteps | None:
     return FirstSteps("Give it time", advice, meters)
 
 
-def _meanwhile(results: Document) -> str:
+def _meanwhile(results: Results) -> str:
     if others := [noun(reading.metric_of(results, name)) for name in results["metrics"] if name != REWARD]:
         return f"Meanwhile, with enough sessions, you will learn what lessons do to {some(others, 4)}."
     return "Those already logged count once they have one."
@@ -183,24 +183,24 @@ def _towards(n: int, needed: int) -> Progress:
     return Progress(f"{n:,}, which is enough to start" if n >= needed else f"{n:,} of {needed:,}", min(n / needed, 1))
 
 
-def progress_of(lesson: Document, results: Document) -> Progress:
+def progress_of(lesson: Lesson, results: Results) -> Progress:
     """How near a lesson is to an answer: the share that it has of the data that finding the target effect takes."""
-    causal, limits = reading.estimates_of(lesson)[1], results["settings"]["holdout"]
+    causal, limits = reading.causal_of(lesson), results["settings"]["holdout"]
     obstacles = {
         "Not in use": lesson["verdict"] in reading.OUT_OF_USE,
         "Never matched": not lesson["match_rate"],
         "Exempt": lesson["policy"] == "exempt",
-        "On hold": not reading.is_readable(results, lesson["metric"]) or causal.get("is_coin_broken"),
+        "On hold": not reading.is_readable(results, lesson["metric"]) or (causal and causal["is_coin_broken"]),
         "Needs grades": lesson["metric"] == REWARD and not reading.count_of(results, "graded"),
         "Needs a holdout": not lesson["n_flipped"],
-        "Needs better logs": not (causal.get("skip_reason") or "too_few").startswith("too_few"),
+        "Needs better logs": causal and not (causal["skip_reason"] or "too_few").startswith("too_few"),
     }
     if lesson["finding"] in ("helps", "hurts") or lesson["verdict"] == "negligible":
         return Progress("Answered", 1)
     if obstacle := next((text for text, holds in obstacles.items() if holds), None):
         return Progress(obstacle)
-    if causal.get("delta") is None:
-        withheld = causal.get("n_withheld", 0) - causal.get("n_delivered_anyway", 0)
+    if causal is None or causal["detectable_delta"] is None or causal["delta"] is None:
+        withheld = causal["n_withheld"] - causal["n_delivered_anyway"] if causal else 0
         is_short = withheld < limits["min_withheld"]
         return Progress(f"{withheld} of {limits['min_withheld']} withheld" if is_short else "Needs more sessions", 0)
     weeks, share = causal["weeks_to_answer"], min((limits["target_delta"] / causal["detectable_delta"]) ** 2, 1)

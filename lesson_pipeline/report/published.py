@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
 from lesson_pipeline.catalog.ids import LessonIds, name_of
 from lesson_pipeline.connection import connect
 from lesson_pipeline.errors import PipelineError, UsageError
-from lesson_pipeline.report.json_text import SCHEMA_VERSION
+from lesson_pipeline.report.document import SCHEMA_VERSION, Explained, Results
+from lesson_pipeline.report.upgrade import upgraded
 from lesson_pipeline.store.folder import DATABASE, MARKDOWN, REPORT, RESULTS, OutputFolder
 from lesson_pipeline.weeks import monday_of
 from lesson_pipeline.wording import some
@@ -33,7 +33,7 @@ _HISTORY = """
 @contextmanager
 def open_published(
     out: Path, warn: Callable[[str], None], *, older_will_do: bool = False
-) -> Iterator[tuple[duckdb.DuckDBPyConnection, dict[str, Any]]]:
+) -> Iterator[tuple[duckdb.DuckDBPyConnection, Results]]:
     """`lessons.duckdb` and the results in it; from a copy if a notebook has it open for writing."""
     path = out / DATABASE
     if not path.is_file():
@@ -62,7 +62,7 @@ def open_published(
         yield connection, results
 
 
-def is_from_earlier_release(results: dict[str, Any]) -> bool:
+def is_from_earlier_release(results: Results) -> bool:
     """Its results lack keys that the views of today need."""
     return "trust" not in results
 
@@ -89,7 +89,7 @@ def issued_report(out: Path, week: date | None, form: str, warn: Callable[[str],
     return text
 
 
-def _warn_if_stale(folder: OutputFolder, results: dict[str, Any], warn: Callable[[str], None]) -> None:
+def _warn_if_stale(folder: OutputFolder, results: Results, warn: Callable[[str], None]) -> None:
     outcome = folder.status().get("outcome", "success")
     if outcome != "success":
         warn(f"The latest run is `{outcome}`. These results are of {results['run']['started_at']}.")
@@ -119,11 +119,14 @@ def find_lesson(connection: duckdb.DuckDBPyConnection, spelling: str) -> str:
     raise UsageError(f"There is no lesson {spelling}. {advice}")
 
 
-def explanation(connection: duckdb.DuckDBPyConnection, results: dict[str, Any], lesson: str) -> dict[str, Any]:
+def explanation(connection: duckdb.DuckDBPyConnection, results: Results, lesson: str) -> Explained:
     """The results narrowed to one lesson, with its `history`."""
+    if not is_from_earlier_release(results):
+        results = upgraded(results)
     weekly = connection.sql(_HISTORY, params=[lesson])
     history = [dict(zip(weekly.columns, row, strict=True)) for row in weekly.fetchall()]
-    return results | {
+    return {
+        **results,
         "lessons": [entry for entry in results["lessons"] if entry["lesson"] == lesson],
         "history": history,
     }

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from datetime import date
+from typing import Any, cast
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from lesson_pipeline.analysis.advice.verdict_inputs import is_shown
 from lesson_pipeline.analysis.advice.verdicts import VERDICTS
 from lesson_pipeline.analysis.trend.kpi import pool_segments
 from lesson_pipeline.config import Settings
-from lesson_pipeline.report.json_text import SCHEMA_VERSION, Document
+from lesson_pipeline.report.document import SCHEMA_VERSION, About, Claim, Lesson, Results, SinceSnapshot, Tokens
 from lesson_pipeline.report.lesson_details import effects_by_week, recent_sessions
 from lesson_pipeline.report.overview import headline
 from lesson_pipeline.report.reading import shown_metric
@@ -34,6 +35,7 @@ _OF_EARLIER_VERSIONS = (
     "seq_low",
     "seq_high",
     "is_decisive",
+    "standing",
 )
 _ESTIMATES = {
     "observational": estimates.OBSERVATIONAL_LOO,
@@ -42,7 +44,7 @@ _ESTIMATES = {
 }
 
 
-def gather_results(read: Read, week: date | None, run: Document, settings: Settings) -> Document:
+def gather_results(read: Read, week: date | None, run: About, settings: Settings) -> Results:
     """The document for `week`, which is None if there are no sessions."""
 
     def this_week(table: Table) -> pl.DataFrame:
@@ -55,7 +57,7 @@ def gather_results(read: Read, week: date | None, run: Document, settings: Setti
     counts = Counter(lesson["verdict"] for lesson in lessons)
     plateau = this_week(estimates.PLATEAU)
     segments = read(estimates.KPI_BY_SEGMENT).filter(pl.col("week") <= pl.lit(week, pl.Date))
-    results = {
+    gathered = {
         "schema_version": SCHEMA_VERSION,
         "run": run,
         "week": week,
@@ -86,8 +88,11 @@ def gather_results(read: Read, week: date | None, run: Document, settings: Setti
         "lessons": lessons,
         "settings": settings.model_dump(mode="json"),
     }
-    _add_details(results, read, settings)
-    return results | {"headline": headline(results), "trust": judge_trust(results)}
+    results = cast(Results, gathered)
+    _add_details(results, read, week, settings)
+    results["trust"] = judge_trust(results)
+    results["headline"] = headline(results)
+    return results
 
 
 def _main_metric(read: Read, week: date | None) -> str:
@@ -100,20 +105,20 @@ def _main_metric(read: Read, week: date | None) -> str:
     return str(min(metrics.cast(pl.String).mode(), default=linked.REWARD))
 
 
-def _add_details(results: Document, read: Read, settings: Settings) -> None:
+def _add_details(results: Results, read: Read, week: date | None, settings: Settings) -> None:
     """Give each lesson its past, and take its text away if the settings say so."""
-    lessons, week = results["lessons"], pl.lit(results["week"], pl.Date)
-    by_version = read(estimates.HOLDOUT_BY_VERSION).filter(pl.col("week") <= week)
+    lessons = results["lessons"]
+    by_version = read(estimates.HOLDOUT_BY_VERSION).filter(pl.col("week") <= pl.lit(week, pl.Date))
     shown = pl.DataFrame(
         [(lesson["lesson"], shown_metric(lesson, results)) for lesson in lessons],
         schema={"lesson": pl.String, "metric": pl.String},
         orient="row",
     ).cast({name: by_version.schema[name] for name in ("lesson", "metric")})
     by_week = effects_by_week(by_version, read(estimates.LESSON_DIAGNOSTICS), shown)
-    latest = recent_sessions(
-        read(linked.ASSIGNMENTS), read(linked.SESSIONS), results["week"], settings.report.recent_sessions
+    latest: dict[str, Any] = recent_sessions(
+        read(linked.ASSIGNMENTS), read(linked.SESSIONS), week, settings.report.recent_sessions
     ).rows_by_key("lesson", named=True)
-    versions = read(linked.LESSON_VERSIONS).rows_by_key("lesson", named=True)
+    versions: dict[str, Any] = read(linked.LESSON_VERSIONS).rows_by_key("lesson", named=True)
     for lesson in lessons:
         name = lesson["lesson"]
         lesson |= {
@@ -124,9 +129,9 @@ def _add_details(results: Document, read: Read, settings: Settings) -> None:
         }
 
 
-def _lessons(this_week: Read, lessons: pl.DataFrame) -> list[Document]:
+def _lessons(this_week: Read, lessons: pl.DataFrame) -> list[Any]:
     """The to-dos first, the most urgent verdicts first, and within each the largest shrunk effects."""
-    by_metric: dict[str, dict[str, dict[str, Document | None]]] = defaultdict(lambda: defaultdict(dict))
+    by_metric: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     for name, table in _ESTIMATES.items():
         for row in this_week(table).to_dicts():
             by_metric[row.pop("lesson")][row.pop("metric")][name] = row
@@ -170,14 +175,14 @@ def _lessons(this_week: Read, lessons: pl.DataFrame) -> list[Document]:
     ]
 
 
-def _tokens(lessons: list[Document]) -> Document:
+def _tokens(lessons: list[Lesson]) -> Tokens:
     """What lessons add to the average recent session. Those of unknown size are counted apart, never as 0."""
     sizes = [lesson["tokens_per_session"] for lesson in lessons if lesson["n_recent"]]
     known = [size for size in sizes if size is not None]
     return {"per_session": sum(known) if known else None, "n_unsized": len(sizes) - len(known)}
 
 
-def _changes(read: Read, week: date | None, lessons: list[Document]) -> Document | None:
+def _changes(read: Read, week: date | None, lessons: list[Lesson]) -> SinceSnapshot | None:
     """Against the latest issue of the last snapshot before `week`."""
     earlier = read(stored.WEEKLY_SNAPSHOT).filter(pl.col("week") < pl.lit(week, pl.Date), metric=linked.REWARD)
     if earlier.is_empty():
@@ -197,7 +202,7 @@ def _changes(read: Read, week: date | None, lessons: list[Document]) -> Document
     }
 
 
-def _plain_method(this_week: Read) -> list[Document]:
+def _plain_method(this_week: Read) -> list[Claim]:
     """What testing each lesson's reward at p < 0.05 would claim, and how much of that survives."""
     observational, causal, bias = (this_week(table).filter(metric=linked.REWARD) for table in _ESTIMATES.values())
     rows = bias.join(

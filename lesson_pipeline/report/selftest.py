@@ -1,12 +1,14 @@
 """`selftest`: how the method did on this history's own sessions."""
 
+from typing import Any
+
 import duckdb
 
 from lesson_pipeline.analysis.selftest import selftest
 from lesson_pipeline.config import Settings
 from lesson_pipeline.effect_words import in_unit, noun
 from lesson_pipeline.metrics import REWARD, Metric
-from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.document import Results
 from lesson_pipeline.report.published_history import read_history
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.store.database import read_table
@@ -14,15 +16,21 @@ from lesson_pipeline.tables.estimates import ADJUSTED_GRADES
 from lesson_pipeline.wording import counted, percent
 
 
-def tested(connection: duckdb.DuckDBPyConnection, results: Document, seed: int) -> Document:
+class Tested(Results):
+    """`selftest --json`."""
+
+    selftest: dict[str, Any]
+
+
+def tested(connection: duckdb.DuckDBPyConnection, results: Results, seed: int) -> Tested:
     """The results without their lessons, and with a `selftest` on the published tables."""
     history = read_history(connection)
     settings = Settings.model_validate(results["settings"])
     test = selftest(history, read_table(connection, ADJUSTED_GRADES), settings, seed)
-    return results | {"lessons": [], "selftest": test | {"summary": summary(test, settings)}}
+    return {**results, "lessons": [], "selftest": test | {"summary": summary(test, settings)}}
 
 
-def print_selftest(results: Document) -> None:
+def print_selftest(results: Tested) -> None:
     """Print the `selftest` in `results`, ending in its summary."""
     screen, test, settings = Screen(), results["selftest"], Settings.model_validate(results["settings"])
     screen.heading(f"Self-test on {counted(test['n_sessions'], 'session')} and {counted(test['n_pairs'], 'coin flip')}")
@@ -50,7 +58,7 @@ def print_selftest(results: Document) -> None:
     screen.line(test["summary"])
 
 
-def summary(test: Document, settings: Settings) -> str:
+def summary(test: dict[str, Any], settings: Settings) -> str:
     """The result in one sentence, with the power on the reward, or else on the cost."""
     if test["outcome"] == "not_enough_data":
         return "Nothing can be tested yet, because no lesson has enough graded sessions that were kept and withheld."

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lesson_pipeline.report import actions, overview, reading, trend, trust
+from lesson_pipeline.report.document import Results
 from lesson_pipeline.report.effects import clear_effects, flip_sentence, settled, tokens_text
-from lesson_pipeline.report.json_text import Document
+from lesson_pipeline.report.rows import Check
 from lesson_pipeline.report.terminal import Screen
 from lesson_pipeline.store.folder import DATABASE, REPORT, RESULTS
 from lesson_pipeline.wording import counted, some
@@ -13,7 +14,7 @@ from lesson_pipeline.wording import counted, some
 _MOST_TO_DOS, _MOST_OTHERS = 8, 3
 
 
-def print_summary(results: Document, out: Path) -> None:
+def print_summary(results: Results, out: Path) -> None:
     """Print it."""
     screen = Screen()
     screen.heading(f"Lessons: {reading.title(results)}")
@@ -25,7 +26,7 @@ def print_summary(results: Document, out: Path) -> None:
     screen.line(f"Open {out / REPORT} for the rest. Beside it are {DATABASE} and {RESULTS}.")
 
 
-def _warnings(screen: Screen, results: Document) -> None:
+def _warnings(screen: Screen, results: Results) -> None:
     if warnings := trust.other_warnings(results):
         screen.section("To mend")
         for check in warnings[:_MOST_OTHERS]:
@@ -34,14 +35,14 @@ def _warnings(screen: Screen, results: Document) -> None:
             screen.paragraph(f"Also, in the report: {_titles(rest)}")
 
 
-def _first_steps(screen: Screen, results: Document) -> None:
+def _first_steps(screen: Screen, results: Results) -> None:
     if steps := overview.first_steps(results):
         screen.section(f"What would help most: {steps.heading.lower()}")
         screen.paragraph(steps.advice)
         screen.columns((label, progress.text) for label, progress in steps.meters.items())
 
 
-def _to_dos(screen: Screen, results: Document) -> None:
+def _to_dos(screen: Screen, results: Results) -> None:
     lessons = reading.to_dos(results)
     if lessons:
         screen.section(f"To do{_first(lessons, _MOST_TO_DOS)}")
@@ -58,13 +59,13 @@ def _to_dos(screen: Screen, results: Document) -> None:
         screen.paragraph(some([lesson["lesson"] for lesson in early]))
 
 
-def _changes(screen: Screen, results: Document) -> None:
+def _changes(screen: Screen, results: Results) -> None:
     if changes := results["lesson_changes"]:
         screen.section(f"Your changes{_first(changes, _MOST_OTHERS)}")
         screen.columns((change["lesson"], change["summary"]) for change in changes[:_MOST_OTHERS])
 
 
-def _what_can_go(screen: Screen, results: Document) -> None:
+def _what_can_go(screen: Screen, results: Results) -> None:
     if sentence := actions.prune_sentence(results):
         candidates = results["prune_candidates"]
         screen.section(f"What can go{_first(candidates, _MOST_OTHERS)}")
@@ -80,20 +81,20 @@ def _what_can_go(screen: Screen, results: Document) -> None:
         screen.columns(rows, header=("lesson", "tokens a session", "why"))
 
 
-def _trend(screen: Screen, results: Document) -> None:
+def _trend(screen: Screen, results: Results) -> None:
     screen.section("Is it getting better?")
     screen.paragraph(" ".join(trend.trend_sentences(results)))
     if results["tokens"]["per_session"] is not None:
         screen.paragraph(f"Lessons add an estimated {tokens_text(results['tokens']['per_session'])} tokens a session.")
 
 
-def _flips(screen: Screen, results: Document) -> None:
+def _flips(screen: Screen, results: Results) -> None:
     if flips := reading.flips(results):
         screen.section(f"Where the association points the wrong way{_first(flips, _MOST_OTHERS)}")
         screen.columns((lesson["lesson"], flip_sentence(lesson, results)) for lesson in flips[:_MOST_OTHERS])
 
 
-def _data(screen: Screen, results: Document) -> None:
+def _data(screen: Screen, results: Results) -> None:
     n = {row["step"]: row["count"] for row in results["funnel"]}
 
     def parts(*steps: str) -> str:
@@ -122,5 +123,5 @@ def _first(items: Sequence[object], most: int) -> str:
     return f" (first {most} of {len(items):,})" if len(items) > most else ""
 
 
-def _titles(checks: list[Document]) -> str:
+def _titles(checks: list[Check]) -> str:
     return " ".join(f"{check['title']}." for check in checks)

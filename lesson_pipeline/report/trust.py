@@ -1,8 +1,9 @@
 """Can I trust this? What the checks add up to."""
 
 from lesson_pipeline.metrics import REWARD
-from lesson_pipeline.report.json_text import Document
-from lesson_pipeline.report.reading import count_of, estimates_of
+from lesson_pipeline.report.document import Results, Trust
+from lesson_pipeline.report.reading import count_of, has_estimate
+from lesson_pipeline.report.rows import Check
 
 TRUST_LABELS = {
     "yes": "You can act on this week's advice.",
@@ -19,29 +20,29 @@ _SAID_BY_FIRST_STEPS = {
 }
 
 
-def warnings(results: Document) -> list[Document]:
+def warnings(results: Results) -> list[Check]:
     """The failed checks about which the user can do something, the gravest first."""
     failed = (check for check in results["checks"] if not (check["passed"] or check["is_note"]))
     return sorted(failed, key=lambda check: check["gravity"] == "remark")
 
 
-def other_warnings(results: Document) -> list[Document]:
+def other_warnings(results: Results) -> list[Check]:
     """Those that do more than repeat which piece a young history lacks."""
     said = _SAID_BY_FIRST_STEPS.get(missing_piece(results) or "", ()) if results["is_healthy"] else ()
     return [check for check in warnings(results) if check["name"] not in said]
 
 
-def doubts(results: Document) -> list[Document]:
+def doubts(results: Results) -> list[Check]:
     """Those of them that may make the advice wrong."""
     return [check for check in other_warnings(results) if check["gravity"] != "remark"]
 
 
-def noted_checks(results: Document) -> list[Document]:
+def noted_checks(results: Results) -> list[Check]:
     """The failed checks with nothing to mend."""
     return [check for check in results["checks"] if check["is_note"]]
 
 
-def missing_piece(results: Document) -> str | None:
+def missing_piece(results: Results) -> str | None:
     """The first of `sessions`, `grades`, `holdout` and `time` without which no lesson can be judged."""
     if results["week"] is None:
         return "sessions"
@@ -55,22 +56,18 @@ def missing_piece(results: Document) -> str | None:
     return "time" if is_thin or not has_estimates(results) else None
 
 
-def has_estimates(results: Document) -> bool:
+def has_estimates(results: Results) -> bool:
     """Whether any lesson has a causal estimate, on any metric."""
-    return any(
-        estimates_of(lesson, metric)[1].get("delta") is not None
-        for lesson in results["lessons"]
-        for metric in lesson["estimates"]
-    )
+    return any(has_estimate(lesson, metric) for lesson in results["lessons"] for metric in lesson["estimates"])
 
 
-def judge_trust(results: Document) -> Document:
+def judge_trust(results: Results) -> Trust:
     """The `trust` of `results.json`: a `level`, which is a key of `TRUST_LABELS`, and its `reason`."""
     level, reason = _level_and_reason(results)
     return {"level": level, "reason": reason}
 
 
-def _level_and_reason(results: Document) -> tuple[str, str]:
+def _level_and_reason(results: Results) -> tuple[str, str]:
     missing, found = missing_piece(results), doubts(results)
     if not results["is_healthy"]:
         grave = {check["name"] for check in found if check["holds_back"]}

@@ -96,14 +96,14 @@ def test_an_early_sign_is_neither_counted_nor_a_to_do(story):
     ("changed", "claim"),
     [
         ({}, "It lowers the cost by 20%, about $0.20 a session."),
-        ({"uncapped_delta": 0.3}, ""),
-        ({"has_faded": True}, ""),
+        ({"standing": "capped"}, ""),
+        ({"standing": "faded"}, ""),
     ],
 )
-def test_a_saving_is_claimed_only_if_it_holds_without_the_cap_and_lately(story, changed, claim):
+def test_a_saving_is_claimed_only_if_its_standing_is_strong(story, changed, claim):
     lesson = named(story.results, "tools/costly")
     saving = {"delta": -0.2, "relative_delta": -0.2, "uncapped_delta": -0.2, "ci_low": -0.3, "ci_high": -0.1}
-    row = reading.estimates_of(lesson, "cost_usd")[1] | saving | changed
+    row = reading.causal_of(lesson, "cost_usd") | saving | changed
     assert clear_effects(lesson | {"estimates": {"cost_usd": {"current_version": row}}}, story.results) == claim
 
 
