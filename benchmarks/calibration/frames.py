@@ -61,6 +61,11 @@ def linked_tables(simulation: Simulation, n_weeks: int | None = None) -> dict[Ta
             at="since", after="version", kind=pl.lit("rewrite")
         ),
     }
+    return with_all_columns(frames)
+
+
+def with_all_columns(frames: dict[Table, pl.DataFrame]) -> dict[Table, pl.DataFrame]:
+    """The columns that are left out are null."""
     return {
         table: table.conform(pl.concat([frame, table.empty().drop(frame.columns, strict=False)], how="diagonal"))
         for table, frame in frames.items()

@@ -11,9 +11,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, Integers
 from lesson_pipeline.tables.linked import UNKNOWN
 from lesson_pipeline.weeks import weeks_between
+
+MOST_TASKS = 1000
+_FEW_TASKS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +117,16 @@ class History:
     lessons: pl.DataFrame
     exposures: pl.DataFrame
     assignments: pl.DataFrame
+
+    @cached_property
+    def is_trial(self) -> bool:
+        """Whether its sessions are runs of a set of tasks."""
+        return is_trial(self.sessions)
+
+    @cached_property
+    def is_comparison(self) -> bool:
+        """Whether it is a trial whose one coin chooses between two whole set-ups."""
+        return self.is_trial and COMPARISON in self.assignments["lesson"].unique().cast(pl.String)
 
     @cached_property
     def weeks(self) -> list[date]:
@@ -253,6 +267,16 @@ class History:
         if "skip_reason" in columns:
             frame = frame.with_columns(pl.col("skip_reason").cast(pl.String).replace("", None))
         return frame
+
+
+def is_trial(sessions: pl.DataFrame) -> bool:
+    """Whether most sessions name a task, out of a set that is run repeatedly.
+
+    Live logs may have a `task` too, which describes each session's own work. Such tasks are many, and hardly repeat.
+    """
+    tasks = sessions.get_column("task", default=pl.Series(dtype=pl.String)).drop_nulls()
+    most = min(max(len(tasks) / 2, _FEW_TASKS), MOST_TASKS)
+    return 2 * len(tasks) > sessions.height and tasks.n_unique() <= most
 
 
 def recently(running: Floats, weeks: int) -> Floats:

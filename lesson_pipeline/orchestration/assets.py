@@ -16,6 +16,7 @@ from lesson_pipeline.analysis.estimates import baseline, health, holdout
 from lesson_pipeline.analysis.estimates.observational import leave_one_out
 from lesson_pipeline.analysis.estimates.segments import estimate_segments
 from lesson_pipeline.analysis.estimates.selection_bias import compare_estimates
+from lesson_pipeline.analysis.estimates.tasks import estimate_tasks
 from lesson_pipeline.analysis.estimates.twins import estimate_twins
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.analysis.trend import context, kpi
@@ -101,20 +102,21 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
     estimates.HOLDOUT_CAUSAL,
     estimates.HOLDOUT_BY_VERSION,
     estimates.HOLDOUT_BY_SEGMENT,
+    estimates.HOLDOUT_BY_TASK,
     estimates.HOLDOUT_BY_TWINS,
     group="estimates",
 )
 def holdout_causal(
     history: History, adjusted_grades: pl.DataFrame, experiment_health: pl.DataFrame, settings: Settings
 ) -> Frames:
-    """Estimates the effect of each lesson, of each of its texts, within segments, and together with its twins."""
-    causal, by_version = holdout.estimate_effects(history, adjusted_grades, experiment_health, settings)
+    """Estimates the effect of each lesson, of each of its texts, within segments and tasks, and together with its twins."""
+    metrics = baseline.with_noise(history, adjusted_grades, settings)
+    causal, by_version = holdout.estimate_effects(history, metrics, experiment_health, settings)
     return {
         estimates.HOLDOUT_CAUSAL: causal,
         estimates.HOLDOUT_BY_VERSION: by_version,
-        estimates.HOLDOUT_BY_SEGMENT: estimate_segments(
-            history, adjusted_grades, by_version, experiment_health, settings
-        ),
+        estimates.HOLDOUT_BY_SEGMENT: estimate_segments(history, metrics, by_version, experiment_health, settings),
+        estimates.HOLDOUT_BY_TASK: estimate_tasks(history, metrics, by_version, experiment_health, settings),
         estimates.HOLDOUT_BY_TWINS: estimate_twins(history, adjusted_grades, by_version, experiment_health, settings),
     }
 

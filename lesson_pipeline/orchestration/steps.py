@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from lesson_pipeline.analysis.checks.check import Check, Evidence, Finding, blocking_failure
 from lesson_pipeline.analysis.checks.registry import CHECKS
-from lesson_pipeline.analysis.history import History
+from lesson_pipeline.analysis.history import History, is_trial
 from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.ingest.logs import LOGS
@@ -190,7 +190,9 @@ def working(context: dg.OpExecutionContext, names: Names) -> Iterator[Run]:
 
 def week_to_report(run: Run, read: Callable[[Table], pl.DataFrame], stamp: Stamp) -> date | None:
     """The report week, or None if there are no sessions."""
-    return report_week(read(SESSIONS)["week"].unique().to_list(), last_finished_week(stamp.now), run.asked_week)
+    sessions = read(SESSIONS)
+    last_finished = date.max if is_trial(sessions) else last_finished_week(stamp.now)  # A trial waits for no Monday.
+    return report_week(sessions["week"].unique().to_list(), last_finished, run.asked_week)
 
 
 def _argument(name: str, run: Run, stamp: Stamp, inputs: dict[str, pl.DataFrame]) -> object:

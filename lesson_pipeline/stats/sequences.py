@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from lesson_pipeline.stats.estimate import Estimate, Floats, ratio
-
-_MAX_LOG = 690.0  # Larger e-values overflow a double.
+from lesson_pipeline.stats.evalues import as_e_value
 
 
 def confidence_sequence(estimate: Estimate, growth: Floats, level: float = 0.95) -> tuple[Floats, Floats]:
@@ -33,4 +32,4 @@ def mixture_e_value(estimate: Estimate, prior_sd: float) -> Floats:
     """Evidence against a value of 0, for true values of about `prior_sd`."""
     z = ndtri(np.maximum(estimate.p_value() / 2, np.finfo(np.float64).tiny))
     growth = ratio(prior_sd, estimate.se) ** 2
-    return np.asarray(np.exp(np.minimum((z**2 * growth / (1 + growth) - np.log1p(growth)) / 2, _MAX_LOG)))
+    return as_e_value((z**2 * growth / (1 + growth) - np.log1p(growth)) / 2)

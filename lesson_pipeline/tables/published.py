@@ -18,6 +18,7 @@ DERIVED_TABLES = (
     estimates.HOLDOUT_CAUSAL,
     estimates.HOLDOUT_BY_VERSION,
     estimates.HOLDOUT_BY_SEGMENT,
+    estimates.HOLDOUT_BY_TASK,
     estimates.HOLDOUT_BY_TWINS,
     estimates.SELECTION_BIAS,
     estimates.WEEKLY_KPI,

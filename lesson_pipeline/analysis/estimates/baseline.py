@@ -18,6 +18,9 @@ from lesson_pipeline.stats.estimate import Flags, Floats, Integers, ratio
 from lesson_pipeline.stats.regression import expanding_residuals
 from lesson_pipeline.tables.estimates import ADJUSTED_GRADES
 
+Noises = list[tuple[Scores, Floats]]
+"""Each metric's adjusted scores, and for each coin the luck of its session's other coins."""
+
 
 def adjust_grades(
     history: History, grades: pl.DataFrame, start_matches: pl.DataFrame, settings: Settings
@@ -35,10 +38,16 @@ def adjust_grades(
     )
 
 
+def with_noise(history: History, adjusted: pl.DataFrame, settings: Settings) -> Noises:
+    """What the estimates of lessons, texts and segments start from."""
+    metrics = each_metric(history, adjusted, settings)
+    return [(scores, other_coins(scores, history.versions.coins, settings.baseline)) for scores in metrics]
+
+
 def other_coins(scores: Scores, coins: Coins, settings: Baseline) -> Floats:
     """For each coin, how far the session's other coins moved its score, by their effects in earlier weeks."""
     history, session, surprise = scores.history, coins.pairs.session, coins.surprise
-    if not settings.enabled:
+    if not settings.enabled or history.is_trial:  # In a trial a lesson's effect is not the same on every task.
         return np.zeros(len(session))
     total, y = history.totals(coins.pairs), np.nan_to_num(scores.adjusted)[session]
     information = coins.information * scores.known[session]
@@ -51,6 +60,8 @@ def other_coins(scores: Scores, coins: Coins, settings: Baseline) -> Floats:
 
 def _residuals(history: History, metrics: list[Scores], start_matches: pl.DataFrame, settings: Baseline) -> Floats:
     known = metrics[0].known
+    if history.is_trial:  # Runs are compared within their task, so the task's own mean moves no estimate.
+        return np.column_stack([(scores.values - scores.task_means)[known] for scores in metrics])
     y = np.column_stack([scores.centred[known] for scores in metrics])
     if not settings.enabled:
         return y

@@ -4,52 +4,23 @@ A pair's arm is its first coin flip. The effect is the Wald ratio of the contras
 in delivery, so it also assumes that a late delivery works like a timely one. Every grid is weeks by columns.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lesson_pipeline.analysis.estimates.arms import arms_of
 from lesson_pipeline.analysis.history import Coins, first_reason, with_interval
 from lesson_pipeline.analysis.scores import Scores
 from lesson_pipeline.config import Holdout
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, ratio
-from lesson_pipeline.stats.evalues import e_values
 from lesson_pipeline.stats.means import Moments
 from lesson_pipeline.stats.sequences import confidence_sequence
-from lesson_pipeline.stats.wald import Arm, wald_ratio
 
 _PRIOR_INFORMATION = 10.0
 """The confidence sequence is tightest near 8 times this much Σ ε(1 − ε): 500 pairs at a rate of 0.2."""
 _UNSEEN = 3.0
 """The rule of three: what has not happened in n tries may still have a chance of 3 / n."""
-
-
-class Arms:
-    """Running sums over some coins, the kept arm's apart from the withheld arm's."""
-
-    def __init__(self, scores: Scores, coins: Coins) -> None:
-        self._coins, size = coins, coins.pairs.size
-        self._total = scores.history.totals(coins.by_arm)
-        self._sides: tuple[Callable[[Floats], Floats], ...] = (lambda sums: sums[:, :size], lambda sums: sums[:, size:])
-        # Weighting by P(the other arm) balances the arms as 1 / P(own arm) does, but no rare flip can dominate.
-        self._overlap = np.abs(coins.surprise)
-
-    def sums(self, values: NDArray[Any] | None = None) -> list[Floats]:
-        """Of one value for each coin. With none, the counts."""
-        sums = self._total(values)
-        return [side(sums) for side in self._sides]
-
-    def means(self, values: NDArray[Any], weight: Floats | None = None) -> list[Floats]:
-        """With the estimator's weights, unless others are given."""
-        weight = self._overlap if weight is None else weight
-        return list(map(ratio, self.sums(weight * values), self.sums(weight)))
-
-    def of(self, y: Floats) -> list[Arm]:
-        """What the Wald ratio needs."""
-        both = Arm.of(self._total, self._overlap, y, self._coins.delivered)
-        return [both.map(side) for side in self._sides]
 
 
 class Estimator:
@@ -61,16 +32,17 @@ class Estimator:
         self.scores, self.coins = scores, coins.where(is_graded)
         self.session, self.total = self.coins.pairs.session, scores.history.totals(self.coins.pairs)
         self.y = scores.adjusted[self.session] - noise[is_graded]
-        self.arms = Arms(scores, self.coins)
+        self.arms = arms_of(scores, self.coins)
         self.n_kept, self.n_withheld = self.arms.sums()
         self.n_anyway = self.arms.sums(self.coins.delivered)[1]
         self.information = self.total(self.coins.information)
         self.kept, self.withheld = self.arms.of(self.y)
-        self.wald = wald_ratio(self.kept, self.withheld)
+        self.wald = self.arms.wald(self.kept, self.withheld)
 
         floors = refusals | {
             "too_few_kept": self.n_kept < limits.min_kept,
             "too_few_withheld": self.n_withheld - self.n_anyway < limits.min_withheld,
+            "too_few_repeats": self.arms.has_few_repeats(),
         }
         varies = Moments.of(self.total, scores.centred[self.session]).variance > 0
         self.is_below_floor = np.any(np.broadcast_arrays(*floors.values()), axis=0)
@@ -94,17 +66,8 @@ class Estimator:
         return counts | with_interval(self.effect, "delta") | {"seq_low": low, "seq_high": high}
 
     def e_values(self, wanted: Flags | None = None) -> Floats:
-        """Of all columns, or of the `wanted` ones, while the others get 1.
-
-        Each score is standardised by both arms of its column up to its own week's end, which no coin can move.
-        """
-        some = np.ones(len(self.y), dtype=bool) if wanted is None else wanted[self.coins.pairs.column]
-        coins, y = self.coins.where(some), self.y[some]
-        total = self.scores.history.totals(coins.pairs)
-        so_far = Moments.of(total, y)
-        mean, scale = (np.nan_to_num(grid).ravel() for grid in (so_far.mean, ratio(1, np.sqrt(so_far.variance))))
-        r = (y - mean[total.cell]) * scale[total.cell]
-        return self.scored(e_values(total, r, coins.kept, 1 - coins.epsilon))
+        """Of all columns. Given the `wanted` ones, the others may get 1."""
+        return self.scored(self.arms.e_values(self.y, wanted))
 
     @cached_property
     def mean_with(self) -> Floats:

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lesson_pipeline.analysis.estimates.estimator import Arms, Estimator
-from lesson_pipeline.analysis.estimates.health import stands_out
+from lesson_pipeline.analysis.estimates.arms import arms_of
+from lesson_pipeline.analysis.estimates.estimator import Estimator
 from lesson_pipeline.analysis.history import Coins
-from lesson_pipeline.config import Checks, Holdout
-from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, ratio
-from lesson_pipeline.stats.wald import wald_ratio
+from lesson_pipeline.config import Holdout
+from lesson_pipeline.stats.estimate import Estimate, Floats, ratio
 
 _HARMLESS_GAP = 0.25
 """Of the effect's error. Leaving a score out of its own prediction always leaves a gap, far smaller than this."""
@@ -31,9 +30,11 @@ def worst_case(estimator: Estimator, coins: Coins, noise: Floats, limits: Holdou
         # An ungraded session has no prediction of its own, so it takes the mean of its column's graded ones.
         typical = ratio(estimator.total((scores.values - scores.adjusted)[estimator.session]), estimator.total())
         typical = np.where(np.isnan(typical), scores.mean, typical).ravel()[total.cell]
+        if history.is_trial:
+            typical = scores.task_means[session]
         worst = 0.0 if scores.metric.direction > 0 else 1.0
         y = np.where(scores.known[session], scores.adjusted[session], worst - typical)
-        diluted = wald_ratio(*Arms(scores, coins).of(y - noise)).effect
+        diluted = arms_of(scores, coins).effect_on(y - noise).effect
         graded = ratio(estimator.information, total(coins.information))
         filled = Estimate(ratio(diluted.value, graded), ratio(diluted.se, graded), diluted.df)
         effect = effect.where(estimator.n_kept + estimator.n_withheld == total(), otherwise=filled)
@@ -42,10 +43,9 @@ def worst_case(estimator: Estimator, coins: Coins, noise: Floats, limits: Holdou
     return {"worst_delta": effect.value, "worst_low": low, "worst_high": high}
 
 
-def prediction_balance(estimator: Estimator, settings: Checks) -> dict[str, Floats | Flags]:
+def prediction_p_value(estimator: Estimator) -> Floats:
     """A prediction from what was fixed before the coin is the same in both arms, but for chance."""
     prediction = (estimator.scores.centred - estimator.scores.adjusted)[estimator.session]
-    gap = wald_ratio(*estimator.arms.of(prediction)).contrast
+    gap = estimator.arms.effect_on(prediction).contrast
     gap = replace(gap, se=np.hypot(gap.se, _HARMLESS_GAP * estimator.wald.contrast.se), df=estimator.wald.contrast.df)
-    p_value = gap.where(estimator.is_scored).p_value()
-    return {"prediction_p_value": p_value, "is_prediction_uneven": stands_out(p_value, settings)}
+    return gap.where(estimator.is_scored).p_value()

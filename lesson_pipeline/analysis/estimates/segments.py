@@ -6,28 +6,22 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from lesson_pipeline.analysis.estimates.baseline import other_coins
+from lesson_pipeline.analysis.estimates.baseline import Noises
 from lesson_pipeline.analysis.estimates.estimator import Estimator
 from lesson_pipeline.analysis.estimates.health import uneven_p_value
 from lesson_pipeline.analysis.history import History, each_family, recently
-from lesson_pipeline.analysis.scores import Scores, each_metric
 from lesson_pipeline.analysis.setup import DIMENSIONS, setup_codes
 from lesson_pipeline.analysis.standing import with_standing
 from lesson_pipeline.config import Settings
-from lesson_pipeline.stats.estimate import Floats
 from lesson_pipeline.stats.heterogeneity import q_test_p_value
 from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_SEGMENT
 
 
 def estimate_segments(
-    history: History, adjusted: pl.DataFrame, by_version: pl.DataFrame, health: pl.DataFrame, settings: Settings
+    history: History, metrics: Noises, by_version: pl.DataFrame, health: pl.DataFrame, settings: Settings
 ) -> pl.DataFrame:
     """The `holdout_by_segment` table. All its rows of one week are one family of tests."""
-    metrics = [
-        (scores, other_coins(scores, history.versions.coins, settings.baseline))
-        for scores in each_metric(history, adjusted, settings)
-    ]
     parts = [rows for dimension in DIMENSIONS for rows in _of_dimension(history, dimension, metrics, settings)]
     if not parts:
         return HOLDOUT_BY_SEGMENT.empty()
@@ -39,9 +33,7 @@ def estimate_segments(
     )
 
 
-def _of_dimension(
-    history: History, dimension: str, metrics: list[tuple[Scores, Floats]], settings: Settings
-) -> Iterator[pl.DataFrame]:
+def _of_dimension(history: History, dimension: str, metrics: Noises, settings: Settings) -> Iterator[pl.DataFrame]:
     """The rows of each metric, given its scores and their noise from other coins; none if no session has a value."""
     segment, names, is_missing = setup_codes(history, dimension)
     if is_missing.all():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lesson_pipeline.analysis.estimates.baseline import with_noise
 from lesson_pipeline.analysis.estimates.health import experiment_health
 from lesson_pipeline.analysis.estimates.holdout import estimate_effects
 from lesson_pipeline.analysis.history import History
@@ -73,7 +74,8 @@ def _lesson_sides(history: History, adjusted: pl.DataFrame, settings: Settings) 
         ("match_rate", None): _side(n / n_sessions, *wilson_interval(n, n_sessions), n_sessions),
         ("trigger_acc", None): accuracy,
     }
-    effects, _ = estimate_effects(history, adjusted, experiment_health(history, adjusted, settings), settings)
+    metrics = with_noise(history, adjusted, settings)
+    effects, _ = estimate_effects(history, metrics, experiment_health(history, adjusted, settings), settings)
     for row in effects.filter(week=history.weeks[-1]).iter_rows(named=True):
         n_pairs = row["n_kept"] + row["n_withheld"]
         sides["delta", row["metric"]] = _side(row["delta"], row["ci_low"], row["ci_high"], n_pairs, row["skip_reason"])
