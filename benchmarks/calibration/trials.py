@@ -1,4 +1,4 @@
-"""Offline trials on a simulated suite of pass-or-fail tasks, with the runner's allocation and a look after each round."""
+"""Offline trials on a simulated suite of pass-or-fail tasks, with the runner's allocation and a look each round."""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -109,7 +109,7 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
 def holdout_causal(
     history: History, adjusted_grades: pl.DataFrame, experiment_health: pl.DataFrame, settings: Settings
 ) -> Frames:
-    """Estimates the effect of each lesson, of each of its texts, within segments and tasks, and together with its twins."""
+    """Estimates the effect of each lesson and each text: overall, by segment, by task, and with its twins."""
     metrics = baseline.with_noise(history, adjusted_grades, settings)
     causal, by_version = holdout.estimate_effects(history, metrics, experiment_health, settings)
     return {

@@ -91,7 +91,7 @@ class Response:
             own_gain = np.minimum(gain + change * self.push.clip(min=0), self.most_gain)
             return _expected(self.base[self.session] + own_gain + loss + change * self.push.clip(max=0), self.pass_mark)
 
-        return expected(1.0 - delivered) - expected(0.0 - delivered)
+        return np.asarray(expected(np.where(delivered, 0.0, 1.0)) - expected(np.where(delivered, -1.0, 0.0)))
 
     def _sums(self, delivered: Flags) -> list[Floats]:
         parts = self.push.clip(min=0), self.push.clip(max=0)
@@ -174,6 +174,7 @@ def _play(
     noisy = response.latent(delivered) + random.normal(0, _NOISE_SD, n)
     if pass_mark is None and scenario.top_share is not None:
         pass_mark = float(np.quantile(noisy, 1 - scenario.top_share))
+    grade = noisy.clip(0, 1).round(4) if pass_mark is None else noisy > pass_mark
     harm = 0.85 - 0.02 * sessions.difficulty + random.normal(0, 0.05, n)
     harm += per_session(planted("harm_effect"))
     ungraded = np.where(random.random(n) < scenario.ungraded_share, np.nan, 0.0)
@@ -192,7 +193,7 @@ def _play(
         first_kept=flips.kept[flips.event == matches.first_event[flips.pair]],
         delivered=delivered,
         response=replace(response, pass_mark=pass_mark),
-        reward=(noisy.clip(0, 1).round(4) if pass_mark is None else noisy > pass_mark) * ~has_failed + ungraded,
+        reward=np.where(has_failed, 0.0, grade) + ungraded,
         harm=harm.clip(0, 1).round(4) + ungraded,
         cost=(_MEDIAN_COST * np.exp(log_cost) * np.where(runs_away, RUNAWAY_FACTOR, 1)).round(6),
         has_failed=has_failed,

@@ -48,4 +48,4 @@ def share_runs(runs: Floats, sums: Floats, squares: Floats, offset: float) -> ND
     variance = (squares + 0.5) / (runs + 1) - mean**2
     shares = EVEN_SHARE / tasks + (1 - EVEN_SHARE) * variance / variance.sum()
     ends = np.floor(tasks * np.cumsum(shares[:-1]) + offset)
-    return np.diff(ends, prepend=0, append=tasks).astype(np.int64)
+    return np.asarray(np.diff(ends, prepend=0, append=tasks), dtype=np.int64)

@@ -92,7 +92,7 @@ HOLDOUT_CAUSAL = table(
     weeks_to_answer=(NUMBER, "Weeks until that is `holdout.target_delta`, at the recent match rate; null if never."),
     runs_to_answer=(
         NUMBER,
-        "In a trial: more runs until an effect of `holdout.target_delta` would likely be decisive.",
+        "In a trial: more runs until an effect of `holdout.target_delta` would be decisive.",
     ),
     n_tasks=(INTEGER, "The tasks that a trial ran both with and without it. `delta` is their plain mean."),
     new_tasks_low=(NUMBER, "In a trial: lower end of the 95% interval for other tasks like these."),
