@@ -28,7 +28,7 @@ FIGURES = {
     "sequence_misses": ("Confidence sequences that ever miss", "{:.1%}"),
     "overstatement": ("Mean estimate of a real effect, against the truth", "{:.2f}"),
 }
-_FIRST_MONDAY = datetime(2025, 1, 6)
+_FIRST_MONDAY = datetime.fromisoformat("2025-01-06")
 
 
 @dataclass(frozen=True)

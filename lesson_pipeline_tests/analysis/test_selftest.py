@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.calibration.analysis import Analysis
 from lesson_pipeline.analysis import selftest as module
-from lesson_pipeline.analysis.estimates import trial
+from lesson_pipeline.analysis.estimates import arms
 from lesson_pipeline.config import Settings
 from lesson_pipeline.report.selftest import summary
 from lesson_pipeline.simulation.model import simulate
@@ -34,13 +34,13 @@ def test_a_sound_history_passes_repeatably_and_is_told_what_it_can_find(run):
 
 
 def test_a_method_that_is_too_sure_of_itself_fails(run, monkeypatch):
-    sound = trial.wald_ratio
+    sound = arms.wald_ratio
 
     def overconfident(*arms):
         wald = sound(*arms)
         return replace(wald, effect=replace(wald.effect, se=wald.effect.se / 2))
 
-    monkeypatch.setattr(trial, "wald_ratio", overconfident)
+    monkeypatch.setattr(arms, "wald_ratio", overconfident)
     assert "do not rely on its verdicts" in summary(run(), SETTINGS)
 
 
