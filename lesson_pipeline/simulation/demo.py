@@ -1,10 +1,10 @@
-"""The demo's cast: a few lessons with a story each, among many that do nothing."""
+"""The demo's cast: a few lessons with a story each, among many that each do a little."""
 
 from datetime import date
 
 import numpy as np
 
-from lesson_pipeline.simulation.scenario import Planted, Scenario, long_tail
+from lesson_pipeline.simulation.scenario import Planted, Scenario, long_tail, with_small_effects
 from lesson_pipeline.weeks import WEEK
 
 N_WEEKS = 26
@@ -30,7 +30,7 @@ _CAST = (
 def demo_scenario(last_week: date) -> Scenario:
     """26 weeks up to `last_week`. Every lesson costs a little at first, and that cost fades to nothing."""
     return Scenario(
-        lessons=_CAST + long_tail(52, 5, effect_share=0, seed=1),
+        lessons=_CAST + with_small_effects(long_tail(52, 5, effect_share=0, seed=1), mean=0.006, spread=0.012, seed=1),
         n_sessions=8000,
         n_weeks=N_WEEKS,
         seed=1,

@@ -1,6 +1,6 @@
 """What to simulate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -92,3 +92,9 @@ def long_tail(n_lessons: int, matches_per_session: float, effect_share: float, s
             zip(rates * matches_per_session / rates.sum(), effects, loadings, strict=True)
         )
     )
+
+
+def with_small_effects(lessons: tuple[Planted, ...], mean: float, spread: float, seed: int) -> tuple[Planted, ...]:
+    """Real lessons seldom do exactly nothing. Each that has no effect gets a small one, drawn from a normal."""
+    effects = np.random.default_rng([seed, 7]).normal(mean, spread, len(lessons)).tolist()
+    return tuple(replace(each, effect=each.effect or small) for each, small in zip(lessons, effects, strict=True))
