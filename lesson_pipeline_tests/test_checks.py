@@ -56,7 +56,17 @@ def a_model_that_is_only_named_after_a_failure(agent):
     add(agent, 200, 0.45, withheld=["x"], model="m")
 
 
+def one_batch_after_the_other(agent):
+    add(agent, 30, 0.5, withheld=["y"], epsilon=0.5, weeks=[-1])
+    add(agent, 30, 0.5, kept=["y"], epsilon=0.5)
+
+
 FAULTS = {
+    "arms_interleaved": (one_batch_after_the_other, "y was withheld 30 times in a row"),
+    "all_off_fair": (
+        lambda agent: add(agent, 9, 0.5, all_off=True, all_off_rate=0.1),
+        "Log that rate and `all_off` for every session",
+    ),
     "prediction_balanced": (a_model_that_is_only_named_after_a_failure, "between the arms of x"),
     "lesson_coins": (lambda agent: add(agent, 138, 0.5, kept=["y"]), "y (kept 138, withheld 0) is broken"),
     "dismissals": (

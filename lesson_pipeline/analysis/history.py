@@ -129,6 +129,12 @@ class History:
         return self.is_trial and COMPARISON in self.assignments["lesson"].unique().cast(pl.String)
 
     @cached_property
+    def is_all_off(self) -> Flags:
+        """Which sessions got no unproven lesson at all."""
+        logged = self.sessions.get_column("all_off", default=None)  # A database of an earlier release has none.
+        return np.zeros(self.sessions.height, dtype=bool) if logged is None else logged.fill_null(False).to_numpy()
+
+    @cached_property
     def weeks(self) -> list[date]:
         """Every week from the first session's to the last one's."""
         weeks = self.sessions["week"]

@@ -1,7 +1,7 @@
 """Each metric's values as the estimates see them: one for each session, and capped if they are amounts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,12 @@ class Scores:
     def known(self) -> Flags:
         """Which sessions have one."""
         return ~np.isnan(self.values)
+
+    @property
+    def ordinary(self) -> "Scores":
+        """Without the all-off sessions, which lack every unproven lesson and so are no comparison for any one."""
+        is_all_off = self.history.is_all_off
+        return replace(self, values=np.where(is_all_off, np.nan, self.values)) if is_all_off.any() else self
 
     @cached_property
     def centred(self) -> Floats:

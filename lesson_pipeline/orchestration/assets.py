@@ -13,6 +13,7 @@ from lesson_pipeline.analysis.advice.plan import plan_rates
 from lesson_pipeline.analysis.advice.pruning import prune_candidates
 from lesson_pipeline.analysis.advice.verdict_inputs import gather_cases, own_evidence
 from lesson_pipeline.analysis.estimates import baseline, health, holdout
+from lesson_pipeline.analysis.estimates.all_off import estimate_all_off
 from lesson_pipeline.analysis.estimates.observational import leave_one_out
 from lesson_pipeline.analysis.estimates.segments import estimate_segments
 from lesson_pipeline.analysis.estimates.selection_bias import compare_estimates
@@ -104,12 +105,13 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
     estimates.HOLDOUT_BY_SEGMENT,
     estimates.HOLDOUT_BY_TASK,
     estimates.HOLDOUT_BY_TWINS,
+    estimates.ALL_OFF_EFFECT,
     group="estimates",
 )
 def holdout_causal(
     history: History, adjusted_grades: pl.DataFrame, experiment_health: pl.DataFrame, settings: Settings
 ) -> Frames:
-    """Estimates the effect of each lesson and each text: overall, by segment, by task, and with its twins."""
+    """Estimates the effect of each lesson and text: overall, by segment, by task, with twins, and all together."""
     metrics = baseline.with_noise(history, adjusted_grades, settings)
     causal, by_version = holdout.estimate_effects(history, metrics, experiment_health, settings)
     return {
@@ -118,6 +120,7 @@ def holdout_causal(
         estimates.HOLDOUT_BY_SEGMENT: estimate_segments(history, metrics, by_version, experiment_health, settings),
         estimates.HOLDOUT_BY_TASK: estimate_tasks(history, metrics, by_version, experiment_health, settings),
         estimates.HOLDOUT_BY_TWINS: estimate_twins(history, adjusted_grades, by_version, experiment_health, settings),
+        estimates.ALL_OFF_EFFECT: estimate_all_off(history, adjusted_grades, experiment_health, settings),
     }
 
 

@@ -185,6 +185,37 @@ HOLDOUT_BY_TWINS = table(
     **STANDING,
     skip_reason=(TEXT, "Why there is no estimate."),
 )
+ALL_OFF_EFFECT = table(
+    "all_off_effect",
+    "What the unproven lessons do together to the average session: ordinary sessions against all-off ones.",
+    **_WEEK,
+    **_METRIC,
+    n_on=(INTEGER, "Graded sessions that the all-off coin left as they were."),
+    n_off=(INTEGER, "Graded all-off sessions."),
+    delta=(NUMBER, "With the lessons less without them, on adjusted grades."),
+    **_INTERVAL,
+    **_SEQUENCE,
+    e_value=HOLDOUT_CAUSAL.columns["e_value"],
+    is_decisive=(
+        FLAG,
+        "Selected by e-BH, the reward by itself and the other metrics together, and the sequence excludes 0.",
+    ),
+    **STANDING,
+    mean_on=(NUMBER, "The mean value in the ordinary sessions."),
+    mean_off=(NUMBER, "That less `delta`: the mean to expect without the lessons."),
+    missing_on=(NUMBER, "Share of the ordinary sessions with no value of the metric."),
+    missing_off=(NUMBER, "The same for the all-off sessions."),
+    is_coin_broken=(FLAG, "The all-off sessions do not come at their logged rate, or come in batches."),
+    is_missing_unevenly=(FLAG, "Values are clearly missing more often in one arm."),
+    is_prediction_uneven=(FLAG, "The baseline prediction clearly differs between the arms."),
+    **{
+        name: HOLDOUT_CAUSAL.columns[name]
+        for name in (
+            *("weeks_to_answer", "recent_effect", "has_faded", "worst_delta", "worst_low", "worst_high"),
+            *("relative_delta", "relative_low", "relative_high", "uncapped_delta", "skip_reason"),
+        )
+    },
+)
 SELECTION_BIAS = table(
     "selection_bias",
     "How far each observational delta is from the causal one, and where the sign flips.",
@@ -234,6 +265,7 @@ PLATEAU = table(
     **_INTERVAL,
     basis=(TEXT, "The basis of the weeks used."),
     n_weeks=(INTEGER, "Weeks used."),
+    departed_lessons=(TEXTS, "Lessons that have graduated or stopped matching, if a fall was tested without them."),
     weeks_in_state=(INTEGER, "For how many complete weeks the state has held."),
     level=(NUMBER, "The window's precision-weighted mean; or its sessions' KPI together, if some weeks are too thin."),
     level_ci_low=(NUMBER, "Lower end of its 95% interval."),
@@ -262,13 +294,20 @@ EXPERIMENT_HEALTH = table(
     missing_p_value=(NUMBER, "Test of the difference."),
     is_missing_evenly=(FLAG, "That p-value is not below `checks.health_p`."),
     independence_p_value=(NUMBER, "Test of whether a session's lessons share one coin."),
-    is_independent=(FLAG, "That p-value is not below `checks.health_p`."),
+    linked_p_value=(NUMBER, "Test of whether the coins of any two lessons are tied to each other."),
+    linked_lessons=(TEXTS, "The two, if that test fails."),
+    linked_fall_alike=(FLAG, "They tend to be kept together; if false, one tends to be kept when the other is not."),
+    is_independent=(FLAG, "Neither of those two p-values is below `checks.health_p`."),
+    batch_p_value=(NUMBER, "Test of whether any lesson was withheld too many times in a row."),
+    batch_lesson=(TEXT, "That lesson, if the test fails."),
+    batch_length=(INTEGER, "Its longest streak."),
+    is_interleaved=(FLAG, "That p-value is not below `checks.health_p`."),
     delivered_anyway_share=(NUMBER, "Share of withheld pairs that were delivered later."),
     efficiency=(NUMBER, "The share of the sample's information that is left after that: (1 − share)²."),
     is_inverted=(FLAG, "The metric looks logged upside down, so no verdict rests on it."),
     is_healthy=(
         FLAG,
-        "Balanced, independent, and every score missing evenly. If false, `archive` and `promote` are held back.",
+        "Balanced, independent, interleaved, and every score missing evenly. If false, advice is held back.",
     ),
 )
 LESSON_DIAGNOSTICS = table(

@@ -20,6 +20,7 @@ DERIVED_TABLES = (
     estimates.HOLDOUT_BY_SEGMENT,
     estimates.HOLDOUT_BY_TASK,
     estimates.HOLDOUT_BY_TWINS,
+    estimates.ALL_OFF_EFFECT,
     estimates.SELECTION_BIAS,
     estimates.WEEKLY_KPI,
     estimates.KPI_BY_SEGMENT,

@@ -3,8 +3,11 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from benchmarks.calibration.analysis import Analysis
 from lesson_pipeline.analysis.trend.plateau import read_trend
 from lesson_pipeline.config import Plateau
+from lesson_pipeline.simulation.model import simulate
+from lesson_pipeline.simulation.scenario import Planted, Scenario
 from lesson_pipeline_tests.agent import START, at, iso
 from lesson_pipeline_tests.analysis.stories import add
 
@@ -113,3 +116,24 @@ def test_changes_of_judge_rate_exemption_and_mix_are_marked(agent):
         (True, True, False, ["ops"]),
         (False, False, True, ["ops"]),
     ]
+
+
+def test_a_helpful_lesson_that_leaves_makes_no_decline_but_one_that_stops_working_does():
+    def last_row(**fate):
+        lessons = (Planted("best", 0.5, 0.2, **fate), Planted("idle", 0.5))
+        return Analysis(simulate(Scenario(lessons, n_sessions=6000, n_weeks=10))).plateau.row(-1, named=True)
+
+    left, spoilt = last_row(deleted_in_week=6), last_row(rewrites=((6, 0.0),))
+    assert (left["state"], left["departed_lessons"]) == ("inconclusive", ["best"])
+    assert left["ci_low"] < 0 < left["ci_high"]
+    assert (spoilt["state"], spoilt["departed_lessons"]) == ("declining", [])
+
+
+def test_one_week_gives_a_level_even_before_it_has_ended(agent):
+    week(agent, 0, 0.1)
+    last = agent.run(until="plateau", now=START + timedelta(days=2)).last("plateau")
+    assert (last["state"], last["level"], last["level_weeks"]) == (
+        "insufficient_data",
+        pytest.approx(0.1, abs=0.003),
+        1,
+    )

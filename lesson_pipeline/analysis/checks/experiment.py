@@ -5,26 +5,27 @@ import math
 import polars as pl
 
 from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
-from lesson_pipeline.tables.estimates import EXPERIMENT_HEALTH, HOLDOUT_BY_VERSION
+from lesson_pipeline.tables.estimates import ALL_OFF_EFFECT, EXPERIMENT_HEALTH, HOLDOUT_BY_VERSION
 from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, REWARD, SESSIONS
 from lesson_pipeline.weeks import WEEK
 from lesson_pipeline.wording import counted, percent, probability, some
 
 _HELD_BACK = ("archive", "promote")
 _NOT_RUNNING = "If the holdout is not running, check LESSON_DROPOUT_EPSILON and that the hook can read its manifest."
+_ONCE_MENDED = "Once it is mended, linking.holdout_since leaves out the time before."
 _NO_PAIRS = Finding(True, "There are no randomized pairs to test.")
 
 
 @check(ASSIGNMENTS, "The holdout does not seem to be running", gravity="doubt")
 def holdout_running(evidence: Evidence) -> Finding:
     """Where the logs claim a withholding rate, lessons are in fact withheld."""
-    claiming = evidence.read(SESSIONS).filter(pl.col("logged_epsilon") > 0)
+    claiming = evidence.read(SESSIONS).filter(pl.col("logged_epsilon") > 0, pl.col("all_off").ne_missing(True))
     if claiming.is_empty():
         return Finding(True, "The logs claim no holdout.")
     last_claim = claiming["ended_at"][-1]
     if evidence.read(SESSIONS)["ended_at"][-1] - last_claim > WEEK:
         return Finding(False, f"No session has logged a withholding rate since {last_claim:%Y-%m-%d}. {_NOT_RUNNING}")
-    assignments = evidence.read(ASSIGNMENTS)
+    assignments = evidence.read(ASSIGNMENTS).filter(pl.col("left_out").ne_missing("all_off"))
     # A pair of unknown order was withheld at some flip.
     withholding = assignments.filter(pl.col("arm").ne_missing("kept"))["session_key"].unique().cast(pl.String)
     if withholding.is_empty():
@@ -75,14 +76,15 @@ def both_arms_logged(evidence: Evidence) -> Finding:
 def withheld_share(evidence: Evidence) -> Finding:
     """The share withheld agrees with the logged rates, overall and in each harness."""
     for row in _health(evidence).filter(metric=REWARD).iter_rows(named=True):
-        worst = f"; in the harness {row['worst_harness']}, {probability('p', row['harness_p_value'])}"
+        is_own = row["harness_p_value"] != row["balance_p_value"]
+        worst = f"; in the harness {row['worst_harness']}, {probability('p', row['harness_p_value'])}" if is_own else ""
         return judged(
             row["is_balanced"],
-            f"{row['withheld_share']:.1%} of {counted(row['n_pairs'], 'pair')} were withheld where the logged rates "
-            f"imply {row['expected_share']:.1%} ({probability('p', row['balance_p_value'])}"
-            f"{worst * (row['harness_p_value'] != row['balance_p_value'])}).",
-            "Look for a cap that drops kept lessons after the coin, a wrong logged rate, or lost log files. Once it is "
-            "mended, linking.holdout_since leaves out the time before.",
+            f"The logged `epsilon` says that {row['expected_share']:.1%} of matches are withheld, and of "
+            f"{row['n_pairs']:,} matches {row['withheld_share']:.1%} were "
+            f"({probability('p', row['balance_p_value'])}{worst}).",
+            "If the true rate is another, log that as `epsilon`, in the dropout rows or else in the session rows. "
+            f"Otherwise look for lost log files, or a cap that drops kept lessons after the coin. {_ONCE_MENDED}",
         )
     return _NO_PAIRS
 
@@ -102,24 +104,66 @@ def missing_by_arm(evidence: Evidence) -> Finding:
     ]
     advice = (
         "Lessons may change which sessions get graded. Grade every session, failed ones too, or archive the lesson "
-        "that is to blame. Once it is mended, linking.holdout_since leaves out the time before."
+        f"that is to blame. {_ONCE_MENDED}"
     )
     return judged(uneven.is_empty(), f"The {some(found)}.", advice) if found else _NO_PAIRS
 
 
-@check(
-    EXPERIMENT_HEALTH, "Lessons are withheld together, not each by its own coin", gravity="doubt", holds_back=_HELD_BACK
-)
+@check(EXPERIMENT_HEALTH, "Lessons are not each withheld by their own coin", gravity="doubt", holds_back=_HELD_BACK)
 def independent_coins(evidence: Evidence) -> Finding:
     """Each lesson in a session has a coin of its own."""
     for row in _health(evidence).filter(metric=REWARD).iter_rows(named=True):
+        shared_p_value = row["independence_p_value"]
+        shares_a_coin = shared_p_value < evidence.settings.checks.health_p
+        if row["linked_lessons"] and not shares_a_coin:
+            pattern = (
+                "they are kept or withheld together"
+                if row["linked_fall_alike"]
+                else "one is kept and the other withheld"
+            )
+            return Finding(
+                False,
+                f"The coins of {' and '.join(row['linked_lessons'])} are tied: {pattern} far more often than by chance "
+                f"({probability('p', row['linked_p_value'])}). So each one's estimate includes the other's effect, and "
+                "a helpful lesson can look harmful. Flip a separate coin for each lesson. To compare two wordings, use "
+                f"`lesson-pipeline trial --against`. {_ONCE_MENDED}",
+            )
+        often = "are withheld together more often" if shares_a_coin else "are not withheld together more often"
         return judged(
-            row["is_independent"],
-            f"A session's lessons are {'not ' * row['is_independent']}withheld together more often than by chance "
-            f"({probability('p', row['independence_p_value'])}).",
+            not shares_a_coin,
+            f"A session's lessons {often} than by chance ({probability('p', shared_p_value)}).",
             "Each lesson's estimate then includes its neighbours' effects. Flip a separate coin for each lesson.",
         )
     return _NO_PAIRS
+
+
+@check(EXPERIMENT_HEALTH, "The arms ran one after the other", gravity="doubt", holds_back=_HELD_BACK)
+def arms_interleaved(evidence: Evidence) -> Finding:
+    """Sessions with and without each lesson are mixed in time, as a coin would mix them."""
+    for row in _health(evidence).filter(~pl.col("is_interleaved"), metric=REWARD).iter_rows(named=True):
+        return Finding(
+            False,
+            f"{row['batch_lesson']} was withheld {row['batch_length']:,} times in a row, which a coin would not do "
+            f"({probability('p', row['batch_p_value'])}). Whatever else changed between the batches, such as an outage "
+            f"or a usage limit, is counted as its effect. Flip a new coin for each session. {_ONCE_MENDED}",
+        )
+    return Finding(True, "No lesson was withheld more times in a row than chance allows.")
+
+
+@check(ALL_OFF_EFFECT, "The all-off sessions are no fair comparison", gravity="remark")
+def all_off_fair(evidence: Evidence) -> Finding:
+    """All-off sessions come at their logged rate, and are set up and graded like the others."""
+    rows = evidence.of_report_week(ALL_OFF_EFFECT)
+    ungraded = some(rows.filter("is_missing_unevenly")["metric"].to_list())
+    faults = {
+        "is_coin_broken": "They do not come at random at the logged `all_off_rate`. Log that rate and `all_off` for "
+        "every session, in both arms, even if no lesson matches in it.",
+        "is_missing_unevenly": f"Values of {ungraded} are missing more often in one arm. Record them in both.",
+        "is_prediction_uneven": "Their logged model, harness, category or `matched_at_start` differs from that of the "
+        "other sessions. Log these in the same way in both arms.",
+    }
+    found = [words for fault, words in faults.items() if rows[fault].any()]
+    return Finding(not found, " ".join(found) or "Nothing sets the all-off sessions apart, or there are none.")
 
 
 @check(HOLDOUT_BY_VERSION, "A lesson is not withheld at its logged rate", gravity="doubt")

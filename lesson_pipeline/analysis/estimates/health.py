@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from lesson_pipeline.analysis.estimates.coin_patterns import batch_columns, linked_lessons
 from lesson_pipeline.analysis.history import Coins, History, Totals, each_week, recently
 from lesson_pipeline.analysis.scores import Scores, each_metric
 from lesson_pipeline.config import Checks, Settings
@@ -36,7 +37,12 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
     balance_p = binomial_p_value(withheld, n, expected)
     coins, independence_p = history.coins, _independence(history, harness)
     anyway = ratio(history.session_totals(coins.pairs.session)(coins.delivered & ~coins.kept), withheld)
+    per_lesson = history.totals(coins.pairs)
+    own_p = binomial_p_value(per_lesson(~coins.kept), per_lesson(), per_lesson(coins.epsilon))
+    keeps_rate = ~stands_out(own_p, settings.checks)
+    linked = linked_lessons(history, keeps_rate, settings.holdout.min_kept + settings.holdout.min_withheld)
     balance = {
+        **batch_columns(history, keeps_rate),
         "n_pairs": n,
         "withheld_share": ratio(withheld, n),
         "expected_share": ratio(expected, n),
@@ -45,7 +51,6 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
         "harness_p_value": harness_p,
         "is_balanced": ~(np.fmin(balance_p, harness_p) < level),
         "independence_p_value": independence_p,
-        "is_independent": ~(independence_p < level),
         "delivered_anyway_share": anyway,
         "efficiency": (1 - anyway) ** 2,
     }
@@ -58,13 +63,18 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
         )
         for scores in each_metric(history, grades, settings)
     )
-    is_missing_evenly = pl.col("missing_p_value").fill_nan(1) >= level
+    tests = rows.join(linked, on="week", how="left", maintain_order="left").with_columns(
+        is_missing_evenly=pl.col("missing_p_value").fill_nan(1) >= level,
+        is_independent=pl.min_horizontal(pl.col("independence_p_value").fill_nan(1), "linked_p_value") >= level,
+        is_interleaved=pl.col("batch_p_value") >= level,
+    )
+    is_graded_evenly = (pl.col("is_missing_evenly") | pl.col("is_amount")).all().over("week")
     return EXPERIMENT_HEALTH.conform(
-        rows.with_columns(
-            is_missing_evenly=is_missing_evenly,
-            is_healthy=pl.col("is_balanced")
-            & pl.col("is_independent")
-            & (is_missing_evenly | pl.col("is_amount")).all().over("week"),
+        tests.with_columns(
+            pl.when(pl.col("linked_p_value") < level).then(pl.col("linked_lessons", "linked_fall_alike")),
+            pl.when(~pl.col("is_interleaved")).then(pl.col("batch_lesson", "batch_length")),
+            pl.col("linked_p_value").fill_null(1),
+            is_healthy=pl.all_horizontal("is_balanced", "is_independent", "is_interleaved", is_graded_evenly),
             worst_harness=pl.when(pl.col("n_pairs") > 0).then("worst_harness"),
         )
     )

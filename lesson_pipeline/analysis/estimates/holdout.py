@@ -49,6 +49,13 @@ def estimate_effects(
     return HOLDOUT_CAUSAL.conform(lessons), HOLDOUT_BY_VERSION.conform(texts)
 
 
+def measure_coins(scores: Scores, coins: Coins, settings: Settings) -> Grids:
+    """The same figures for coins that are not the lessons' own, and whose first flip is never in doubt."""
+    none = coins.pairs.where(np.zeros(len(coins.kept), dtype=bool))
+    own = _measure(scores, coins, none, np.zeros(len(coins.kept)), np.asarray(True), settings)
+    return _test_together(own, scores, coins, settings)
+
+
 def is_mostly_unordered(n_unknown: Floats, n_withheld: Floats, settings: Holdout) -> Flags:
     """Pairs of unknown order are the long sessions' pairs, so leaving many of them out would bias an arm."""
     return n_unknown > settings.max_unknown_share * (n_withheld + n_unknown)

@@ -37,7 +37,7 @@ def leave_one_out(
         return OBSERVATIONAL_LOO.empty()
     text_began = first_whole_week(history, edits.filter(kind="rewrite"), last_finished)
     return OBSERVATIONAL_LOO.stack(
-        _of_metric(history, scores, text_began, settings.observational)
+        _of_metric(history, scores.ordinary, text_began, settings.observational)
         for scores in each_metric(history, grades, settings)
     )
 

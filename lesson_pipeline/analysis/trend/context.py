@@ -4,10 +4,15 @@ import numpy as np
 import polars as pl
 
 from lesson_pipeline.analysis.history import History, Totals
+from lesson_pipeline.analysis.setup import setup_codes
 from lesson_pipeline.config import Plateau
 from lesson_pipeline.stats.estimate import Flags, ratio
 from lesson_pipeline.tables.estimates import WEEKLY_CONTEXT
 from lesson_pipeline.tables.linked import UNKNOWN
+
+_NEW_MODEL_SHARE = 1 / 3
+"""A switch in the middle of a week raises the new model's share by a half in each of two weeks."""
+_NEW_MODEL_ERRORS = 3.0
 
 
 def weekly_context(history: History, settings: Plateau) -> pl.DataFrame:
@@ -26,9 +31,27 @@ def weekly_context(history: History, settings: Plateau) -> pl.DataFrame:
     return WEEKLY_CONTEXT.conform(
         weeks.join(_most_frequent(history.sessions, "judge"), on="week", how="left", maintain_order="left")
         .join(_most_frequent(rates, "epsilon"), on="week", how="left", maintain_order="left")
-        .join(_flat_rates(history.sessions, rates), on="week", how="left", maintain_order="left")
+        .join(
+            _flat_rates(history.sessions.filter(~history.is_all_off), rates),
+            on="week",
+            how="left",
+            maintain_order="left",
+        )
         .with_columns(judge_changed=_changes("judge"), rates_changed=_changes("flat_rate"))
     )
+
+
+def model_changed(history: History) -> Flags:
+    """By week: some model's share of the sessions rose by a third since the last week with sessions, beyond chance."""
+    model, names, is_missing = setup_codes(history, "model")
+    weekly = Totals(history.week_of, model, (len(history.weeks), len(names))).weekly()[:, ~is_missing]
+    weeks = np.flatnonzero(weekly.any(axis=1))
+    counts, n = weekly[weeks], weekly[weeks].sum(axis=1, keepdims=True)
+    rise, pooled = np.diff(counts / n, axis=0), (counts[1:] + counts[:-1]) / (n[1:] + n[:-1])
+    error = np.sqrt(pooled * (1 - pooled) * (1 / n[1:] + 1 / n[:-1]))
+    changed = np.zeros(len(history.weeks), dtype=bool)
+    changed[weeks[1:]] = ((rise >= _NEW_MODEL_SHARE) & (rise > _NEW_MODEL_ERRORS * error)).any(axis=1)
+    return changed
 
 
 def _flat_rates(sessions: pl.DataFrame, flips: pl.DataFrame) -> pl.DataFrame:
@@ -53,7 +76,8 @@ def _changes(column: str) -> pl.Expr:
 def _exempt_changed(history: History) -> Flags:
     """A lesson is exempt in a week if it was logged with a rate of 0 and met no coin, while other lessons did."""
     flipped = history.totals(history.coins.pairs).weekly() > 0
-    spared = history.totals(history.assigned).weekly(history.assignments["epsilon"].eq_missing(0.0).to_numpy()) > 0
+    is_spared = history.assignments["epsilon"].eq_missing(0.0).to_numpy()
+    spared = history.totals(history.assigned).weekly(is_spared & ~history.is_all_off[history.assigned.session]) > 0
     spared &= flipped.any(axis=1, keepdims=True)
     changed = np.zeros(len(history.weeks), dtype=bool)
     last = np.zeros(history.lessons.height)

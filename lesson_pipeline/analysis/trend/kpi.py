@@ -20,7 +20,7 @@ from lesson_pipeline.analysis.history import History, first_reason, with_interva
 from lesson_pipeline.analysis.scores import Scores, each_metric
 from lesson_pipeline.analysis.setup import DIMENSIONS
 from lesson_pipeline.config import Settings
-from lesson_pipeline.stats.estimate import Floats, Integers, ratio
+from lesson_pipeline.stats.estimate import Flags, Floats, Integers, ratio
 from lesson_pipeline.stats.means import Moments
 from lesson_pipeline.stats.regression import weighted_mean, within_slopes
 from lesson_pipeline.stats.wald import Clusters, clustered_wald_ratio
@@ -40,9 +40,12 @@ class Pooling:
     category: Integers
 
     @classmethod
-    def of(cls, history: History) -> "Pooling":
-        """Reduce a history."""
-        coins, weight = history.coins, history.coins.inverse_chance()
+    def of(cls, history: History, lessons: Flags | None = None) -> "Pooling":
+        """Reduce a history, or the pairs of some of its lessons."""
+        coins, exposed = history.coins, history.exposed
+        if lessons is not None:
+            coins, exposed = coins.where(lessons[coins.pairs.column]), exposed.where(lessons[exposed.column])
+        weight = coins.inverse_chance()
 
         def total(sessions: Integers, values: NDArray[Any] | None = None) -> Floats:
             return np.bincount(sessions, values, history.sessions.height).astype(np.float64)
@@ -53,14 +56,14 @@ class Pooling:
             Clusters(*(total(coins.pairs.session, values) for values in sums)),
             n_withheld=total(coins.pairs.session, ~coins.kept),
             n_unknown=total(history.unordered.session),
-            n_lessons=total(history.exposed.session),
+            n_lessons=total(exposed.session),
             category=history.codes("category")[0],
         )
 
     def kpi(self, scores: Scores, group: Integers, size: int, settings: Settings) -> dict[str, Any]:
         """The KPI's columns for each of `size` groups, given each session's group."""
         has_holdout = np.bincount(group, self.weights.n + self.n_unknown, size) > 0
-        known = scores.known
+        known = scores.ordinary.known
         group, y, weights = group[known], scores.centred[known], self.weights.where(known)
 
         def total(values: NDArray[Any] | None) -> Floats:

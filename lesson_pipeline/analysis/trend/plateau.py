@@ -13,6 +13,7 @@ import polars as pl
 
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.analysis.trend.departures import Departures
 from lesson_pipeline.analysis.trend.kpi import Pooling
 from lesson_pipeline.config import Plateau, Settings
 from lesson_pipeline.metrics import REWARD
@@ -42,13 +43,13 @@ def detect_plateau(
     )
     n_tests = pl.when(metric=REWARD).then(1).otherwise(pl.len().over("week") - 1)
     weeks = kpi.with_columns(n_tests=n_tests).join(calendar, on="week").sort("week")
-    pooling, rows = Pooling.of(history), []
+    pooling, departures, rows = Pooling.of(history), Departures(history, settings), []
     for scores in each_metric(history, adjusted, settings):
         name = scores.metric.name
         helped = set(
-            by_version.filter("is_decisive", pl.col("delta") * scores.metric.direction > 0, metric=name)["week"]
+            by_version.filter(pl.col("delta") * scores.metric.direction > 0, standing="strong", metric=name)["week"]
         )
-        for row in _of_metric(scores, pooling, weeks.filter(metric=name), settings):
+        for row in _of_metric(scores, pooling, departures, weeks.filter(metric=name), settings):
             rows.append(row | {"metric": name, "no_lesson_helps": row["week"] not in helped})
     return PLATEAU.from_dicts(rows)
 
@@ -87,33 +88,67 @@ def read_trend(
     return dict(numbers) | {"state": state, "spans_change": bool(era.min() != era.max())}
 
 
-def _of_metric(scores: Scores, pooling: Pooling, weeks: pl.DataFrame, settings: Settings) -> Iterator[dict[str, Any]]:
+def _of_metric(
+    scores: Scores, pooling: Pooling, departures: Departures, weeks: pl.DataFrame, settings: Settings
+) -> Iterator[dict[str, Any]]:
     means = {judge: _weekly_scores(scores.history, scores, judge) for judge in weeks["judge"].unique()}
     limits, state, held = settings.plateau, None, 0
     for index, week in enumerate(weeks.iter_rows(named=True)):
         window = weeks.head(index + 1).filter("is_complete").tail(limits.window_weeks)
         basis, used = _one_basis(window.drop_nulls("lesson_delta"), limits)
-        row: dict[str, Any] = {
+        trend = _trend(scores, used, week, settings)
+        if basis and _leans_worse(trend, scores):
+            positions = used["position"].to_numpy()
+            departed = departures.lessons(positions[0], positions[-1], basis)
+            if departed.any():
+                others = used.with_columns(departures.kpi_without(departed, scores, positions))
+                trend = _trend(scores, others.filter(basis=basis).drop_nulls("lesson_delta"), week, settings)
+                trend["departed_lessons"] = scores.history.lessons["lesson"].filter(departed).to_list()
+        held = (held if trend["state"] == state else 0) + week["is_complete"]
+        state = trend["state"]
+        yield {
             "week": week["week"],
-            "state": "insufficient_data",
-            "n_weeks": used.height,
-            "basis": basis,
+            "departed_lessons": [],
+            **trend,
+            # Until a week has ended, the level is that of the sessions so far.
+            **_level_of(scores, pooling, window if window.height else weeks[index], week["n_tests"], settings),
+            "weeks_in_state": held,
+            "reward_stalled": _is_stalled(means[week["judge"]], window["position"].to_numpy(), limits),
         }
-        if used.height >= limits.min_weeks:
-            columns = ("position", "lesson_delta", "se", "design_se", "era")
-            x, y, se, design_se, era = (used[name].to_numpy() for name in columns)
-            if scores.is_amount:
-                flat_change = settings.amounts.max_worsening * scores.size[week["position"], 0]
-                limits = limits.model_copy(update={"flat_change": flat_change})
-            trend = (x.astype(np.float64), y, se, design_se**-2, era)
-            row |= read_trend(*trend, limits, scores.metric.direction, week["n_tests"])
-            row |= _level(weighted_mean(y, se, design_se**-2), used.height, week["n_tests"], limits)
-        if basis != "observational" or used.height < limits.min_weeks:
-            row |= _pooled_level(scores, pooling, window.filter(basis="causal"), week["n_tests"], settings)
-        held = (held if row["state"] == state else 0) + week["is_complete"]
-        state = row["state"]
-        stalled = _is_stalled(means[week["judge"]], window["position"].to_numpy(), limits)
-        yield row | {"weeks_in_state": held, "reward_stalled": stalled}
+
+
+def _trend(scores: Scores, used: pl.DataFrame, week: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    limits = settings.plateau
+    if used.height < limits.min_weeks:
+        return {"state": "insufficient_data", "n_weeks": used.height}
+    x, y, se, design_se, era = (
+        used[name].to_numpy() for name in ("position", "lesson_delta", "se", "design_se", "era")
+    )
+    if scores.is_amount:
+        flat_change = settings.amounts.max_worsening * scores.size[week["position"], 0]
+        limits = limits.model_copy(update={"flat_change": flat_change})
+    points = (x.astype(np.float64), y, se, design_se**-2, era)
+    return read_trend(*points, limits, scores.metric.direction, week["n_tests"]) | {"n_weeks": used.height}
+
+
+def _leans_worse(trend: dict[str, Any], scores: Scores) -> bool:
+    """It is declining, or shows an early sign of that."""
+    return "slope" in trend and max(scores.metric.direction * trend[end] for end in ("ci_low", "ci_high")) < 0
+
+
+def _level_of(
+    scores: Scores, pooling: Pooling, window: pl.DataFrame, n_tests: int, settings: Settings
+) -> dict[str, Any]:
+    """The level and its `basis`. Unlike a trend, it needs no more than one week."""
+    basis, used = _one_basis(window.drop_nulls("lesson_delta"), settings.plateau)
+    is_an_association = basis == "observational" and used.height >= settings.plateau.min_weeks
+    causal = window.filter(basis="causal")
+    if not is_an_association and (pooled := _pooled_level(scores, pooling, causal, n_tests, settings)):
+        return pooled
+    if basis is None:
+        return {}
+    y, se, design_se = (used[name].to_numpy() for name in ("lesson_delta", "se", "design_se"))
+    return _level(weighted_mean(y, se, design_se**-2), used.height, n_tests, settings.plateau) | {"basis": basis}
 
 
 def _level(level: Estimate, n_weeks: int, n_tests: int, settings: Plateau) -> dict[str, Any]:
@@ -130,7 +165,7 @@ def _pooled_level(
     scores: Scores, pooling: Pooling, weeks: pl.DataFrame, n_tests: int, settings: Settings
 ) -> dict[str, Any]:
     """The KPI of the window's sessions together, if some of its weeks are too thin to have one of their own."""
-    if not weeks["skip_reason"].str.starts_with("too_few").any():
+    if not weeks["skip_reason"].str.contains("too_few|no_variation").any():
         return {}
     is_inside = np.isin(scores.history.week_of, weeks["position"].to_numpy())
     kpi = {name: values[1] for name, values in pooling.kpi(scores, is_inside.astype(np.int64), 2, settings).items()}
@@ -148,7 +183,9 @@ def _one_basis(window: pl.DataFrame, settings: Plateau) -> tuple[str | None, pl.
 
 
 def _weekly_scores(history: History, scores: Scores, judge: str | None) -> Moments:
-    judged = scores.known & history.sessions["judge"].eq_missing(pl.Series([judge], dtype=pl.String)).to_numpy()
+    judged = (
+        scores.ordinary.known & history.sessions["judge"].eq_missing(pl.Series([judge], dtype=pl.String)).to_numpy()
+    )
     return Moments.of(history.session_totals(judged).weekly, scores.metric.direction * scores.centred[judged]).map(
         np.ravel
     )
