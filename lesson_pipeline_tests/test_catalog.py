@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from lesson_pipeline.catalog import yaml_edits
 from lesson_pipeline.catalog.documents import MAX_BYTES, DocumentError
 from lesson_pipeline.catalog.files import LessonFile, read_lessons
 from lesson_pipeline.catalog.ids import LessonIds
@@ -290,3 +291,11 @@ def test_a_configured_folder_is_not_part_of_the_id():
 def test_without_files_a_bare_or_archived_name_joins_its_only_namesake():
     ids = LessonIds([]).resolve_all(["lessons/tools/x.md", "x", "lessons/archived/x.md", "a/y", "b/y", "y"])
     assert list(ids.values()) == ["tools/x", "tools/x", "tools/x", "a/y", "b/y", "y"]
+
+
+@pytest.mark.parametrize("text", ["keywords: &both [a, b]\nother: *both\n", "other: &both\n  - a\nkeywords: *both\n"])
+def test_a_list_with_an_anchor_is_not_edited(text):
+    with pytest.raises(DocumentError, match="anchor"):
+        yaml_edits.add_item(text, "keywords", "c")
+    with pytest.raises(DocumentError, match="anchor"):
+        yaml_edits.remove_item(text, "match", "keywords", "a")

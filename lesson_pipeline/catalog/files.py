@@ -23,13 +23,13 @@ class Origin(NamedTuple):
     file: str
     """From the workspace."""
     position: int = 0
-    """Orders the lessons of one file: the number of headings of any level above it, in the whole file."""
+    """Which of the file's headings, of any level, was its own: from 1, or 0 if that is not known."""
     after: str = ""
     """The title of the last section above it that stayed in the file."""
     ending: str = "\n"
     """The white space that closed it."""
-    encoding: str = ""
-    """Only for a rule that was a whole file, which `import` removed."""
+    encoding: str = "utf-8"
+    """As in `SavedText`. It matters for a rule that was a whole file, which `import` removed."""
     mixed_line_ends: bool = False
     """Whether its line ends must come back as they are, and not as those of the rest of the file."""
 
@@ -172,7 +172,7 @@ def _origin(record: dict[str, Any]) -> Origin | None:
         position=int(texts["position"]) if re.fullmatch("[0-9]{1,9}", texts.get("position", "")) else 0,
         after=texts.get("after", ""),
         ending=texts.get("ending", "\n"),
-        encoding=texts.get("encoding", ""),
+        encoding=texts.get("encoding", "utf-8"),
         mixed_line_ends=texts.get("mixed_line_ends") == "true",
     )
 

@@ -47,12 +47,13 @@ def has_no_hash_heading(text: str) -> bool:
 def sections_in(text: str) -> list[tuple[Heading, range]]:
     """Each section's heading and lines. A title, and the text between it and the next section, is in none."""
     headings = headings_of(text)
-    level = _section_level(headings)
+    managed = {block.start for block in managed_blocks(text)}
+    level = _section_level([heading for heading in headings if heading.line not in managed] or headings)
     edges = [heading for heading in headings if heading.level <= level]
     sections: list[tuple[Heading, range]] = []
     for heading, following in pairwise([*edges, Heading(text.count("\n") + 1, 0, "")]):
-        is_afterthought = bool(sections) and following.level < level  # A top-level heading with no section below it.
-        if heading.level == level or is_afterthought:
+        is_afterthought = bool(sections) and following.level < level
+        if heading.level == level or is_afterthought:  # A top-level heading with no section below it is one itself.
             sections.append((heading, range(heading.line, following.line)))
     return sections
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from lesson_pipeline.catalog.documents import split_front_matter, without_commen
 from lesson_pipeline.catalog.files import SKIPPED_FILES, LessonFile
 from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, name_of
 from lesson_pipeline.catalog.instructions import instruction_sources, real, rule_files
+from lesson_pipeline.catalog.origins import Imported, imported_lessons, put_back
 from lesson_pipeline.catalog.outline import has_only_headings, managed_blocks, sections_in
 from lesson_pipeline.catalog.saved_text import SavedText, split_lines
 from lesson_pipeline.catalog.versions import version_of
@@ -59,7 +60,7 @@ def read_sections(
     if source.is_dir():
         sections = [Section("", real(file), file.stem, SavedText.read(file).text, None) for file in rule_files(source)]
     else:
-        sections = _split(source, is_repeat=any(file.lesson.startswith(f"{folder}/") for file in lessons))
+        sections = _split(source, imported_lessons(root, lessons).get(real(source), []))
     names = {name_of(file.lesson).lower() for file in lessons} | set(taken)
     by_text = {wording_of(file.body): file.lesson for file in lessons if file.origin or file.always}
     for place, section in enumerate(sections):
@@ -87,17 +88,26 @@ def wording_of(body: str) -> str:
     return version_of(without_comments(body))
 
 
-def _split(source: Path, *, is_repeat: bool) -> list[Section]:
-    """A file without sections is one rule, unless an import has left it so."""
-    path, text = real(source), SavedText.read(source).text
+def _split(source: Path, imported: Sequence[Imported]) -> list[Section]:
+    """A file is split as if nothing had been imported from it, since what is left of it could read differently."""
+    path, saved = real(source), SavedText.read(source)
+    text, lines = saved.text, split_lines(saved.text)
     if not text.strip():
         return []
     if split_front_matter(text)[0] is not None:
         return [Section("", path, source.stem, text, None)]
-    lines, blocks = split_lines(text), managed_blocks(text)
-    spans = [(heading.title, span) for heading, span in sections_in(text)]
-    sections = []
-    for title, span in spans or ([] if is_repeat else [(source.stem, range(len(lines)))]):
+    whole = put_back(saved, imported)
+    own_line = [0, *accumulate(owner is None for owner in whole.owners)]
+    found = sections_in(whole.saved.text)
+    spans = [
+        (heading.title, range(own_line[span.start], own_line[min(span.stop, len(whole.owners))]))
+        for heading, span in found
+        if whole.owners[heading.line] is None
+    ]
+    if not found and not any(whole.owners):  # A file without sections is one rule, unless an import has left it so.
+        spans = [(source.stem, range(len(lines)))]
+    sections, blocks = [], managed_blocks(text)
+    for title, span in spans:
         is_managed = any(block.start < span.stop and span.start < block.stop for block in blocks)
         reason = "it holds a block that another tool manages" if is_managed else None
         sections.append(Section("", path, title, "".join(lines[span.start : span.stop]), span, reason))

@@ -1,7 +1,7 @@
 """Small edits to a YAML mapping that leave its comments and formatting as they are.
 
-The parser says where each value stands in the text. Callers read the result back, since an anchor or an unusual layout
-can defeat an edit.
+The parser says where each value stands in the text. Callers read the result back, since an unusual layout can defeat an
+edit. A value with an anchor is refused with a `DocumentError`, since an edit would reach whatever else refers to it.
 """
 
 import json
@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator
 
 import yaml
+
+from lesson_pipeline.catalog.documents import DocumentError
 
 _PLAIN = re.compile(r"\w[\w./-]*", re.ASCII)
 _COMMENT = r"(?:\s|#.*)*"
@@ -67,7 +69,10 @@ def _values(text: str, parent: str | None, key: str) -> Iterator[yaml.Node]:
     top = {name.value: value for name, value in root.value} if (root := _root(text)) else {}
     inner = top.get(parent)
     nested = {name.value: value for name, value in inner.value} if isinstance(inner, yaml.MappingNode) else {}
-    return (mapping[key] for mapping in (top, nested) if key in mapping)
+    for node in (mapping[key] for mapping in (top, nested) if key in mapping):
+        if text.startswith("&", node.start_mark.index):
+            raise DocumentError(f"`{key}` has a YAML anchor, so it cannot be edited safely; edit it by hand")
+        yield node
 
 
 def _add_key(text: str, key: str, value: str | None) -> str:

@@ -45,7 +45,16 @@ def build_parser() -> ArgumentParser:
 
     importing = commands.add_parser("import", help="turn the rules that you have into lessons")
     importing.add_argument("file", type=Path, metavar="FILE", help="such as CLAUDE.md or AGENTS.md, or a rules folder")
-    importing.add_argument("--write", action="store_true", help="do it; without this it is only shown")
+    importing.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="take just this section, such as style; repeatable",
+    )
+    restore = commands.add_parser("restore", help="put imported rules back in their files")
+    for command in (importing, restore):
+        command.add_argument("--write", action="store_true", help="do it; without this it is only shown")
 
     replay = commands.add_parser("replay", help="show how often each lesson would have fired; stores nothing")
     replay.add_argument("--lesson", help="show the text around each of this lesson's matches")

@@ -12,8 +12,11 @@ from typing import TextIO
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.harness.adoption import installation
+from lesson_pipeline.harness.adoption.file_changes import make_changes
 from lesson_pipeline.harness.adoption.findings import describe_findings, describe_other_hooks
-from lesson_pipeline.harness.adoption.rule_import import describe_import, plan_import, write_import
+from lesson_pipeline.harness.adoption.import_preview import describe_import
+from lesson_pipeline.harness.adoption.restoring import plan_restore
+from lesson_pipeline.harness.adoption.rule_import import plan_import
 from lesson_pipeline.harness.arguments import build_parser
 from lesson_pipeline.harness.holdout.recording import read_outcome, record_outcome
 from lesson_pipeline.harness.holdout.session_log import latest_session_id
@@ -34,7 +37,14 @@ _DONE, _FAILED, _WRONG_USAGE = 0, 1, 2
 def run(words: list[str]) -> int:
     """Run one command and return its exit status."""
     options = build_parser().parse_args(words)
-    commands = {"record": _record, "setup": _setup, "measure": _measure, "import": _import, "replay": _replay}
+    commands = {
+        "record": _record,
+        "setup": _setup,
+        "measure": _measure,
+        "import": _import,
+        "restore": _restore,
+        "replay": _replay,
+    }
     try:
         commands[options.command](options, existing_folder(workspace_root(options.workspace)))
     except (OSError, ValueError) as error:
@@ -99,10 +109,23 @@ def _measure(options: Namespace, root: Path) -> None:
 
 def _import(options: Namespace, root: Path) -> None:
     index = load_index(root, may_write=False)
-    rules = plan_import(index, (options.file if options.file.exists() else root / options.file).absolute())
+    plan = plan_import(index, (options.file if options.file.exists() else root / options.file).absolute(), options.only)
+    lines = list(describe_import(root, plan, has_chosen=bool(options.only), is_done=options.write))
     if options.write:
-        write_import(index, rules)
-    _say(describe_import(index, rules, is_done=options.write))
+        make_changes(root, plan.changes)
+    _say(lines)
+
+
+def _restore(options: Namespace, root: Path) -> None:
+    plan = plan_restore(read_workspace(root))
+    if not plan.changes:
+        ending = "There is nothing to restore."
+    elif options.write:
+        make_changes(root, plan.changes)
+        ending = "The rules are back, and their lessons are removed. `lesson-hook setup --remove` takes the hook out."
+    else:
+        ending = "Nothing has changed. --write puts these rules back and removes their lessons."
+    _say([*plan.lines, ending])
 
 
 def _replay(options: Namespace, root: Path) -> None:

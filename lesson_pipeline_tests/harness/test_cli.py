@@ -99,3 +99,13 @@ def test_record_fails_aloud(workspace, run_hook, options, status, reason):
     workspace.write("state/lesson-outcomes", "a file in the way")
     result = run_hook("record", "session-1", *options)
     assert (result.returncode, reason in result.stderr) == (status, True)
+
+
+@pytest.mark.parametrize(("name", "status"), [("commands", 1), ("match_command", 0)])
+def test_ctrl_c_gives_a_plain_message(monkeypatch, capsys, name, status):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(f"lesson_pipeline.harness.{name}.run", interrupt)
+    assert main(["match" if name == "match_command" else "restore"]) == status
+    assert capsys.readouterr().err.startswith("lesson-hook: interrupted.")

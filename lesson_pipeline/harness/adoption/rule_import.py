@@ -2,183 +2,216 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import count, pairwise
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
-from lesson_pipeline.atomic import replace_file
-from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text, split_front_matter
-from lesson_pipeline.catalog.files import SKIPPED_FILES
-from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, name_of
-from lesson_pipeline.catalog.inventory import GPTME_LESSON_FOLDERS
-from lesson_pipeline.catalog.outline import has_only_headings, prose_of, sections_in
-from lesson_pipeline.catalog.versions import estimate_tokens
-from lesson_pipeline.catalog.yaml_edits import add_item
-from lesson_pipeline.catalog.yaml_text import load_mapping
+from lesson_pipeline.catalog.documents import DocumentError, split_front_matter, without_comments
+from lesson_pipeline.catalog.files import LessonFile, Origin, parse_lesson, read_lessons
+from lesson_pipeline.catalog.ids import name_of
+from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, imports_in, real, rule_files
+from lesson_pipeline.catalog.inventory import GPTME_LESSON_FOLDERS, take_inventory
+from lesson_pipeline.catalog.origins import Imported, WholeFile, imported_lessons, put_back, with_origin
+from lesson_pipeline.catalog.outline import headings_of
+from lesson_pipeline.catalog.saved_text import SavedText, split_lines, with_line_end
+from lesson_pipeline.catalog.sections import Section, read_sections, without_sections
+from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.holdout.rendering import MAX_CHARACTERS, ROOM, room_for
 from lesson_pipeline.harness.matching.index import Index
-from lesson_pipeline.harness.matching.index_builder import FILE_IMPORT
+from lesson_pipeline.harness.places import Workspace
 
+KEEP_OUT_OF_GIT = b"# These lessons came from a private file.\n*\n"
 _FRONT_MATTER = "---\nmatch:\n  always: true\n---\n"
 _SAFETY_WORDS = re.compile(
     r"\b(?:safety|security|secrets?|credentials?|passwords?|api keys?|destructive|dangerous|irreversible|privacy"
     r"|production|force[- ]push\w*|push --force|rm -rf)\b",
     re.IGNORECASE,
 )
-_FOLDER_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
-_MAX_NAME_LENGTH = 50
 
 
 class Rule(NamedTuple):
-    """A section of an instructions file, or a whole file of a rules folder."""
+    """A section, and what `import` does with it."""
 
-    source: Path
-    title: str
-    text: str
-    span: tuple[int, int] | None = None
-    """Where a section is in its file."""
-    stays_because: str | None = None
-    lesson: str = ""
+    section: Section
+    path: Path
+    """Of its lesson."""
+    is_known: bool
+    """Whether that lesson exists, with this text."""
+    stays_because: str | None
 
     @property
-    def is_about_safety(self) -> bool:
-        return bool(_SAFETY_WORDS.search(f"{self.title}\n{self.text}"))
+    def safety_word(self) -> str | None:
+        found = _SAFETY_WORDS.search(f"{self.section.title}\n{without_comments(self.section.body)}")
+        return found[0] if found else None
 
 
-def plan_import(index: Index, source: Path) -> list[Rule]:
-    """Each rule, with the lesson that it would become or the reason why it stays. Raises `ValueError`."""
+class ImportPlan(NamedTuple):
+    source: Path
+    """As the user named it."""
+    rules: list[Rule]
+    changes: list[FileChange]
+    """The source comes last, so that a failure on the way loses no text."""
+
+
+def plan_import(index: Index, source: Path, only: Sequence[str] = ()) -> ImportPlan:
+    """Raises `ValueError`."""
     if index.obstacle:
         raise ValueError(f"{index.obstacle}; mend it and try again")
-    root = Path(os.path.realpath(index.workspace.root))
-    if root.is_relative_to(os.path.realpath(source)):
+    root = real(index.workspace.root)
+    if root.is_relative_to(real(source)):
         raise ValueError(f"{source} holds the whole workspace; give a file such as CLAUDE.md, or a folder of rules")
-    folder = _free_name(source.stem, set(ARCHIVE_FOLDERS))
-    is_repeat = any(lesson.startswith(f"{folder}/") for lesson in index.files)
-    rules = _files_in(source) if source.is_dir() else _sections_of(source, is_repeat)
-    if not rules and not is_repeat:
+    lessons = lessons_of(index.workspace)
+    earlier = imported_lessons(root, lessons)
+    sections = read_sections(root, source, lessons)
+    if not sections and not any(path.is_relative_to(real(source)) for path in earlier):
         raise ValueError(f"{source} holds no rules; give a Markdown file such as CLAUDE.md, or a folder of them")
-    names = {name_of(lesson).lower() for lesson in index.files}
-    standing = (room_for(lesson.path, index.body_of(lesson.id) or "") for lesson in index.lessons if lesson.always)
-    room = ROOM - sum(standing)
-    for place, rule in enumerate(rules):
-        lesson = f"{folder}/{_free_name(rule.title, names)}"
-        length = room_for(str(_path_of(index, lesson)), rule.text.strip())
-        if reason := rule.stays_because or _why_it_stays(rule, root, length, room):
-            rules[place] = rule._replace(stays_because=reason)
-        else:
-            rules[place], room = rule._replace(lesson=lesson), room - length
-            names.add(name_of(lesson))
-    return rules
-
-
-def describe_import(index: Index, rules: list[Rule], *, is_done: bool) -> Iterator[str]:
-    for rule in rules:
-        path = os.path.relpath(_path_of(index, rule.lesson), index.workspace.root)
-        becomes = f"-> {path} (about {estimate_tokens(rule.text):,} tokens)"
-        yield f"{rule.title} " + (becomes if rule.lesson else f"stays, because {rule.stays_because}")
-    if not any(rule.lesson for rule in rules):
-        yield "\nThere is nothing to import."
-        return
-    exempt = [rule.lesson for rule in rules if rule.lesson and rule.is_about_safety]
-    manifest = index.workspace.policy_manifest
-    yield "\nEach lesson is withheld from some sessions, and from all that run without the hook, such as a teammate's."
-    yield f"Exempt every safety rule first: list it under `exempt` in {manifest}."
-    if exempt:
-        listing = "they are now listed" if is_done else "--write lists them"
-        yield f"These look like safety rules, so {listing} there: {', '.join(exempt)}"
-    if rules[0].source.name.endswith(".local.md"):
-        yield f"{rules[0].source.name} is private. Keep the folder of its lessons out of git too."
-    if is_done:
-        yield "The lessons are written. Run `lesson-hook setup --write` if you have not, or no session gets them."
-    else:
-        yield "Nothing has changed. --write makes these lessons and takes their text out of the source."
-
-
-def write_import(index: Index, rules: list[Rule]) -> None:
-    """The source changes last, so that a failure on the way loses no text."""
-    moving = [rule for rule in rules if rule.lesson]
-    if exempt := [
-        rule.lesson for rule in moving if rule.is_about_safety and index.policy.class_of(rule.lesson) != "exempt"
-    ]:
-        _add_to_exempt(index.workspace.locate(index.workspace.policy_manifest), exempt)
-    for rule in moving:
-        replace_file(_path_of(index, rule.lesson), f"{_FRONT_MATTER}{rule.text.strip()}\n".encode())
-    if spans := [rule.span for rule in moving if rule.span]:
-        source = moving[0].source
-        text = read_text(source)
-        for start, end in reversed(spans):
-            text = text[:start] + text[end:]
-        replace_file(source, (text.replace("\n", "\r\n") if b"\r\n" in source.read_bytes() else text).encode())
-    else:
-        for rule in moving:
-            rule.source.unlink()
-
-
-def _read(path: Path) -> str:
-    try:
-        return read_text(path)
-    except DocumentError as error:
-        raise ValueError(f"cannot read {path}: {error}") from error
-
-
-def _files_in(folder: Path) -> list[Rule]:
-    return [Rule(file, file.stem, _read(file)) for file in sorted(folder.rglob("*.md"))]
-
-
-def _sections_of(path: Path, is_repeat: bool) -> list[Rule]:
-    """The text before the first section stays. A file without sections is one rule, unless an import has left it so."""
-    text = _read(path)
-    if not text.strip():
-        return []
-    if split_front_matter(text)[0] is not None:
-        return [Rule(path, path.name, text)]
-    starts = [0, *(found.end() for found in re.finditer("\n", text))]
-    if not (titles := {starts[heading.line]: heading.title for heading, _ in sections_in(text)}):
-        reason = "it was imported before, and has no section now; put a new rule under a `##` heading"
-        return [Rule(path, path.stem, text, (0, len(text)), reason if is_repeat else None)]
-    return [Rule(path, titles[start], text[start:end], (start, end)) for start, end in pairwise([*titles, len(text)])]
-
-
-def _why_it_stays(rule: Rule, root: Path, length: int, room: int) -> str | None:
-    if split_front_matter(rule.text)[0] is not None:
-        return "its front matter may limit where it applies"
-    if not Path(os.path.realpath(rule.source)).is_relative_to(root):
-        return "it is outside the workspace, so other projects may use it"
-    if rule.source.name in _FOLDER_FILES and rule.source.parent.resolve() not in (root, root / ".claude"):
-        return "it applies only to work in its own folder"
-    if has_only_headings(rule.text):
-        return "it has no text"
-    imported = FILE_IMPORT.findall(prose_of(rule.text))
-    if any(os.path.exists(rule.source.parent / os.path.expanduser(name)) for name in imported):
-        return "it loads another file with @, which a lesson cannot"
-    if length > room:
-        return (
-            f"it does not fit: it takes {length:,} characters, and {max(room, 0):,} are left "
-            f"of Claude Code's limit of {MAX_CHARACTERS:,} for a hook"
+    named = _named(sections, only, source)
+    existing = {file.lesson: file for file in lessons}
+    room = ROOM - sum(_room_for(one.path, index.body_of(one.id) or "") for one in index.lessons if one.always)
+    rules = []
+    for section in sections:
+        known = existing.get(section.lesson)
+        path = known.path if known else lesson_folder(index.workspace) / f"{section.lesson}.md"
+        rule, own = Rule(section, path, bool(known), None), earlier.get(section.path, [])
+        length = 0 if known else _room_for(str(path), section.body)
+        reason = (
+            _why_it_cannot_move(section, source, root)
+            or (known and _why_a_known_rule_stays(known, own))
+            or _why_it_is_not_chosen(rule, named, own)
+            or (_no_room(length, room) if length > max(room, 0) else None)
         )
+        rules.append(rule._replace(stays_because=reason))
+        room -= 0 if reason else length
+    return ImportPlan(source, rules, list(_changes(root, source, rules, earlier)))
+
+
+def lessons_of(workspace: Workspace) -> list[LessonFile]:
+    inventory = take_inventory(workspace.root, workspace.gptme_config, workspace.lesson_dirs, workspace.skill_dirs)
+    return read_lessons(map(workspace.locate, inventory.lesson_folders), map(workspace.locate, inventory.skill_folders))
+
+
+def lesson_folder(workspace: Workspace) -> Path:
+    """Where `import` writes."""
+    return workspace.locate((workspace.lesson_dirs or GPTME_LESSON_FOLDERS)[0])
+
+
+def is_private(source: Path) -> bool:
+    return source.name.endswith(".local.md")
+
+
+def replaced_origins(whole: WholeFile, imported: Sequence[Imported]) -> Iterator[FileChange]:
+    """Brings up to date the places that these lessons record, since their neighbours have come or gone."""
+    places = whole.places()
+    for one in imported:
+        if one.origin.position and one.file.lesson in places:
+            position, after = places[one.file.lesson]
+            origin = one.origin._replace(position=position, after=after)
+            yield FileChange(one.file.path, _with_origin(one.file.path, one.saved, origin).as_bytes())
+
+
+def _named(sections: list[Section], only: Sequence[str], source: Path) -> set[str]:
+    """The lessons that `--only` means. A section's whole id or its title will do for its name."""
+    named: set[str] = set()
+    for given in only:
+        word = given.strip().lower()
+        meant = [one.lesson for one in sections if word in (one.lesson.lower(), name_of(one.lesson).lower())]
+        meant = meant or [one.lesson for one in sections if word == one.title.lower()]
+        if not meant:
+            names = ", ".join(name_of(one.lesson) for one in sections) or "none; all have been imported"
+            raise ValueError(f"{source} has no section named {given!r}. Its sections are: {names}")
+        named.update(meant)
+    return named
+
+
+def _why_it_cannot_move(section: Section, source: Path, root: Path) -> str | None:
+    if section.path.suffix == ".mdc":
+        return "Cursor, which reads .mdc files, cannot run the hook and would lose it"
+    if split_front_matter(section.text)[0] is not None:
+        return "its front matter may limit where it applies"
+    if not section.path.is_relative_to(root):
+        return "it is outside the workspace, so other projects may use it"
+    if source.name in (*CLAUDE_FILES, AGENTS_FILE) and real(source.parent) not in (root, root / ".claude"):
+        return "it applies only to work in its own folder"
+    if section.lines is None and any(file.is_symlink() and real(file) == section.path for file in rule_files(source)):
+        return "it is a link to a file that may have other uses"
+    if any(map(os.path.exists, imports_in(section.text, section.path.parent))):
+        return "it loads another file with @, which a lesson cannot"
+    return section.fixed_because
+
+
+def _why_a_known_rule_stays(known: LessonFile, own: Sequence[Imported]) -> str | None:
+    if known.status != "active":
+        return f"its lesson is {known.status}, so no session would get it"
+    if known.lesson not in (one.file.lesson for one in own):
+        return "its lesson did not come from this file; delete one of the two by hand"
     return None
 
 
-def _path_of(index: Index, lesson: str) -> Path:
-    return index.workspace.locate((index.workspace.lesson_dirs or GPTME_LESSON_FOLDERS)[0]) / f"{lesson}.md"
+def _why_it_is_not_chosen(rule: Rule, named: set[str], own: Sequence[Imported]) -> str | None:
+    if named:
+        return None if rule.section.lesson in named else "--only does not name it"
+    if rule.safety_word:
+        return f'it says "{rule.safety_word}", so it may be a safety rule; --only imports it all the same'
+    for one in () if rule.is_known else own:
+        if rule.section.lines is None or rule.section.title in (top.title for top in headings_of(one.file.body)[:1]):
+            return f"it was imported as {one.file.lesson}, whose text now differs; merge the two, or use --only"
+    return None
 
 
-def _free_name(title: str, taken: set[str]) -> str:
-    """A name that shadows no lesson, and that is not passed over as a template's or a README's would be."""
-    name = "-".join(re.findall(r"[^\W_]+", title.lower().replace("template", "tmpl")))[:_MAX_NAME_LENGTH] or "rule"
-    numbered = (name if number == 1 else f"{name}-{number}" for number in count(1))
-    return next(name for name in numbered if name not in taken and f"{name}.md" not in SKIPPED_FILES)
+def _room_for(path: str, body: str) -> int:
+    return room_for(path, without_comments(body))
 
 
-def _add_to_exempt(manifest: Path, lessons: list[str]) -> None:
-    text = _read(manifest) if manifest.exists() else ""
-    with suppress(yaml.YAMLError, DocumentError):
-        for lesson in lessons:
-            text = add_item(text, "exempt", lesson)
-        if set(lessons) <= set(as_texts(load_mapping(text).get("exempt"))):
-            return replace_file(manifest, text.encode())
-    raise ValueError(f"cannot edit {manifest}; list {', '.join(lessons)} under `exempt` there, and try again")
+def _no_room(length: int, room: int) -> str:
+    return (
+        f"it does not fit: it takes {length:,} characters, and {max(room, 0):,} are left "
+        f"of Claude Code's limit of {MAX_CHARACTERS:,} for a hook"
+    )
+
+
+def _changes(root: Path, source: Path, rules: list[Rule], earlier: dict[Path, list[Imported]]) -> Iterator[FileChange]:
+    moving = [rule for rule in rules if not rule.stays_because]
+    new = [rule.path for rule in moving if not rule.is_known]
+    if new and is_private(source) and not (ignore := new[0].with_name(".gitignore")).exists():
+        yield FileChange(ignore, KEEP_OUT_OF_GIT)
+    for path in dict.fromkeys(rule.section.path for rule in moving):
+        own = [rule for rule in moving if rule.section.path == path]
+        yield from _changes_to(path, path.relative_to(root).as_posix(), own, earlier.get(path, []))
+
+
+def _changes_to(path: Path, name: str, rules: list[Rule], earlier: list[Imported]) -> Iterator[FileChange]:
+    """The lessons of one file, and then the file."""
+    saved = SavedText.read(path)
+    spans = {rule.section.lesson: rule.section.lines or range(len(saved.lines)) for rule in rules}
+    others = [one for one in earlier if one.file.lesson not in spans]
+    whole = put_back(saved, others)
+    own_lines = [at for at, owner in enumerate(whole.owners) if owner is None]
+    moved = {own_lines[line]: lesson for lesson, span in spans.items() for line in span}
+    whole = whole._replace(owners=[moved.get(at, owner) for at, owner in enumerate(whole.owners)])
+    places, is_mixed, made = whole.places(), len(saved.line_ends) > 1, []
+    for rule in rules:
+        span = spans[rule.section.lesson]
+        text = "".join(saved.lines[span.start : span.stop])
+        ending = text[len(text.rstrip()) :]
+        origin = Origin(name, *places[rule.section.lesson], ending if is_mixed else with_line_end(ending, "\n"))
+        origin = origin._replace(mixed_line_ends=is_mixed, encoding=saved.encoding)
+        lesson = _with_origin(rule.path, SavedText.read(rule.path) if rule.is_known else _lesson(text, saved), origin)
+        made.append(Imported(parse_lesson(rule.section.lesson, rule.path, lesson.text), origin, lesson))
+        yield FileChange(rule.path, lesson.as_bytes(), like=path)
+    rest = without_sections(saved.as_bytes(), [rule.section for rule in rules])
+    if not earlier and put_back(SavedText.of(rest), made).saved.as_bytes() != saved.as_bytes():
+        raise ValueError(f"`restore` could not put these sections back in {path} as they are; choose fewer with --only")
+    yield from replaced_origins(whole, others)
+    yield FileChange(path, None if rules[0].section.lines is None else rest)
+
+
+def _lesson(text: str, source: SavedText) -> SavedText:
+    line_end = next(iter(source.line_ends), "\n")
+    return SavedText(split_lines(with_line_end(_FRONT_MATTER, line_end) + text.rstrip() + line_end))
+
+
+def _with_origin(path: Path, lesson: SavedText, origin: Origin) -> SavedText:
+    try:
+        return with_origin(lesson, origin)
+    except DocumentError as error:
+        raise ValueError(f"{path}: {error}") from error

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 
-from lesson_pipeline.catalog.documents import DocumentError, read_text
+from lesson_pipeline.catalog.documents import DocumentError
 from lesson_pipeline.catalog.files import LessonFile, printable, read_lessons, walk_lessons
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.inventory import take_inventory
@@ -15,13 +14,10 @@ from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.harness.log_files import Row
 from lesson_pipeline.harness.matching.bm25 import invert, split_words
 from lesson_pipeline.harness.matching.fingerprints import fingerprints_of
-from lesson_pipeline.harness.matching.index import CLAUDE_CODE, GPTME, Lesson, stamp
+from lesson_pipeline.harness.matching.index import Lesson, stamp
 from lesson_pipeline.harness.matching.pattern_filter import rarest_words, required_words
-from lesson_pipeline.harness.places import Workspace, claude_code_home, read_workspace
-
-FILE_IMPORT = re.compile(r"(?<!\S)@([\w~./-]*[\w-])")
-"""How an instructions file has Claude Code load another file."""
-_INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md")
+from lesson_pipeline.harness.matching.self_loaded import find_self_loaded
+from lesson_pipeline.harness.places import Workspace, read_workspace
 
 
 class _Stamps(dict[str, list[int] | None]):
@@ -68,10 +64,6 @@ def build_index(root: Path) -> Row:
     except (DocumentError, OSError) as error:
         policy, obstacle = Policy(), f"{manifest}: {error}"
 
-    def lessons_among(paths: Iterable[Path]) -> list[str]:
-        loaded = set(map(os.path.realpath, paths))
-        return [lesson for lesson, path in real_paths.items() if path in loaded]
-
     return {
         "settings": workspace[1:],
         "folders": inventory.lesson_folders,
@@ -79,10 +71,7 @@ def build_index(root: Path) -> Row:
         "words": words,
         "files": real_paths,
         "inactive": {file.lesson: file.status for file in files if file.status != "active"},
-        "self_loaded": {
-            CLAUDE_CODE: lessons_among(_loaded_by_claude_code(root, files, stamps)),
-            GPTME: lessons_among(_loaded_by_gptme(workspace, inventory.prompt_files)),
-        },
+        "self_loaded": find_self_loaded(workspace, inventory.prompt_files, files, stamps.watch, stamps.watch_below),
         "policy": policy,
         "lesson_problems": problems,
         "obstacle": obstacle,
@@ -122,27 +111,3 @@ def _prepare(file: LessonFile, fingerprint: list[int], n_words: int, problems: l
         n_words=n_words,
         fingerprint=fingerprint,
     )
-
-
-def _loaded_by_claude_code(root: Path, lessons: list[LessonFile], stamps: _Stamps) -> set[Path]:
-    """Its rules and skills, its instructions files, and whatever those import."""
-    home = claude_code_home()
-    rules = stamps.watch_below([root / ".claude/rules", home / "rules"])
-    skills = stamps.watch_below([root / ".claude/skills", home / "skills"])
-    nested = [file.path for file in lessons if re.search(r"/CLAUDE\.md$|/\.claude/(rules|skills)/", str(file.path))]
-    waiting = [*(root / name for name in _INSTRUCTION_FILES), home / "CLAUDE.md", *nested, *rules]
-    loaded: set[Path] = set()
-    while waiting:
-        path = Path(os.path.realpath(stamps.watch(waiting.pop())))
-        if path not in loaded:
-            loaded.add(path)
-            with suppress(DocumentError):
-                waiting += [path.parent / os.path.expanduser(name) for name in FILE_IMPORT.findall(read_text(path))]
-    return loaded.union(skills)
-
-
-def _loaded_by_gptme(workspace: Workspace, prompt_files: Iterable[str]) -> Iterator[Path]:
-    for name in prompt_files:
-        yield workspace.locate(name)
-        with suppress(NotImplementedError, ValueError):  # Only a relative name can be a wildcard.
-            yield from workspace.root.glob(name)

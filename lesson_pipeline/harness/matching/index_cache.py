@@ -16,13 +16,13 @@ from lesson_pipeline.harness.log_files import Row, open_log
 from lesson_pipeline.harness.matching.index import Index, Lesson, stamp
 from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK, Workspace
 
-CACHE_FORMAT = 3
+CACHE_FORMAT = 4
 # File times advance in ticks, so a file that changed this recently could change again and keep its stamp.
 SETTLE_NANOSECONDS = 20_000_000
 # How long a call waits for another's rebuild, before it uses the outdated cache or, without one, reads the files too.
 WAIT_SECONDS_WITH_CACHE = 3.0
 WAIT_SECONDS_WITHOUT_CACHE = 20.0
-_VARIABLES = (EXTRA_FOLDERS_VARIABLE, *SETTING_BY_VARIABLE, "CLAUDE_CONFIG_DIR", "HOME")
+_VARIABLES = (EXTRA_FOLDERS_VARIABLE, *SETTING_BY_VARIABLE, "CLAUDE_CONFIG_DIR", "CODEX_HOME", "HOME")
 
 
 def load_index(root: Path, *, may_write: bool = True) -> Index:

@@ -1,0 +1,92 @@
+"""Internal. Putting imported rules back in the files that they came from, with the edits made to them since."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from lesson_pipeline.catalog.files import LessonFile
+from lesson_pipeline.catalog.instructions import real
+from lesson_pipeline.catalog.origins import SOURCES_BY_FOLDER, Imported, WholeFile, imported_lessons, put_back
+from lesson_pipeline.catalog.outline import headings_of
+from lesson_pipeline.catalog.saved_text import SavedText
+from lesson_pipeline.harness.adoption.file_changes import FileChange
+from lesson_pipeline.harness.adoption.rule_import import KEEP_OUT_OF_GIT, lesson_folder, lessons_of, replaced_origins
+from lesson_pipeline.harness.places import Workspace
+from lesson_pipeline.wording import some
+
+_MAX_NAMED = 10
+
+
+class RestorePlan(NamedTuple):
+    lines: list[str]
+    """What happens to each lesson."""
+    changes: list[FileChange]
+    """A lesson is removed after its source is written, so that a failure on the way loses no text."""
+
+
+def plan_restore(workspace: Workspace) -> RestorePlan:
+    """Raises `ValueError`. Lessons of a collection outside the workspace came from another project's files."""
+    root, plan = real(workspace.root), RestorePlan([], [])
+    homes = (root, real(lesson_folder(workspace)))
+    lessons = [file for file in lessons_of(workspace) if any(map(real(file.path).is_relative_to, homes))]
+    by_source = imported_lessons(root, lessons)
+    for source, imported in by_source.items():
+        if source.is_relative_to(root):
+            _restore(source, source.relative_to(root).as_posix(), imported, plan)
+        else:
+            plan.lines.extend(f"{one.file.lesson} stays, because {source} is outside the workspace" for one in imported)
+    known = {one.file.lesson for imported in by_source.values() for one in imported}
+    plan.lines.extend(_doubts([file for file in lessons if file.lesson not in known]))
+    plan.changes.extend(list(_needless_ignore_files({path for path, content, _ in plan.changes if content is None})))
+    return plan
+
+
+def _restore(source: Path, name: str, imported: list[Imported], plan: RestorePlan) -> None:
+    saved = SavedText.read(source) if source.exists() else SavedText(encoding=imported[0].origin.encoding)
+    whole = put_back(saved, imported)
+    plan.lines.extend(_fate(one, name, whole) for one in imported)
+    active = [one for one in imported if one.file.status == "active"]
+    if not active:
+        return
+    inactive = [one for one in imported if one.file.status != "active"]
+    left_out = {one.file.lesson for one in inactive}
+    plan.changes.append(FileChange(source, whole.without(left_out).as_bytes(), like=active[0].file.path))
+    restored = whole._replace(owners=[owner if owner in left_out else None for owner in whole.owners])
+    plan.changes.extend(replaced_origins(restored, inactive))
+    plan.changes.extend(FileChange(one.file.path, None) for one in active)
+
+
+def _fate(one: Imported, name: str, whole: WholeFile) -> str:
+    lesson = one.file.lesson
+    if one.file.status != "active":
+        return f"{lesson} is {one.file.status}, so it is not put back. To have it too, make it active and restore again"
+    if lesson not in whole.owners:
+        return f"{lesson} is in {name} already, so only the lesson is removed"
+    notes = []
+    if not one.origin.position:
+        notes.append("at the end, because its place was not recorded")
+    if not one.file.always:
+        notes.append("where every session gets it, whatever its keywords were")
+    titles = [heading.title for heading in headings_of(one.file.body)[:1]]
+    if any(other.title in titles and not whole.owners[other.line] for other in headings_of(whole.saved.text)):
+        notes.append("which has another section with that heading")
+    return ", ".join([f"{lesson} -> {name}", *notes])
+
+
+def _doubts(others: list[LessonFile]) -> Iterator[str]:
+    """The lessons that may have been imported, though nothing says from where."""
+    yield from (f"{file.lesson} stays, because it cannot be read: {file.problem}" for file in others if file.problem)
+    active = [file for file in others if file.status == "active" and not file.problem]
+    if unknown := [file.lesson for file in active if file.always or os.path.dirname(file.lesson) in SOURCES_BY_FOLDER]:
+        yield (
+            f"These record no source, so they stay lessons: {some(unknown, _MAX_NAMED)}. "
+            "To move one to a file, add `imported: {file: CLAUDE.md}` to its front matter."
+        )
+
+
+def _needless_ignore_files(removed: set[Path]) -> Iterator[FileChange]:
+    for folder in {path.parent for path in removed}:
+        ignore = folder / ".gitignore"
+        if set(folder.iterdir()) - removed == {ignore} and ignore.read_bytes() == KEEP_OUT_OF_GIT:
+            yield FileChange(ignore, None)
