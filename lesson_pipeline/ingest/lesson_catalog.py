@@ -5,14 +5,17 @@ from pathlib import Path
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text
 from lesson_pipeline.catalog.files import LessonFile, read_lessons
+from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.catalog.inventory import take_inventory
 from lesson_pipeline.catalog.policy import Policy, read_policy
 from lesson_pipeline.catalog.settings_file import folder_of
 from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError
 from lesson_pipeline.ingest.discovery import locate, shown
+from lesson_pipeline.ingest.tried_lessons import read_tried
 
 ALWAYS_LOADED = ("CLAUDE.md", "AGENTS.md")
+_WORKSPACE = "."
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,11 @@ class Catalog:
 
     manifest: Path
     files: dict[str, LessonFile] = field(default_factory=dict)
-    """By the path that results show."""
+    """By id."""
+    paths: dict[str, str] = field(default_factory=dict)
+    """Each lesson's file, as results show it."""
+    titles: dict[str, str] = field(default_factory=dict)
+    """Of lessons that have no file."""
     folders: tuple[str, ...] = ()
     absent_folders: tuple[str, ...] = ()
     skill_folders: tuple[str, ...] = ()
@@ -36,7 +43,8 @@ class Catalog:
     def folder_of(self, file: Path) -> str:
         """The folder in which one of the files was found."""
         parts = file.parts
-        return next(folder for folder, path in self.places.items() if parts[: len(path.parts)] == path.parts)
+        holders = (folder for folder, path in self.places.items() if parts[: len(path.parts)] == path.parts)
+        return next(holders, _WORKSPACE)
 
 
 def read_catalog(source: Path, inputs: Inputs) -> Catalog:
@@ -61,7 +69,8 @@ def read_catalog(source: Path, inputs: Inputs) -> Catalog:
     files = read_lessons([places[folder] for folder in folders], [places[folder] for folder in skill_folders])
     return Catalog(
         manifest,
-        files={shown(file.path, source): file for file in files},
+        files={file.lesson: file for file in files},
+        paths={file.lesson: shown(file.path, source) for file in files},
         # Without the whole list of folders, a lesson that is not found may just be in another one.
         folders=() if inventory.problem and not inputs.lesson_dirs else folders,
         absent_folders=tuple(folder for folder in inventory.expected_folders if folder not in folders),
@@ -70,6 +79,19 @@ def read_catalog(source: Path, inputs: Inputs) -> Catalog:
         policy=_policy(manifest),
         prompts=prompts,
         problems=tuple(problems),
+    )
+
+
+def trial_catalog(source: Path, inputs: Inputs, description: Path) -> Catalog:
+    """The lessons that a trial has varied, and no others: it says nothing of those, not even that they are unused."""
+    tried, manifest = read_tried(description), locate(source, inputs.policy_manifest)
+    if tried.comparison:
+        return Catalog(manifest, titles={COMPARISON: tried.comparison})
+    return Catalog(
+        manifest,
+        files={one.lesson: one.in_workspace(folder_of(source)) for one in tried.lessons},
+        paths={one.lesson: one.file for one in tried.lessons},
+        folders=(_WORKSPACE,),
     )
 
 

@@ -89,8 +89,10 @@ def _gather(
 ) -> dict[str, _Dossier]:
     """A dossier for each lesson that has a file or occurs in a log."""
     dossiers: dict[str, _Dossier] = defaultdict(_Dossier)
-    for path, file in catalog.files.items():
-        dossiers[file.lesson].file = path, file
+    for lesson, file in catalog.files.items():
+        dossiers[lesson].file = catalog.paths[lesson], file
+    for lesson, title in catalog.titles.items():
+        dossiers[lesson].title = title
     ids = {path: names.resolve(path) for path in spellings["path"]}
     for path, title in spellings.select("path", "title").iter_rows():
         known = dossiers[ids[path]]

@@ -17,10 +17,10 @@ from pydantic import Field
 from lesson_pipeline import __version__, weeks
 from lesson_pipeline.analysis.history import History
 from lesson_pipeline.config import Settings
-from lesson_pipeline.config_loading import load_settings
+from lesson_pipeline.config_loading import load_settings, settings_for_trial
 from lesson_pipeline.errors import InterruptedRunError, PipelineError, UsageError
 from lesson_pipeline.ingest.discovery import require_source
-from lesson_pipeline.ingest.lesson_catalog import Catalog, read_catalog
+from lesson_pipeline.ingest.lesson_catalog import Catalog, read_catalog, trial_catalog
 from lesson_pipeline.orchestration.run_status import Status, explained
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.derived import Label, TableFiles
@@ -63,7 +63,8 @@ class Project(dg.ConfigurableResource["Run"]):
         require_source(Path(self.source))
         settings = load_settings(Path(self.source), Path(self.config) if self.config else None)
         inputs = settings.inputs.model_copy(update={"transcripts": self.transcripts or settings.inputs.transcripts})
-        return settings.model_copy(update={"inputs": inputs})
+        settings = settings.model_copy(update={"inputs": inputs})
+        return settings_for_trial(settings, self.folder().trial_rows) if self.folder().is_trial else settings
 
     def settings_or_defaults(self) -> Settings:
         """For what comes before a run. The run itself then fails, and says why in `status.json`."""
@@ -140,7 +141,9 @@ class Run:
 
     @cached_property
     def catalog(self) -> Catalog:
-        """Today's lesson files."""
+        """Today's lesson files, or those that a trial has varied."""
+        if self.folder.is_trial:
+            return trial_catalog(self.source, self.settings.inputs, self.folder.trial)
         return read_catalog(self.source, self.settings.inputs)
 
     def say(self, message: str) -> None:

@@ -1,6 +1,7 @@
 """The layout of an output folder, and its lock."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from lesson_pipeline.errors import PipelineError
 
 DATABASE, REPORT, RESULTS, LOO_RESULTS = "lessons.duckdb", "report.html", "results.json", "loo-results.json"
 MARKDOWN, PLAN, STATUS = "report.md", "holdout-plan.json", "status.json"
+TRIAL = "lesson-trial.json"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,21 @@ class OutputFolder:
     def dagster_home(self) -> Path:
         """Dagster's run history."""
         return self.internal / "dagster"
+
+    @property
+    def trial(self) -> Path:
+        """What is being tried, if this is the folder of `lesson-pipeline trial`."""
+        return self.path / TRIAL
+
+    @property
+    def trial_rows(self) -> Path:
+        """The folder of that trial's session rows."""
+        return self.path / "sessions"
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether a run in this folder reads the trial's rows and lessons, and not the workspace's."""
+        return os.path.exists(self.trial)
 
     def status(self) -> dict[str, Any]:
         """The entries of `status.json`, or none if it is absent or damaged."""
