@@ -314,7 +314,9 @@ class Pruning(Section):
     group_weeks: Count = 12
     """The weeks over which a group's effect is estimated."""
     no_benefit_days: Count = 90
-    """A text that has shown no benefit for this long is a candidate."""
+    """A text must be measured for this long before it is listed as worth little, unless it is `negligible`."""
+    max_risk: Size = 0.005
+    """The most that the list and the last year's removals may cost the average session, by a cautious estimate."""
     too_rare_weeks: Count = 260
     """A lesson whose answer would take longer than this is too rare to measure."""
 
@@ -327,7 +329,7 @@ class Plan(Section):
     lowest_rate: Level = 0.05
     """The rate of a lesson that is proven, or whose effect is known to be small."""
     highest_rate: Annotated[float, Field(gt=0, le=0.5)] = 0.5
-    """The highest rate of an undecided lesson."""
+    """The rate of a harmful lesson, and the highest of an undecided one."""
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:

@@ -27,9 +27,7 @@ def noun(metric: Metric) -> str:
 def in_unit(metric: Metric, delta: float, *, signed: bool = False) -> str:
     """A difference in the tables as its size in the metric's own unit: `0.4 stars`, `+$0.21`."""
     size = abs(delta) * (1 if metric.kind == "amount" else metric.scale[1] - metric.scale[0])
-    most_decimals = 3 if metric.kind == "score" else 6
-    decimals = min(max(1 - math.floor(math.log10(float(f"{size:.2g}"))), 0), most_decimals) if size else 0
-    number = f"{float(f'{size:.3g}'):,.{decimals}f}"
+    number = f"{float(f'{size:.3g}'):,.{_decimals(metric, size)}f}"
     sign = ("-" if _as_read(metric, delta) < 0 else "+") if signed and float(number.replace(",", "")) else ""
     return sign + (metric.unit + number if metric.unit in _CURRENCIES else f"{number} {metric.unit}".strip())
 
@@ -50,10 +48,42 @@ def effect_words(metric: Metric, delta: float, relative_delta: float | None = No
     return f"{verb} {noun(metric)} by {share}, about {size} a session"
 
 
+def against_words(metric: Metric, mean_with: float, delta: float, session: str = "session", it: str = "it") -> str:
+    """A score with a lesson against without: `Sessions score 0.15 lower with it: 0.46 against 0.61, on a scale ...`.
+
+    The mean without it is the one that the effect implies, so that the three numbers agree as printed.
+    """
+    low, high = metric.scale
+    decimals = _decimals(metric, abs(delta) * (high - low))
+    gap = round(delta * (high - low), decimals)
+    with_it = round(min(max(low + mean_with * (high - low), low + max(gap, 0)), high + min(gap, 0)), decimals)
+    means = f"{with_it:z,.{decimals}f} against {with_it - gap:z,.{decimals}f}, on a scale of {low:g} to {high:g}"
+    if metric.is_fault:
+        way, clean = "more" if _as_read(metric, delta) > 0 else "less", high if metric.direction > 0 else low
+        return f"There is {in_unit(metric, delta)} {way} {noun(metric)} with {it}: {means} where {clean:g} is none."
+    way, on = "higher" if delta > 0 else "lower", "" if metric.name == REWARD else f" on {noun(metric)}"
+    return f"{session.capitalize()}s score {in_unit(metric, delta)} {way}{on} with {it}: {means}."
+
+
+def stated_range(standing: str | None, seq_low: float, seq_high: float) -> tuple[float, float]:
+    """The one range that sentences and charts give: the confidence sequence, widened to 0 while it may be chance.
+
+    The sequence allows for weekly looks, but not for the number of lessons, so it can exclude 0 before the evidence
+    is decisive.
+    """
+    return (min(seq_low, 0.0), max(seq_high, 0.0)) if standing in ("early_sign", "unsure") else (seq_low, seq_high)
+
+
 def range_words(metric: Metric, low: float, high: float) -> str:
     """`between -0.02 and +0.05`."""
     low, high = sorted((low, high), key=lambda end: _as_read(metric, end))
     return f"between {in_unit(metric, low, signed=True)} and {in_unit(metric, high, signed=True)}"
+
+
+def _decimals(metric: Metric, size: float) -> int:
+    """Enough for two digits that count."""
+    most = 3 if metric.kind == "score" else 6
+    return min(max(1 - math.floor(math.log10(float(f"{size:.2g}"))), 0), most) if size else 0
 
 
 def _as_read(metric: Metric, delta: float) -> float:

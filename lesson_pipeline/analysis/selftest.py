@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lesson_pipeline.analysis.advice.verdict_inputs import is_shown
 from lesson_pipeline.analysis.estimates.baseline import other_coins
 from lesson_pipeline.analysis.estimates.estimator import Estimator
 from lesson_pipeline.analysis.estimates.holdout import decisive
 from lesson_pipeline.analysis.history import Coins, History
 from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.analysis.standing import is_shown
 from lesson_pipeline.config import Settings
 from lesson_pipeline.stats.counts import binomial_p_value, wilson_interval
 from lesson_pipeline.stats.estimate import Floats, ratio

@@ -10,7 +10,10 @@ from lesson_pipeline.config import Settings
 OWN_FAULTS = ("is_coin_broken", "is_missing_unevenly", "is_prediction_uneven")
 """What may bias one lesson's estimate although the experiment as a whole is healthy."""
 _TEXT = ("week", "metric", "lesson", "version")
-_UNDECIDED = ("early_sign", "unsure")
+_IF_LACKING = {
+    **dict.fromkeys(("ci_low", "ci_high", "q_value", "worst_delta", "worst_low", "worst_high", "uncapped_delta")),
+    **dict.fromkeys(("has_faded", *OWN_FAULTS), False),
+}
 
 
 def with_standing(
@@ -29,46 +32,35 @@ def with_standing(
     )
     if by_version is not None:
         rows = rows.join(by_version.select(*_TEXT, *OWN_FAULTS), on=_TEXT, how="left", maintain_order="left")
-
-    def column(name: str) -> pl.Expr:
-        return pl.col(name) if name in rows.columns else pl.lit(None, pl.Float64)
-
-    def flag(name: str) -> pl.Expr:
-        return column(name).cast(pl.Boolean).fill_null(False)
+    rows = rows.with_columns(pl.lit(empty).alias(name) for name, empty in _IF_LACKING.items() if name not in rows)
 
     delta = pl.col("delta")
     is_gain = direction(effects["metric"], settings) * delta > 0
-    # An e-value has no direction, so the interval must show which way the mean has moved.
-    is_shown = flag("is_decisive") & (column("ci_low") * column("ci_high") > 0).fill_null(True)
     # A gain must stay clear with missing scores at their worst. For a harm it is enough that it does not reverse.
     fails_at_worst = (
         pl.when(is_gain)
-        .then((column("worst_low") * delta <= 0) | (column("worst_high") * delta <= 0))
-        .otherwise(column("worst_delta") * delta < 0)
+        .then((pl.col("worst_low") * delta <= 0) | (pl.col("worst_high") * delta <= 0))
+        .otherwise(pl.col("worst_delta") * delta < 0)
     )
     first_that_holds = {
-        "untrusted": pl.any_horizontal(~pl.col("is_healthy"), *map(flag, ("is_inverted", *OWN_FAULTS))),
-        "early_sign": ~is_shown & (column("q_value") <= settings.holdout.q_level) & ~flag("has_faded"),
-        "unsure": ~is_shown,
-        "faded": flag("has_faded"),
+        "untrusted": pl.any_horizontal(~pl.col("is_healthy"), "is_inverted", *OWN_FAULTS),
+        "early_sign": ~is_shown() & (pl.col("q_value") <= settings.holdout.q_level) & ~pl.col("has_faded"),
+        "unsure": ~is_shown(),
+        "faded": pl.col("has_faded"),
         "graded_only": fails_at_worst,
-        "capped": column("uncapped_delta") * delta <= 0,
+        "capped": pl.col("uncapped_delta") * delta <= 0,
         "strong": pl.lit(True),
     }
     standing = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in first_that_holds.items())
     return effects.with_columns(rows.select(standing=pl.when(delta.is_not_null()).then(standing)))
 
 
+def is_shown() -> pl.Expr:
+    """Whether chance is ruled out. An e-value has no direction, so the interval must show which way the mean moved."""
+    return pl.col("is_decisive").fill_null(False) & (pl.col("ci_low") * pl.col("ci_high") > 0).fill_null(True)
+
+
 def direction(metrics: pl.Series, settings: Settings) -> pl.Expr:
     """Over rows with one of these as their `metric`: what to multiply a delta by so that a positive one is good."""
     lower_is_better = [name for name in metrics.unique() if settings.metric(name).direction < 0]
     return pl.when(pl.col("metric").is_in(lower_is_better)).then(-1).otherwise(1)
-
-
-def stated_range(standing: str | None, seq_low: float, seq_high: float) -> tuple[float, float]:
-    """The one range that sentences and charts give: the confidence sequence, widened to 0 while it may be chance.
-
-    The sequence allows for weekly looks, but not for the number of lessons, so it can exclude 0 before the evidence
-    is decisive.
-    """
-    return (min(seq_low, 0.0), max(seq_high, 0.0)) if standing in _UNDECIDED else (seq_low, seq_high)

@@ -9,7 +9,6 @@ import polars as pl
 
 from lesson_pipeline.analysis.advice.diagnostics import CONFOUNDS
 from lesson_pipeline.analysis.advice.plan import plan_entries
-from lesson_pipeline.analysis.advice.verdict_inputs import is_shown
 from lesson_pipeline.analysis.advice.verdicts import VERDICTS
 from lesson_pipeline.analysis.trend.kpi import pool_segments
 from lesson_pipeline.config import Settings
@@ -208,7 +207,9 @@ def _plain_method(this_week: Read) -> list[Claim]:
     rows = bias.join(
         observational.select("lesson", "controlled_delta", "controlled_p_value", plain_p="p_value"), on="lesson"
     )
-    rows = rows.join(causal.select("lesson", "plain_p_value", is_shown=is_shown()), on="lesson")
+    rows = rows.join(
+        causal.select("lesson", "plain_p_value", is_shown=pl.col("standing").eq_missing("strong")), on="lesson"
+    )
 
     def agrees(delta: str) -> pl.Expr:
         return pl.col("is_shown") & (pl.col(delta) * pl.col("causal_delta") > 0)

@@ -3,8 +3,9 @@
 import polars as pl
 import pytest
 
-from lesson_pipeline.analysis.standing import stated_range, with_standing
+from lesson_pipeline.analysis.standing import with_standing
 from lesson_pipeline.config import Settings
+from lesson_pipeline.effect_words import stated_range
 
 KEY = {"week": 0, "metric": "reward", "lesson": "x", "version": "a"}
 GAIN = {"delta": 0.1, "ci_low": 0.05, "ci_high": 0.15, "is_decisive": True}
