@@ -30,9 +30,10 @@ from lesson_pipeline.orchestration.project import Run
 from lesson_pipeline.orchestration.steps import PROGRESS, Frames, asset
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.derived import LastIngestion, Stamp
-from lesson_pipeline.store.ingestion import Ingestion, IngestOptions
+from lesson_pipeline.store.ingestion import Ingested, Ingestion, IngestOptions
 from lesson_pipeline.store.lesson_history import look_at_lessons, read_logged_lessons
 from lesson_pipeline.store.notes import write_notes
+from lesson_pipeline.store.pending_notes import read_notes
 from lesson_pipeline.store.raw_logs import read_quarantine, read_raw_logs
 from lesson_pipeline.store.scales import read_grades
 from lesson_pipeline.tables import advice, estimates, linked
@@ -44,10 +45,13 @@ from lesson_pipeline.weeks import last_finished_week
 def ingestion(run: Run, settings: Settings, now: datetime) -> Frames:
     """Takes in what is new in the logs, in one transaction."""
     options = IngestOptions(run.project.rebuild, run.project.forget_missing, run.project.moved)
-    run.tables.outdate()
+    earlier, waiting_notes = run.tables.outdate(), read_notes(run.store)
     reading = Ingestion(run.store, run.source, settings, now.timestamp(), options)
     ingested = reading.finish(lambda done, total: PROGRESS.debug("%s: %d of %d", "reading logs", done, total))
-    run.tables.record_ingestion(LastIngestion(Stamp(run.run_id, now, run.fingerprint), msgspec.to_builtins(ingested)))
+    stamp = Stamp(run.run_id, now, run.fingerprint)
+    if ingested == Ingested() and read_notes(run.store) == waiting_notes:
+        stamp = stamp.continuing(earlier)
+    run.tables.record_ingestion(LastIngestion(stamp, msgspec.to_builtins(ingested), run.run_id))
     return {
         linked.QUARANTINE: read_quarantine(run.store, transcripts=settings.inputs.transcripts),
         linked.LEFT_OUT_GRADES: read_grades(run.store, settings)[1],

@@ -1,5 +1,6 @@
 """The I/O manager, and what the UI shows of a table."""
 
+from datetime import datetime
 from typing import Any
 
 import dagster as dg
@@ -18,12 +19,13 @@ TABLES = {table.name: table for table in PUBLISHED_TABLES}
 STEP_TAG = "lesson-pipeline/step"
 """On each of our ops, with its name before any prefix."""
 PREVIEW_ROWS = 5
+FIRST_ROWS = "The first rows."
 _PREVIEW_CHARACTERS = 200
 _PREVIEW_DIGITS = 4
 
 
 class TableManager(dg.IOManager):
-    """Checks each table against its declaration, and has stored it with its stamp when it returns."""
+    """Has stored each table with its stamp when it returns."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -34,12 +36,8 @@ class TableManager(dg.IOManager):
         with run.working_on(context.op_def.tags[STEP_TAG]):
             stamp = run.labels[table].stamp
             run.tables.write(table, obj, run.labels[table])
-            rows = run.tables.read(table)
-            shown = rows.filter(metric=REWARD) if "metric" in rows.columns else rows
-            if "week" in rows.columns:
-                week = report_week(rows["week"].unique().to_list(), last_finished_week(stamp.now))
-                shown = shown.filter(pl.col("week") == pl.lit(week, pl.Date))
-        metadata = described(shown, rows.height)
+            shown, caption = _preview(obj, stamp.now)
+        metadata = described(shown, obj.height, caption)
         metadata.update(path=run.tables.path(table), ingestion=stamp.ingestion, settings=stamp.settings)
         context.add_output_metadata(metadata)
 
@@ -81,12 +79,26 @@ def table_output(
     return dg.AssetOut.from_spec(spec, dagster_type=kind, is_required=False, io_manager_key=names.tables)
 
 
-def described(shown: pl.DataFrame, count: int) -> dict[str, Any]:
+def described(shown: pl.DataFrame, count: int, caption: str) -> dict[str, Any]:
     """A row count and a preview. Dagster shows a table's cells as text, which it would not do with Markdown."""
     rows = shown.head(PREVIEW_ROWS).to_dicts()
     records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows]
     schema = dg.TableSchema([dg.TableColumn(name) for name in shown.columns])
-    return {"dagster/row_count": count, "preview": dg.MetadataValue.table(records, schema)}
+    return {"dagster/row_count": count, "preview_shows": caption, "preview": dg.MetadataValue.table(records, schema)}
+
+
+def _preview(rows: pl.DataFrame, now: datetime) -> tuple[pl.DataFrame, str]:
+    """The rows that a reader would look for first, and a caption that says how they were chosen."""
+    wanted: dict[str, object] = {}
+    if "week" in rows.columns and rows.height:
+        wanted["week"] = report_week(rows["week"].unique().to_list(), last_finished_week(now))
+    if "metric" in rows.columns and rows.height:
+        wanted["metric"] = REWARD if (rows["metric"] == REWARD).any() else rows["metric"][0]
+    if not wanted:
+        return rows, FIRST_ROWS
+    conditions = " and ".join(f"{column} = {value}" for column, value in wanted.items())
+    first = rows.select(pl.arg_where(pl.all_horizontal(pl.col(name) == value for name, value in wanted.items())))
+    return rows[first.to_series().head(PREVIEW_ROWS)], inert(f"The first rows with {conditions}.")
 
 
 def _cell(value: object) -> str | int | float | None:

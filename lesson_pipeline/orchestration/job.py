@@ -8,7 +8,9 @@ from pathlib import Path
 import dagster as dg
 
 from lesson_pipeline import weeks
+from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.ingest.discovery import locate, places
 from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.ingest.samples import guess_first_day
 from lesson_pipeline.orchestration import assets
@@ -44,7 +46,7 @@ def job_definitions(project: Project, names: Names, first_week: date, name: str 
         executor_def=dg.in_process_executor,  # A process for each step costs seconds a step, and gains nothing.
     )
     return dg.Definitions(
-        assets=[*_sources(names), *computed],
+        assets=[*_sources(project, names), *computed],
         jobs=[job],
         resources={names.project: project, names.tables: table_manager(names)},
     )
@@ -57,10 +59,28 @@ def project_from_environment() -> Project:
     return Project.at(source or "data/sample", out or default_out, config or None)
 
 
-def _sources(names: Names) -> list[dg.AssetSpec]:
-    sources = {name: (f"The agent's {log.title}.", "json") for name, log in LOGS.items()}
-    sources[LESSON_FILES] = ("Today's lesson files, the policy manifest and the always-loaded files.", "markdown")
-    return [
-        dg.AssetSpec(names.key("source", name), description=description, group_name=names.of("source"), kinds={kind})
-        for name, (description, kind) in sources.items()
-    ]
+def _sources(project: Project, names: Names) -> list[dg.AssetSpec]:
+    source, inputs = Path(project.source), project.settings_or_defaults().inputs
+    if source.is_file():
+        paths = {"outcomes": [source]}
+    else:
+        paths = {log: [locate(source, place)] for log, place in places(inputs).items()}
+    if inputs.lesson_dirs or not source.is_file():
+        paths[LESSON_FILES] = [locate(source, folder) for folder in inputs.lesson_dirs or ["lessons"]]
+
+    def spec(name: str, description: str, kind: str) -> dg.AssetSpec:
+        found = ", ".join(printable(str(path)) for path in paths.get(name, ()))
+        elsewhere = "Wherever each record's trajectory_path leads." if name == "transcripts" else "None in this source."
+        return dg.AssetSpec(
+            names.key("source", name),
+            description=description,
+            group_name=names.of("source"),
+            kinds={kind},
+            metadata={"path": dg.MetadataValue.path(found) if found else elsewhere},
+        )
+
+    lesson_files = "Today's lesson files, the policy manifest and the always-loaded files."
+    if not inputs.lesson_dirs and not source.is_file():
+        lesson_files += " Lessons are also read from `.gptme/lessons`, and from any folder that gptme is told of."
+    logs = [spec(name, f"The agent's {log.title}.", "json") for name, log in LOGS.items()]
+    return [*logs, spec(LESSON_FILES, lesson_files, "markdown")]

@@ -102,8 +102,6 @@ class Run:
         """Shared by the steps that take it, since it keeps the arrays that it derives."""
         self._held, self._instance, self._log = held, instance, log
         self._status: Status | None = None
-        self.will_publish = False
-        """Whether the asset `report` is among the run's steps."""
 
     @property
     def status(self) -> Status:
@@ -200,7 +198,7 @@ class Run:
             return
         if self._events(dg.DagsterEventType.STEP_FAILURE):  # Dagster stopped a step outside our code.
             status.fail(InterruptedRunError())
-        elif self.will_publish and not self._events(dg.DagsterEventType.STEP_SKIPPED):
+        elif status.will_publish:
             status.write()
         else:
             status.end("incomplete", "The run did not reach the asset `report`, so it published nothing.")

@@ -33,7 +33,6 @@ from lesson_pipeline.tables.linked import CHECK_RESULTS, LESSONS, PUBLISHED_RESU
 from lesson_pipeline.tables.published import DERIVED_TABLES
 from lesson_pipeline.tables.stored import SNAPSHOT_VERDICTS, WEEKLY_SNAPSHOT
 from lesson_pipeline.weeks import weeks_between
-from lesson_pipeline.wording import counted, some
 
 _MONDAY = 1
 _COMPUTED = [table for table in DERIVED_TABLES if table is not CHECK_RESULTS]
@@ -43,11 +42,7 @@ _PLOTTED = ("lesson_delta", "ci_low", "ci_high", "n_sessions", "state", "issue")
 
 
 def snapshot_asset(first_week: date, names: Names) -> dg.AssetsDefinition:
-    """The one partitioned asset.
-
-    A run with partitions issues them anew; one without issues every week that is owed. Which weeks have data is only
-    known once the logs are read, so each issued week is reported by itself and the others stay missing.
-    """
+    """The one partitioned asset. A run with partitions issues them anew; one without issues every week that is owed."""
     weeks = dg.WeeklyPartitionsDefinition(start_date=first_week.isoformat(), day_offset=_MONDAY)
 
     @dg.multi_asset(
@@ -58,70 +53,58 @@ def snapshot_asset(first_week: date, names: Names) -> dg.AssetsDefinition:
         backfill_policy=ONE_RUN,
         op_tags={STEP_TAG: WEEKLY_SNAPSHOT.name},
     )
-    def snapshot(context: dg.AssetExecutionContext, **inputs: pl.DataFrame) -> Iterator[Any]:
+    def snapshot(context: dg.AssetExecutionContext, **_: pl.DataFrame) -> Iterator[Any]:
         with working(context.op_execution_context, names) as run:
-            stamp, _ = _require_current(run, [*_ISSUED_FROM, *(check.table for check in CHECKS if check.blocks)])
-            asked = _partitions(context)
-            kpi, plateau, verdicts = (inputs[table.name] for table in _ISSUED_FROM)
-            to_issue = _weeks_to_issue(run, kpi, asked)
-            issued = issue_snapshots(run.store, to_issue, kpi, plateau, verdicts, run_id=run.run_id, now=run.started_at)
+            stamp, _checks = _require_current(run, [*_ISSUED_FROM, *(check.table for check in CHECKS if check.blocks)])
+            partitions = _partitions(context)
+            issued = _issue(run, _weeks_to_issue(run, partitions))
             everything, run.labels[WEEKLY_SNAPSHOT] = run.store.read(WEEKLY_SNAPSHOT), Label(stamp)
-            has_gaps = asked is not None and to_issue != weeks_between(*asked)
-            if has_gaps:  # An output would mark every week of the range as materialized.
-                run.tables.write(WEEKLY_SNAPSHOT, everything, Label(stamp))
-        for row in issued.filter(metric=REWARD).iter_slices(1):
-            week, plotted = str(row["week"][0]), {name: row[name][0] for name in _PLOTTED if row[name][0] is not None}
-            metadata = described(row, everything.height) | plotted
-            if asked and not has_gaps:
-                context.add_asset_metadata(metadata, partition_key=week)
-            else:
-                yield dg.AssetMaterialization(context.asset_key, partition=week, metadata=metadata)
-        if not has_gaps:
-            yield dg.Output(everything, WEEKLY_SNAPSHOT.name)
+        if partitions:
+            # Dagster fails a backfill that leaves a partition out, so a week with no sessions is materialized too.
+            for week in weeks_between(*partitions):
+                context.add_asset_metadata(_about_week(issued, week, everything), partition_key=str(week))
+        else:  # Which weeks are owed is only known once the logs are read.
+            yield from _materializations(issued, everything, names)
+        yield dg.Output(everything, WEEKLY_SNAPSHOT.name)
 
     return snapshot
 
 
 def report_asset(names: Names) -> dg.AssetsDefinition:
-    """The last step. It is a graph of one op, since only an op can follow a step that may have no output."""
-    upstream = [table.name for table in (*_COMPUTED, WEEKLY_SNAPSHOT)]
+    """The last step. Whatever else the run did, no finished week lacks a snapshot once it has published."""
 
-    @dg.op(
-        name=names.of("publish"),
-        ins={name: dg.In(dg.Nothing) for name in upstream},
-        out=dg.Out(dg.Nothing),  # Not with our I/O manager: a graph needs the default one, though it stores nothing.
+    @dg.asset(
+        key=names.key(REPORT_STEP),
+        deps=[names.key(table.name) for table in (*_COMPUTED, WEEKLY_SNAPSHOT)],
+        description="The published files: the database, the report and the exports.",
+        group_name=names.of("publishing"),
+        kinds={"duckdb", "html"},
         required_resource_keys={names.project},
-        tags={STEP_TAG: REPORT_STEP},
+        backfill_policy=ONE_RUN,
+        op_tags={STEP_TAG: REPORT_STEP},
     )
-    def publish_files(context: dg.OpExecutionContext) -> dg.Output[None]:
-        with working(context, names) as run:
-            results, files = _publish(run)
+    def report(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+        with working(context.op_execution_context, names) as run:
+            stamp, checks = _require_current(run, _COMPUTED)
+            if owed := _owed_weeks(run):
+                issued, everything = _issue(run, owed), run.store.read(WEEKLY_SNAPSHOT)
+                run.tables.write(WEEKLY_SNAPSHOT, everything, Label(stamp))
+                for event in _materializations(issued, everything, names):
+                    context.log_event(event)
+            results, files = _publish(run, stamp, checks)
         with run.working_on(REPORT_STEP):
             failed = [check["name"] for check in results["checks"] if not check["passed"]]
             run.status.end("success", week=results["week"], failed_checks=failed)
         counts = pl.DataFrame(list(results["verdict_counts"].items()), schema=["verdict", "lessons"], orient="row")
+        metadata = described(counts, len(results["lessons"]), "The first verdicts, and how many lessons have each.")
         paths = {name: dg.MetadataValue.path(run.folder.path / name) for name in files}
-        return dg.Output(
-            None, metadata=described(counts, len(results["lessons"])) | paths | {"week": str(results["week"])}
-        )
-
-    @dg.graph_asset(
-        key=names.key(REPORT_STEP),
-        ins={name: dg.AssetIn(names.key(name), dagster_type=dg.Nothing) for name in upstream},
-        description="The published files: the database, the report and the exports.",
-        group_name=names.of("publishing"),
-        kinds={"duckdb", "html"},
-        backfill_policy=ONE_RUN,
-    )
-    def report(**tables: Any) -> Any:
-        # Dagster skips an op whose input is missing, unless that input is a list in which another item is there.
-        return publish_files(**tables | {WEEKLY_SNAPSHOT.name: [tables[WEEKLY_SNAPSHOT.name], tables[PLATEAU.name]]})
+        return dg.MaterializeResult(metadata=metadata | paths | {"week": str(results["week"])})
 
     return report
 
 
-def _publish(run: Run) -> tuple[Results, list[str]]:
-    stamp, checks = _require_current(run, _COMPUTED)
+def _publish(run: Run, stamp: Stamp, checks: list[dict[str, Any]]) -> tuple[Results, list[str]]:
+    ingestion = run.tables.last_ingestion()
     tables = {table: run.tables.read(table) for table in _COMPUTED}
     tables |= {CHECK_RESULTS: CHECK_RESULTS.from_dicts(checks)} | {table: run.store.read(table) for table in _ISSUED}
     about: About = {
@@ -131,7 +114,7 @@ def _publish(run: Run) -> tuple[Results, list[str]]:
         "source": printable(str(run.source)),
         "out": printable(str(run.folder.path)),
         "simulated": run.settings.inputs.simulated,
-        "ingested": run.tables.last_ingestion().ingested if stamp.ingestion == run.run_id else None,
+        "ingested": ingestion.ingested if ingestion.run_id == run.run_id else None,
     }
     week = week_to_report(run, run.tables.read, stamp)
     results = gather_results(tables.__getitem__, week, about, run.settings)
@@ -160,24 +143,51 @@ def _require_current(run: Run, tables: Sequence[Table]) -> tuple[Stamp, list[dic
     return stamp, ordered
 
 
-def _weeks_to_issue(run: Run, kpi: pl.DataFrame, partitions: tuple[date, date] | None) -> list[date]:
-    """A week after the last session is left unissued, so that it is still owed when its logs arrive."""
-    finished = kpi.filter("is_complete")["week"].unique().sort().to_list()
-    if kpi.height:
-        run.folder.set_first_week(kpi["week"].sort()[0])
+def _finished_weeks(run: Run) -> list[date]:
+    """Those of the history. A week after the last session is not one, so that it is still owed when its logs arrive."""
+    return run.tables.read(WEEKLY_KPI).filter("is_complete")["week"].unique().sort().to_list()
+
+
+def _owed_weeks(run: Run) -> list[date]:
+    return sorted(set(_finished_weeks(run)) - last_issues(run.store).keys())
+
+
+def _weeks_to_issue(run: Run, partitions: tuple[date, date] | None) -> list[date]:
     asked = partitions or [date.fromisoformat(week) for week in run.project.backfill or ()]
     if not asked:
-        return sorted(set(finished) - last_issues(run.store).keys())
+        return _owed_weeks(run)
+    finished = _finished_weeks(run)
     weeks = [week for week in finished if asked[0] <= week <= asked[-1]]
-    history = f"finished weeks are {finished[0]} to {finished[-1]}" if finished else "weeks have not ended yet"
     if not weeks and not partitions:
+        history = f"finished weeks are {finished[0]} to {finished[-1]}" if finished else "weeks have not ended yet"
         raise UsageError(f"There is nothing to backfill from {asked[0]} to {asked[-1]}: the history's {history}.")
-    if partitions and (left := sorted(set(weeks_between(*partitions)) - set(weeks))):
-        run.say(
-            f"No snapshot was issued for {counted(len(left), 'week')} with no sessions ({some(left)}), so those "
-            f"partitions stay missing. The history's {history}."
-        )
     return weeks
+
+
+def _issue(run: Run, weeks: list[date]) -> pl.DataFrame:
+    kpi, plateau, verdicts = map(run.tables.read, _ISSUED_FROM)
+    if kpi.height:
+        run.folder.set_first_week(kpi["week"].sort()[0])
+    return issue_snapshots(run.store, weeks, kpi, plateau, verdicts, run_id=run.run_id, now=run.started_at)
+
+
+def _materializations(
+    issued: pl.DataFrame, everything: pl.DataFrame, names: Names
+) -> Iterator[dg.AssetMaterialization]:
+    key = names.key(WEEKLY_SNAPSHOT.name)
+    for week in issued["week"].unique().sort():
+        yield dg.AssetMaterialization(key, partition=str(week), metadata=_about_week(issued, week, everything))
+
+
+def _about_week(issued: pl.DataFrame, week: date, everything: pl.DataFrame) -> dict[str, Any]:
+    """What the UI shows and plots for one partition."""
+    rows = issued.filter(week=week)
+    caption = (
+        "The first rows of this issue." if rows.height else "No rows: this week has no sessions, so nothing was issued."
+    )
+    plotted = rows.filter(metric=REWARD).select(_PLOTTED).to_dicts()
+    known = {name: value for row in plotted for name, value in row.items() if value is not None}
+    return described(rows, everything.height, caption) | {"dagster/partition_row_count": rows.height} | known
 
 
 def _partitions(context: dg.AssetExecutionContext) -> tuple[date, date] | None:

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 import traceback
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -11,13 +10,11 @@ import dagster as dg
 import duckdb
 
 from lesson_pipeline.atomic import replace_file
-from lesson_pipeline.errors import InterruptedRunError, PipelineError
+from lesson_pipeline.errors import InterruptedRunError, PipelineError, causes_of, is_interruption
 from lesson_pipeline.report.document import SCHEMA_VERSION, to_json
 from lesson_pipeline.store.folder import STATUS, OutputFolder
 
-_INTERRUPTIONS = (KeyboardInterrupt, dg.DagsterExecutionInterruptedError, duckdb.InterruptException)
-_QUERY_INTERRUPTED = "Query interrupted"
-"""When a signal stops a query, DuckDB raises a bare `RuntimeError` with these words, and may drop its cause."""
+_PARTIAL_RUN = "partial_run"
 _STORAGE_FAULTS = (
     OSError,
     duckdb.IOException,
@@ -28,22 +25,35 @@ _STORAGE_FAULTS = (
 
 
 class Status:
-    """One run's entries, which carry on from the file if an earlier step of the run wrote it. Needs the lock."""
+    """One run's entries, which carry on from the file if an earlier step of the run wrote it. Needs the lock.
+
+    A run that is not meant to publish leaves an earlier success standing, since the published files are still that
+    run's. Unless it fails, its own entries go under `partial_run`.
+    """
 
     def __init__(self, folder: OutputFolder, run_id: str, now: datetime) -> None:
         self._folder, self._run_id = folder, run_id
         before = folder.status()
-        own = before if before.get("run_id") == run_id else {}
+        latest = before.pop(_PARTIAL_RUN, before)
+        own = latest if latest.get("run_id") == run_id else {}
         self.is_new = not own
         self.abandoned_run: str | None = None
         """The run before this one, if it never finished. Only the lock's holder can know that it is dead."""
-        if self.is_new and before.get("outcome") == "running":
-            self.abandoned_run = before.get("run_id")
+        if self.is_new and latest.get("outcome") == "running":
+            self.abandoned_run = latest.get("run_id")
         self.started_at = datetime.fromisoformat(own["started_at"]) if own else now
         self.outcome: str = own.get("outcome", "running")
         self.step_seconds: dict[str, float] = own.get("step_seconds", {})
+        self.will_publish = False
         self._cause: str | None = own.get("cause")
         self._last_success = before.get("last_success")
+        self._success = before if before.get("outcome") == "success" else None
+
+    def expect_publication(self) -> None:
+        """The asset `report` is among the run's steps."""
+        if not self.will_publish:
+            self.will_publish = True
+            self.write()
 
     def end(self, outcome: str, cause: str | None = None, **more: object) -> None:
         """Record how the run ended."""
@@ -61,7 +71,7 @@ class Status:
         finished_at = None if self.outcome == "running" else datetime.now(UTC).isoformat(timespec="seconds")
         if self.outcome == "success":
             self._last_success = {"run_id": self._run_id, "finished_at": finished_at}
-        entries = {
+        entries: dict[str, object] = {
             "outcome": self.outcome,
             "cause": self._cause,
             "schema_version": SCHEMA_VERSION,
@@ -71,10 +81,13 @@ class Status:
             "last_success": self._last_success,
             "finished_at": finished_at,
             "step_seconds": self.step_seconds,
+            **more,
         }
+        if self._success and not self.will_publish and self.outcome in ("running", "incomplete"):
+            entries = self._success | {_PARTIAL_RUN: entries}
         path = self._folder.path / STATUS
         try:
-            replace_file(path, to_json(entries | more).encode())
+            replace_file(path, to_json(entries).encode())
         except OSError:
             with suppress(OSError):
                 path.unlink()
@@ -83,11 +96,11 @@ class Status:
 
 def explained(error: BaseException, folder: OutputFolder) -> PipelineError:
     """Any error in words for the user."""
-    causes = list(_causes(error))
+    causes = list(causes_of(error))
     for cause in causes:
         if isinstance(cause, PipelineError):
             return cause
-    if any(isinstance(cause, _INTERRUPTIONS) or str(cause) == _QUERY_INTERRUPTED for cause in causes):
+    if is_interruption(error) or any(isinstance(cause, dg.DagsterExecutionInterruptedError) for cause in causes):
         return InterruptedRunError()
     for cause in causes:
         if isinstance(cause, _STORAGE_FAULTS):
@@ -103,9 +116,3 @@ def explained(error: BaseException, folder: OutputFolder) -> PipelineError:
         f"An unexpected error stopped the run: {type(error).__name__}: {str(error)[:500]}\n"
         f"The earlier results stay. This is a defect in lesson-pipeline; please report it with {details}."
     )
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__

@@ -19,7 +19,7 @@ from lesson_pipeline.analysis.history import History, is_trial
 from lesson_pipeline.catalog.files import printable
 from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.ingest.logs import LOGS
-from lesson_pipeline.orchestration.io_manager import PREVIEW_ROWS, STEP_TAG, TABLES, described, table_output
+from lesson_pipeline.orchestration.io_manager import FIRST_ROWS, PREVIEW_ROWS, STEP_TAG, TABLES, described, table_output
 from lesson_pipeline.orchestration.names import REPORT_STEP, Names
 from lesson_pipeline.orchestration.project import Run
 from lesson_pipeline.store.derived import MIXED, Label, Stamp, require_stamp
@@ -144,6 +144,8 @@ class Step:
             raise
         by_table = {self.tables[0]: computed} if isinstance(computed, pl.DataFrame) else computed
         frames = {table: table.conform(frame) for table, frame in by_table.items()}
+        if self._is_ingestion:
+            stamp = run.tables.last_ingestion().stamp
         if LESSONS in frames:
             stamp = replace(stamp, lessons=sha256(frames[LESSONS].write_json().encode()).hexdigest()[:12])
 
@@ -182,8 +184,9 @@ def working(context: dg.OpExecutionContext, names: Names) -> Iterator[Run]:
     run: Run = getattr(context.resources, names.project)
     step, steps = context.op_def.tags[STEP_TAG], context.job_def.nodes
     planned = context.run.step_keys_to_execute or [node.name for node in steps]
-    run.will_publish = any(key.partition(".")[0] == names.of(REPORT_STEP) for key in planned)
     with run.working_on(step):
+        if names.of(REPORT_STEP) in planned:
+            run.status.expect_publication()
         PROGRESS.debug("%s: %d of %d", step, len(run.status.step_seconds.keys() - {step}), len(steps))
         yield run
 
@@ -211,7 +214,7 @@ def _output(run: Run, table: Table, frames: Frames) -> dg.Output[Any]:
     if table not in LOG_TABLES:
         return dg.Output(frames[table], table.name)
     first_rows = run.store.read(table, clause=f"LIMIT {PREVIEW_ROWS}")
-    return dg.Output(None, table.name, described(first_rows, run.store.count(table)))
+    return dg.Output(None, table.name, described(first_rows, run.store.count(table), FIRST_ROWS))
 
 
 def _check_events(
@@ -222,7 +225,7 @@ def _check_events(
             yield dg.AssetCheckResult(
                 check_name=check.name,
                 asset_key=names.key(check.table.name),
-                passed=row["passed"],
+                passed=row["passed"] or row["is_note"],  # Dagster has no notes, and there is nothing to mend.
                 severity=dg.AssetCheckSeverity(row["severity"].upper()),
                 metadata={"detail": dg.MetadataValue.text(row["detail"])},
             )

@@ -1,29 +1,31 @@
-"""The derived tables: a Parquet file each, stamped with what it was computed from."""
+"""The derived tables: a Parquet file each, with a label that says what it was computed from."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import polars as pl
+from msgspec.structs import replace
 
 from lesson_pipeline.atomic import replace_file, replacing
 from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.weeks import last_finished_week
 from lesson_pipeline.wording import some
 
 MIXED = "mixed"
-_LABEL = "lesson_pipeline"
+_Stored = TypeVar("_Stored")
 
 
 class Stamp(msgspec.Struct, frozen=True):
     """What a table was computed from. Tables with one stamp belong together."""
 
     ingestion: str
-    """The id of the run that read the logs."""
+    """The id of the run that last found something new: in the logs, or that a week had ended."""
     now: datetime
-    """That run's clock, which decides what weeks have ended."""
+    """When the logs were read, which decides what weeks have ended."""
     settings: str
     """A fingerprint of the settings, or `MIXED` if they changed on the way from the logs to this table."""
     lessons: str | None = None
@@ -34,9 +36,14 @@ class Stamp(msgspec.Struct, frozen=True):
         same_lessons = None in (self.lessons, other.lessons) or self.lessons == other.lessons
         return self.ingestion == other.ingestion and same_lessons
 
+    def continuing(self, earlier: "Stamp | None") -> "Stamp":
+        """For a reading that found nothing new in the logs. It outdates no table, unless a week has ended since."""
+        is_same_week = earlier and last_finished_week(earlier.now) == last_finished_week(self.now)
+        return replace(self, ingestion=earlier.ingestion) if earlier and is_same_week else self
+
 
 class Label(msgspec.Struct, frozen=True):
-    """What is stored in a table's file beside its rows, so that the two change together."""
+    """What is stored beside a table's file."""
 
     stamp: Stamp
     checks: list[dict[str, Any]] = []
@@ -48,6 +55,7 @@ class LastIngestion(msgspec.Struct, frozen=True):
 
     stamp: Stamp
     ingested: dict[str, Any]
+    run_id: str = ""
 
 
 class TableFiles:
@@ -64,49 +72,49 @@ class TableFiles:
         return self._folder / f"{table.name}.parquet"
 
     def write(self, table: Table, frame: pl.DataFrame, label: Label) -> None:
-        """Replace a table with exactly its declared columns and types."""
-        frame, metadata = table.conform(frame), {_LABEL: msgspec.json.encode(label).decode()}
+        """Replace a table with a frame that conforms to it. Until that is done, the table has no label."""
+        self._label_path(table).unlink(missing_ok=True)
         with replacing(self.path(table)) as draft:  # In one row group, since each would repeat all the sessions' keys.
-            frame.write_parquet(draft, compression="lz4", row_group_size=max(frame.height, 1), metadata=metadata)
+            frame.write_parquet(draft, compression="lz4", statistics=False, row_group_size=max(frame.height, 1))
+        replace_file(self._label_path(table), msgspec.json.encode(label))
         self._frames[table], self._labels[table] = frame, label
 
     def read(self, table: Table) -> pl.DataFrame:
         """Its rows."""
         if table not in self._frames:
-            if self.label(table) is None:
-                raise to_materialize({table.name: "has not been computed"})
-            with self.path(table).open("rb") as file:
-                self._frames[table] = pl.read_parquet(file).rechunk()
+            try:
+                with self.path(table).open("rb") as file:
+                    self._frames[table] = pl.read_parquet(file).rechunk()
+            except (FileNotFoundError, pl.exceptions.PolarsError):
+                raise to_materialize({table.name: "has not been computed"}) from None
         return self._frames[table]
 
     def label(self, table: Table) -> Label | None:
-        """None if the table's file is absent or damaged."""
-        if table in self._labels:
-            return self._labels[table]
-        try:
-            with self.path(table).open("rb") as file:
-                return msgspec.json.decode(pl.read_parquet_metadata(file)[_LABEL], type=Label)
-        except (FileNotFoundError, KeyError, pl.exceptions.PolarsError, msgspec.DecodeError):
-            return None
+        """None if the table was never written to the end."""
+        return self._labels.get(table) or _decoded(self._label_path(table), Label)
 
     def last_ingestion(self) -> LastIngestion:
         """Refuses to go on if the latest attempt to read the logs did not finish."""
-        try:
-            return msgspec.json.decode(self._ingestion.read_bytes(), type=LastIngestion)
-        except (FileNotFoundError, msgspec.DecodeError):
-            raise BlockedError(
-                "The logs have not been read yet, or the latest attempt was blocked or did not finish. "
-                "Materialize the whole job, or use `lesson-pipeline run`."
-            ) from None
+        if last := _decoded(self._ingestion, LastIngestion):
+            return last
+        raise BlockedError(
+            "The logs have not been read yet, or the latest attempt was blocked or did not finish. "
+            "Materialize the whole job, or use `lesson-pipeline run`."
+        )
 
     def record_ingestion(self, ingestion: LastIngestion) -> None:
         """Call this after the raw tables have changed."""
         replace_file(self._ingestion, msgspec.json.encode(ingestion))
 
-    def outdate(self) -> None:
-        """Call this before the raw tables change. No table then counts as current, though each stays readable."""
+    def outdate(self) -> Stamp | None:
+        """Call this before the raw tables change. No table then counts as current, though each stays readable.
+
+        Returns the stamp that was current, if one was.
+        """
+        last = _decoded(self._ingestion, LastIngestion)
         self._ingestion.unlink(missing_ok=True)
         self._folder.with_name("derived.duckdb").unlink(missing_ok=True)  # Where release 0.1 kept these tables.
+        return last.stamp if last else None
 
     def stamps(self, tables: Iterable[Table]) -> dict[str, Stamp | None]:
         """The stamp of each table by its name; None for one that is missing."""
@@ -115,6 +123,17 @@ class TableFiles:
     def check_results(self, tables: Iterable[Table]) -> dict[str, dict[str, Any]]:
         """The stored results of the tables' checks, by name."""
         return {row["name"]: row for label in map(self.label, tables) if label for row in label.checks}
+
+    def _label_path(self, table: Table) -> Path:
+        return self._folder / f"{table.name}.label.json"
+
+
+def _decoded(path: Path, kind: type[_Stored]) -> _Stored | None:
+    """None if the file is absent or damaged."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
 
 
 def require_stamp(stamps: Mapping[str, Stamp | None], wanted: Stamp) -> None:

@@ -68,7 +68,8 @@ OBSERVATIONAL_LOO = table(
 )
 HOLDOUT_CAUSAL = table(
     "holdout_causal",
-    "The effect of delivering each lesson over its whole history, from the randomized holdout.",
+    "The effect of delivering each lesson over its whole history, from the randomized holdout. "
+    "Verdicts rest on `holdout_by_version`, which has the same estimates for each text of a lesson.",
     **_WEEK,
     **_METRIC,
     **_LESSON,
@@ -346,7 +347,7 @@ KEYWORD_DIAGNOSTICS = table(
 )
 LESSON_VERDICTS = table(
     "lesson_verdicts",
-    "What to do about each lesson, and why.",
+    "What to do about each lesson, and why. Verdicts rest on `holdout_by_version`: the effect of its current text.",
     **_WEEK,
     **_LESSON,
     verdict=(TEXT, "The first rule that fits."),

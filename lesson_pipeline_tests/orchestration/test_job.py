@@ -13,7 +13,6 @@ import pytest
 from cronsim import CronSim
 
 from lesson_pipeline import api
-from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.analysis.estimates import holdout
 from lesson_pipeline.errors import UsageError
 from lesson_pipeline.orchestration.io_manager import TableManager
@@ -21,81 +20,9 @@ from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.store.derived import TableFiles
 from lesson_pipeline.store.folder import OutputFolder
 from lesson_pipeline.tables.estimates import HOLDOUT_CAUSAL
-from lesson_pipeline_tests.agent import OUTCOMES, Agent
-from lesson_pipeline_tests.analysis.stories import add, experiment
-
-JOB = "lesson_pipeline"
-WEEKS = ["2026-03-02", "2026-03-09", "2026-03-16"]
-
-
-def job_of(source, out):
-    return api.build_definitions(source, out).resolve_job_def(JOB)
-
-
-def execute(agent, *selection, weeks=None, **options):
-    keys = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
-    return job_of(agent.path, agent.out).execute_in_process(
-        QUIET,
-        tags=dict(zip(keys, weeks, strict=True)) if weeks else {},
-        asset_selection=[dg.AssetKey(name) for name in selection] or None,
-        raise_on_error=False,
-        **options,
-    )
-
-
-def materialized(result, name=None):
-    found = [event.materialization for event in result.get_asset_materialization_events()]
-    return [each for each in found if name in (None, each.asset_key.path[-1])]
-
-
-def partitions(result):
-    issued = materialized(result, "weekly_snapshot")
-    return {each.partition: each.metadata["lesson_delta"].value for each in issued if each.partition}
-
-
-def ended(agent, outcome, *phrases):
-    status = agent.status()
-    return status["outcome"] == outcome and all(phrase in status["cause"] for phrase in phrases)
-
-
-@pytest.fixture(scope="module")
-def first_run(tmp_path_factory):
-    agent = Agent(tmp_path_factory.mktemp("first_run"))
-    for week, kept in enumerate((0.5, 0.6, 0.7)):
-        experiment(agent, kept=kept, withheld=0.5, others=0.5, weeks=[week], harm=0.9)
-    return agent, execute(agent)
-
-
-@pytest.fixture
-def history(first_run, agent):
-    """Three weeks, already published."""
-    shutil.copytree(first_run[0].path, agent.path, dirs_exist_ok=True)
-    shutil.copytree(first_run[0].out, agent.out)
-    return agent
-
-
-def test_every_asset_is_described_counted_previewed_and_descends_from_the_logs(first_run):
-    agent, result = first_run
-    definitions = api.build_definitions(agent.path, agent.out)
-    specs = definitions.resolve_all_asset_specs()
-    assert all(spec.description and spec.group_name != "default" for spec in specs)
-    computed = {spec.key for spec in specs if spec.group_name != "source"}
-    assert dg.AssetSelection.assets("report").upstream().resolve(definitions.resolve_asset_graph()) == computed
-    assert {spec.key.path[0] for spec in specs if not spec.deps} == {"source"}
-
-    latest = {each.asset_key: each.metadata for each in materialized(result)}
-    assert latest.keys() == computed
-    assert all({"dagster/row_count", "preview"} <= metadata.keys() for metadata in latest.values())
-    assert latest[dg.AssetKey("sessions")]["dagster/row_count"].value == 3000
-    assert {each.check_name for each in result.get_asset_check_evaluations()} == {check.name for check in CHECKS}
-
-
-def test_a_preview_has_the_report_weeks_reward_rows_rounded(first_run):
-    (causal,) = materialized(first_run[1], "holdout_causal")
-    (row,) = (record.data for record in causal.metadata["preview"].records)
-    assert (row["week"], row["metric"], causal.metadata["dagster/row_count"].value) == (WEEKS[-1], "reward", 6)
-    assert row["delta"] == pytest.approx(0.1, abs=0.01)
-    assert len(str(row["ci_low"])) <= len("0.01234")
+from lesson_pipeline_tests.agent import OUTCOMES
+from lesson_pipeline_tests.analysis.stories import add
+from lesson_pipeline_tests.orchestration.running import JOB, WEEKS, ended, execute, job_of, materialized, partitions
 
 
 def test_a_run_issues_the_weeks_owed_and_a_range_issues_its_own_with_the_same_numbers(first_run, history):
@@ -106,18 +33,6 @@ def test_a_run_issues_the_weeks_owed_and_a_range_issues_its_own_with_the_same_nu
     assert api.load(history.out).table("weekly_snapshot").filter(metric="reward")["issue"].to_list() == [1, 1, 1, 2, 2]
     (nothing_owed,) = materialized(execute(history, "weekly_snapshot"))
     assert (nothing_owed.partition, nothing_owed.metadata["dagster/row_count"].value) == (None, 10)
-
-
-def test_backfilled_weeks_with_no_sessions_stay_missing_and_the_rest_is_published(history, caplog):
-    result = execute(history, weeks=(WEEKS[-1], "2026-04-06"))
-    assert [each.partition for each in materialized(result, "weekly_snapshot")] == [WEEKS[-1]]
-    assert "3 weeks with no sessions (2026-03-23, 2026-03-30, 2026-04-06)" in caplog.text
-    assert (history.status()["outcome"], history.status()["run_id"]) == ("success", result.run_id)
-
-
-def test_a_backfill_of_empty_weeks_that_skips_the_report_says_so(history):
-    assert not materialized(execute(history, "weekly_snapshot", "report", weeks=("2026-03-23", "2026-03-30")))
-    assert ended(history, "incomplete", "published nothing")
 
 
 def test_a_run_that_is_interrupted_between_our_steps_says_so(history, monkeypatch):
@@ -152,7 +67,7 @@ def test_a_hosts_asset_named_report_is_not_taken_for_ours(history):
 
     selection = [["ours", "weekly_context"], "report"]
     assert run_in_host(history, dg.Definitions(assets=[report]), selection, key_prefix="ours").success
-    assert ended(history, "incomplete", "published nothing")
+    assert history.status()["partial_run"]["outcome"] == "incomplete"
 
 
 def test_the_command_line_runs_with_dagsters_storage_in_another_place(history, tmp_path):
@@ -184,7 +99,6 @@ def test_the_partitions_begin_with_the_history_also_once_a_stray_row_is_mended(a
 @pytest.mark.parametrize("name", ["sessions", "weekly_kpi"])
 def test_an_asset_can_be_materialized_alone_and_then_the_report(history, name):
     assert [each.asset_key.path for each in materialized(execute(history, name))] == [[name]]
-    assert ended(history, "incomplete", "published nothing")
     assert execute(history, "report").success
 
 
@@ -244,7 +158,7 @@ def test_a_failed_floor_check_blocks_publishing_also_for_a_later_run_of_the_repo
 
 
 def reconstructed(agent):
-    return dg.build_reconstructable_job(__name__, "job_of", (str(agent.path), str(agent.out)))
+    return dg.build_reconstructable_job(job_of.__module__, "job_of", (str(agent.path), str(agent.out)))
 
 
 def test_a_failed_write_fails_its_own_step_and_re_execution_completes_the_run(history, monkeypatch, tmp_path):
@@ -301,7 +215,7 @@ def test_a_run_that_is_overtaken_between_two_steps_stops_and_leaves_the_status_a
             pytest.raises(dg.Failure, match="has taken over"),
         ):
             resources.run.working_on("report").__enter__()
-    assert history.status()["run_id"] == second.run_id
+    assert history.status()["partial_run"]["run_id"] == second.run_id
 
 
 def test_the_published_database_is_in_the_format_of_duckdb_1_0(first_run):

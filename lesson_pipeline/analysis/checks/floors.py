@@ -3,6 +3,7 @@
 import polars as pl
 
 from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
+from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_VERSION, HOLDOUT_CAUSAL, OBSERVATIONAL_LOO, WEEKLY_KPI
 from lesson_pipeline.tables.linked import ASSIGNMENTS, REWARD, SESSION_PROBLEMS, SESSIONS
 from lesson_pipeline.wording import counted, percent, some
@@ -14,7 +15,8 @@ def observational_floor(evidence: Evidence) -> Finding:
     floors = evidence.settings.observational
     is_below = (pl.col("n_with") < floors.min_with) | (pl.col("n_without") < floors.min_without)
     estimates = ("delta", "p_value", "controlled_delta", "recent_delta")
-    return _none_below(evidence.read(OBSERVATIONAL_LOO), is_below, estimates)
+    needs = f"{counted(floors.min_with, 'session')} with the lesson and {floors.min_without:,} without it"
+    return _none_below(evidence, [OBSERVATIONAL_LOO], is_below, estimates, needs)
 
 
 @check(HOLDOUT_CAUSAL, "A causal estimate rests on too few sessions", gravity="block")
@@ -24,8 +26,8 @@ def causal_floor(evidence: Evidence) -> Finding:
     never_delivered = pl.col("n_withheld") - pl.col("n_delivered_anyway")
     is_below = (pl.col("n_kept") < floors.min_kept) | (never_delivered < floors.min_withheld) | _unordered(evidence)
     estimates = ("itt_delta", "delta", "p_value", "seq_low", "q_value", "e_value", "shrunk_delta")
-    versions = evidence.read(HOLDOUT_BY_VERSION).drop("version")
-    return _none_below(pl.concat([evidence.read(HOLDOUT_CAUSAL), versions]), is_below, estimates)
+    needs = f"{counted(floors.min_kept, 'kept session')} and {floors.min_withheld:,} withheld, {_in_order(evidence)}"
+    return _none_below(evidence, [HOLDOUT_CAUSAL, HOLDOUT_BY_VERSION], is_below, estimates, needs)
 
 
 @check(WEEKLY_KPI, "A weekly estimate rests on too few sessions", gravity="block")
@@ -34,7 +36,11 @@ def kpi_floor(evidence: Evidence) -> Finding:
     floors = evidence.settings.kpi
     few_withheld = (pl.col("basis") == "causal") & (pl.col("n_withheld") < floors.min_withheld)
     is_below = (pl.col("n_sessions") < floors.min_sessions) | few_withheld | _unordered(evidence)
-    return _none_below(evidence.read(WEEKLY_KPI), is_below, ("lesson_delta", "itt_delta"))
+    needs = (
+        f"{counted(floors.min_sessions, 'session')} in the week and, if it is causal, "
+        f"{counted(floors.min_withheld, 'withheld pair')}, {_in_order(evidence)}"
+    )
+    return _none_below(evidence, [WEEKLY_KPI], is_below, ("lesson_delta", "itt_delta"), needs)
 
 
 @check(SESSIONS, "There are few graded sessions", gravity="remark")
@@ -106,14 +112,23 @@ def _unordered(evidence: Evidence) -> pl.Expr:
     return unknown > evidence.settings.holdout.max_unknown_share * (unknown + pl.col("n_withheld"))
 
 
-def _none_below(rows: pl.DataFrame, is_below: pl.Expr, estimates: tuple[str, ...]) -> Finding:
-    below = rows.filter(is_below)
-    wrong = below.filter(pl.any_horizontal(pl.col(estimates).is_not_null()) | pl.col("skip_reason").is_null())
-    if wrong.is_empty():
-        return Finding(True, f"{below.height:,} of {rows.height:,} rows are below a floor, and none has an estimate.")
-    places = [" ".join(map(str, key)) for key in wrong.select("^(week|metric|lesson)$").iter_rows()]
-    return Finding(
-        False,
-        f"{counted(wrong.height, 'row')} below a floor would be published as estimates: {some(places)}. "
-        "That is a defect in lesson-pipeline; please report it.",
-    )
+def _in_order(evidence: Evidence) -> str:
+    return f"with at most {percent(evidence.settings.holdout.max_unknown_share)} of the withheld in unknown order"
+
+
+def _none_below(
+    evidence: Evidence, tables: list[Table], is_below: pl.Expr, estimates: tuple[str, ...], needs: str
+) -> Finding:
+    is_wrong = is_below & (pl.any_horizontal(pl.col(estimates).is_not_null()) | pl.col("skip_reason").is_null())
+    counts = []
+    for table in tables:
+        rows = evidence.read(table)
+        if (wrong := rows.filter(is_wrong)).height:
+            places = [" ".join(map(str, key)) for key in wrong.select("^(week|metric|lesson)$").iter_rows()]
+            return Finding(
+                False,
+                f"{counted(wrong.height, 'row')} of {table.name} below a floor would be published as estimates: "
+                f"{some(places)}. That is a defect in lesson-pipeline; please report it.",
+            )
+        counts.append(f"{rows.select(is_below.sum()).item():,} of {counted(rows.height, 'row')} in {table.name}")
+    return Finding(True, f"An estimate needs {needs}. Below that, and so left without one: {' and '.join(counts)}.")
