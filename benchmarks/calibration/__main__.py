@@ -5,7 +5,7 @@ import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.calibration import closed_loop, costs, estimates, looks, trials
+from benchmarks.calibration import closed_loop, costs, estimates, looks, obedient, trials
 
 PARTS = {
     "estimates": (estimates.report, 20),
@@ -13,6 +13,7 @@ PARTS = {
     "rises": (looks.report_rises, 30),
     "costs": (costs.report, 40),
     "plan": (closed_loop.report, 10),
+    "obedient": (obedient.report, 8),
     "trials": (trials.report, 100),
 }
 """Each part, and its usual number of histories for a scenario."""
