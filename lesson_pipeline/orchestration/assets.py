@@ -10,8 +10,7 @@ from lesson_pipeline.analysis.advice import diagnostics, keywords, verdicts
 from lesson_pipeline.analysis.advice.changes import follow_changes
 from lesson_pipeline.analysis.advice.groups import estimate_groups
 from lesson_pipeline.analysis.advice.plan import plan_rates
-from lesson_pipeline.analysis.advice.pruning import prune_candidates
-from lesson_pipeline.analysis.advice.verdict_inputs import gather_cases, own_evidence
+from lesson_pipeline.analysis.advice.verdict_inputs import Effects, as_it_was, gather_cases, own_evidence
 from lesson_pipeline.analysis.estimates import baseline, health, holdout
 from lesson_pipeline.analysis.estimates.all_off import estimate_all_off
 from lesson_pipeline.analysis.estimates.observational import leave_one_out
@@ -173,26 +172,32 @@ def lesson_diagnostics(
     return {estimates.KEYWORD_DIAGNOSTICS: fires, estimates.LESSON_DIAGNOSTICS: flags}
 
 
-@asset(estimates.LESSON_VERDICTS, advice.PRUNE_CANDIDATES, group="decisions")
+@asset(estimates.LESSON_VERDICTS, advice.PRUNE_CANDIDATES, advice.HOLDOUT_PLAN, group="decisions")
 def lesson_verdicts(
     history: History,
     lesson_diagnostics: pl.DataFrame,
     keyword_diagnostics: pl.DataFrame,
+    lesson_edits: pl.DataFrame,
     observational_loo: pl.DataFrame,
+    holdout_causal: pl.DataFrame,
     holdout_by_version: pl.DataFrame,
     holdout_by_segment: pl.DataFrame,
+    holdout_by_task: pl.DataFrame,
     holdout_by_twins: pl.DataFrame,
     experiment_health: pl.DataFrame,
+    now: datetime,
     settings: Settings,
 ) -> Frames:
-    """Says what to do about each lesson, and which could go without a verdict."""
+    """Says what to do about each lesson, which can go, and how often to withhold each from now on."""
     own = own_evidence(history.lessons, lesson_diagnostics, holdout_by_version, experiment_health, settings)
-    others = (holdout_by_version, holdout_by_segment, holdout_by_twins, experiment_health)
-    cases = gather_cases(own, keyword_diagnostics, observational_loo, *others, settings)
-    decided = verdicts.decide(cases, settings)
+    own = as_it_was(own, history, lesson_edits, last_finished_week(now))
+    effects = Effects(holdout_causal, holdout_by_version, holdout_by_segment, holdout_by_task, holdout_by_twins)
+    cases = gather_cases(own, keyword_diagnostics, observational_loo, effects, experiment_health, settings)
+    decided, candidates = verdicts.decide(history, cases, lesson_edits, settings)
     return {
         estimates.LESSON_VERDICTS: decided,
-        advice.PRUNE_CANDIDATES: prune_candidates(history, cases, decided, settings),
+        advice.PRUNE_CANDIDATES: candidates,
+        advice.HOLDOUT_PLAN: plan_rates(cases, decided, history.lessons, settings),
     }
 
 
@@ -211,7 +216,7 @@ def lesson_groups(
     )
 
 
-@asset(advice.LESSON_CHANGES, advice.HOLDOUT_PLAN, group="decisions")
+@asset(advice.LESSON_CHANGES, group="decisions")
 def lesson_changes(
     history: History,
     lesson_edits: pl.DataFrame,
@@ -221,11 +226,10 @@ def lesson_changes(
     now: datetime,
     settings: Settings,
 ) -> Frames:
-    """Follows each edit, and plans the rates from now on."""
+    """Follows each edit."""
     own = own_evidence(history.lessons, lesson_diagnostics, holdout_by_version, experiment_health, settings)
     return {
         advice.LESSON_CHANGES: follow_changes(
             history, lesson_edits, own, holdout_by_version, last_finished_week(now), settings
         ),
-        advice.HOLDOUT_PLAN: plan_rates(own, history.lessons, settings),
     }

@@ -1,6 +1,7 @@
 """Tables about acting on the results: what became of changes, what could go, and what to withhold next."""
 
 from lesson_pipeline.tables.declaration import DATE, INTEGER, NUMBER, TEXT, TIME, table
+from lesson_pipeline.tables.estimates import STANDING
 
 _WEEK = {"week": (DATE, "The week's Monday.")}
 _LESSON = {"lesson": (TEXT, "The lesson's id.")}
@@ -8,9 +9,9 @@ _LESSON = {"lesson": (TEXT, "The lesson's id.")}
 PRUNE_REASONS = {
     "category_never_seen": "It only matches in categories that no session has had.",
     "never_matched": "It has never matched.",
-    "too_rare": "It matches too rarely ever to be measured.",
-    "no_benefit_shown": "It has had time, and no benefit has shown.",
+    "worth_little": "The evidence shows that it is worth little.",
 }
+MEMORY_CAVEAT = "If your agent remembers lessons from session to session, a good one can look useless."
 
 LESSON_CHANGES = table(
     "lesson_changes",
@@ -63,18 +64,16 @@ LESSON_GROUPS = table(
     members_delta=(NUMBER, "The same from the flips of today's members alone, whose choice may flatter it."),
     seq_low=(NUMBER, "Lower end of an interval around both that allows for weekly looks and the number of groups."),
     seq_high=(NUMBER, "Upper end."),
+    **STANDING,
     finding=(TEXT, "`helps` or `hurts` if that interval excludes 0 and the experiment is healthy; else null."),
-    removal_delta=(
-        NUMBER,
-        "What removing them all would do to the average session, by `members_delta`, if effects add up.",
-    ),
-    removal_low=(NUMBER, "The lowest value of that which the wider interval allows."),
-    removal_high=(NUMBER, "The highest."),
+    removal_delta=(NUMBER, "Always null, since lessons overlap. `all_off_effect` measures removing them all."),
+    removal_low=(NUMBER, "Always null."),
+    removal_high=(NUMBER, "Always null."),
     skip_reason=(TEXT, "Why there is no estimate."),
 )
 PRUNE_CANDIDATES = table(
     "prune_candidates",
-    "Lessons that could go, by the tokens that would save. These are candidates, not verdicts.",
+    "The lessons that can go together, by the tokens that would save: those that never fire or are worth little.",
     **_WEEK,
     **_LESSON,
     reason=(TEXT, f"One of {', '.join(f'`{name}`' for name in PRUNE_REASONS)}."),
@@ -83,6 +82,7 @@ PRUNE_CANDIDATES = table(
     tokens_per_session=(NUMBER, "Its estimated tokens over all sessions of the recent weeks."),
     metric=(TEXT, "The metric that it is judged on."),
     largest_benefit=(NUMBER, "The largest gain that its confidence sequence allows; null if nothing bounds it."),
+    risk_per_session=(NUMBER, "A cautious estimate of what the average session would lose without it."),
 )
 HOLDOUT_PLAN = table(
     "holdout_plan",
@@ -90,5 +90,5 @@ HOLDOUT_PLAN = table(
     **_LESSON,
     version=(TEXT, "The text that the rate is for."),
     rate=(NUMBER, "Its chance of being withheld."),
-    reason=(TEXT, "`exempt`, `proven`, `small` if its effect is known to be small, or `undecided`."),
+    reason=(TEXT, "`exempt`, `harmful`, `proven`, `small` if its effect is known to be small, or `undecided`."),
 )

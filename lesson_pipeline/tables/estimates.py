@@ -352,7 +352,9 @@ LESSON_VERDICTS = table(
     **_LESSON,
     verdict=(TEXT, "The first rule that fits."),
     reason=(TEXT, "Why, with its numbers."),
-    next_step=(TEXT, "What to do."),
+    next_step=(TEXT, "What to do. It allows for the prune list."),
+    action=(TEXT, "The edit with which that step begins: `archive`, `promote`, `drop_keyword`, or null."),
+    does_harm=(FLAG, "There is strong evidence that it makes a score worse. `--fail-on harm` watches for this."),
     metric=(TEXT, "The metric that it was judged on."),
     gate_observational=(FLAG, "First archive gate: `version_delta` is clearly bad."),
     gate_recent=(FLAG, "Second gate: `recent_delta` is bad."),
@@ -360,5 +362,5 @@ LESSON_VERDICTS = table(
     is_lead=(FLAG, "One of the week's observational leads."),
     finding=(TEXT, "`helps` or `hurts` on decisive evidence; `early_sign` if it holds at this look only; else null."),
     dismissed=(TEXT, "The reason given in the settings for leaving it off the to-do list."),
-    is_to_do=(FLAG, "The verdict asks for a change, and is not dismissed."),
+    is_to_do=(FLAG, "The verdict asks for a change, and is not dismissed. `negligible` does only on the prune list."),
 )

@@ -14,9 +14,9 @@ import polars as pl
 
 from lesson_pipeline.analysis.advice.change_words import summarise
 from lesson_pipeline.analysis.advice.firing import delivery_rates_before, firing_around
-from lesson_pipeline.analysis.advice.verdict_inputs import OWN_FAULTS
 from lesson_pipeline.analysis.edits import first_week_shown
 from lesson_pipeline.analysis.history import History, each_family
+from lesson_pipeline.analysis.standing import OWN_FAULTS
 from lesson_pipeline.config import Settings
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.stats.estimate import Estimate, ratio
@@ -188,6 +188,7 @@ def _with_outcome(rows: pl.DataFrame, is_decisive: pl.Expr, undecided: pl.Expr) 
 def _of_removals(rows: pl.DataFrame, history: History, settings: Settings) -> pl.DataFrame:
     """An archival gains the opposite of the lesson's effect in each session that would have had it."""
     sign = pl.when(kind="archival").then(-1).otherwise(1)
+    rows = rows.with_columns(is_shown=pl.col("standing") == "strong", is_sound=pl.col("standing") != "untrusted")
     # A helpful lesson whose file is gone may well have moved into an always-loaded file, and then nothing was lost.
     may_have_moved = (
         pl.col("after").eq_missing("deleted") & pl.col("is_shown") & (pl.col("direction") * pl.col("delta") > 0)

@@ -1,6 +1,6 @@
 """The mean effect of many lessons together: those that are unproven, and each folder's.
 
-A flip counts for the unproven if its text was not decisive at the end of the week before, so that no coin can choose
+A flip counts for the unproven if its text had no strong effect as of the week before, so that no coin can choose
 its own group. That estimate cannot be flattered, but it includes lessons that have left the group since. So whatever
 is said of a group must also hold for the flips of today's members alone.
 """
@@ -12,10 +12,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lesson_pipeline.analysis.advice.verdicts import OUT_OF_USE
+from lesson_pipeline.analysis.advice.verdict_texts import OUT_OF_USE
 from lesson_pipeline.analysis.estimates.holdout import is_primary
 from lesson_pipeline.analysis.history import History, first_reason, last_week, recently, with_interval
 from lesson_pipeline.analysis.scores import Scores, each_metric
+from lesson_pipeline.analysis.standing import with_standing
 from lesson_pipeline.config import Settings
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, Integers, ratio
@@ -37,14 +38,14 @@ def estimate_groups(
     health: pl.DataFrame,
     settings: Settings,
 ) -> pl.DataFrame:
-    """The `lesson_groups` table."""
-    if not history.weeks:
+    """The `lesson_groups` table. A trial has none, since its tasks get uneven numbers of runs."""
+    if not history.weeks or history.is_trial:
         return LESSON_GROUPS.empty()
     members, folders = _members(history, diagnostics, verdicts), history.versions.names.select(_FOLDER).to_series()
     names = pl.concat([pl.Series([UNPROVEN]), folders.unique().sort()])
     folder_of = folders.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
     in_use, is_unproven = _grid(history, members), _grid(history, members.filter(group=UNPROVEN))
-    was_unproven = ~last_week(_grid(history, by_version.filter("is_decisive").filter(is_primary(history.lessons))))
+    was_unproven = ~last_week(_grid(history, by_version.filter(is_primary(history.lessons), standing="strong")))
     lately = partial(recently, weeks=settings.pruning.group_weeks)
 
     def as_fixed_before(weekly: Floats) -> Floats:
@@ -58,21 +59,12 @@ def estimate_groups(
     rows = pl.concat(
         _of_metric(scores, as_fixed_before, of_members, names, len(metrics), settings) for scores in metrics
     )
-    is_sound, deliveries = pl.col("is_healthy") & ~pl.col("is_inverted"), pl.col("deliveries_per_session")
-    finding = (
-        pl.when(pl.col("least_gain") > 0).then(pl.lit("helps")).when(pl.col("most_gain") < 0).then(pl.lit("hurts"))
-    )
+    helps, hurts = pl.col("least_gain") > 0, pl.col("most_gain") < 0
+    rows = with_standing(rows.fill_nan(None).with_columns(is_decisive=helps | hurts), health, settings)
+    way = pl.when(helps).then(pl.lit("helps")).otherwise(pl.lit("hurts"))
     return LESSON_GROUPS.conform(
-        rows.fill_nan(None)
-        .join(_sizes(history, members, settings), on=("week", "group"), maintain_order="left")
-        .join(
-            health.select("week", "metric", "is_healthy", "is_inverted"), on=("week", "metric"), maintain_order="left"
-        )
-        .with_columns(
-            finding=pl.when(is_sound).then(finding),
-            removal_delta=-pl.col("members_delta") * deliveries,
-            removal_low=-pl.col("seq_high") * deliveries,
-            removal_high=-pl.col("seq_low") * deliveries,
+        rows.join(_sizes(history, members, settings), on=("week", "group"), maintain_order="left").with_columns(
+            finding=pl.when(standing="strong").then(way), removal_delta=None, removal_low=None, removal_high=None
         )
     )
 

@@ -16,44 +16,54 @@ _RAREST = 1e-9
 """Stands for the match rate of a lesson that has not matched, which costs nothing of the budget."""
 
 
-def plan_rates(evidence: pl.DataFrame, lessons: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """The `holdout_plan` table, from the last week of `own_evidence`, whichever week is being reported."""
+def plan_rates(cases: pl.DataFrame, verdicts: pl.DataFrame, lessons: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """The `holdout_plan` table, from the last week, whichever week is being reported."""
     limits, target = settings.plan, settings.holdout.target_delta
-    is_sound = pl.col("is_sound")
-    holds = (pl.col("direction") * pl.col("delta") < 0) | (pl.col("worst_low") * pl.col("worst_high") > 0)
+    is_trusted = pl.col("standing") != "untrusted"
     is_promoted = (pl.col("policy") == "validated_core") & pl.col("rewritten_at").is_null()
-    reason = (
-        pl.when(policy="exempt")
-        .then(pl.lit("exempt"))
-        .when(is_promoted | (is_sound & pl.col("is_shown") & holds & ~pl.col("has_faded")))
-        .then(pl.lit("proven"))
-        .when(is_sound & (pl.max_horizontal(-pl.col("seq_low"), "seq_high") <= target))
-        .then(pl.lit("small"))
-        .otherwise(pl.lit("undecided"))
+    is_open = (pl.col("is_to_do") & (pl.col("verdict") == "review")) | pl.col("leaning").is_not_null()
+    first_that_holds = {
+        "exempt": pl.col("policy") == "exempt",
+        "harmful": pl.col("does_harm") & pl.col("is_to_do"),
+        "proven": is_promoted | ((pl.col("standing") == "strong") & ~is_open),
+        "small": is_trusted & ~is_open & (pl.max_horizontal(-pl.col("seq_low"), "seq_high") <= target),
+        "undecided": pl.lit(True),
+    }
+    rows = (
+        cases.filter(
+            pl.col("week") == pl.col("week").max(),
+            pl.col("status").fill_null("active") == "active",
+            ~pl.col("is_ghost") | pl.col("still_matches"),
+        )
+        .join(
+            verdicts.select("week", "lesson", "verdict", "does_harm", "is_to_do"),
+            on=("week", "lesson"),
+            maintain_order="left",
+        )
+        .with_columns(
+            reason=pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in first_that_holds.items()),
+            volume=pl.max_horizontal("match_rate", "recent_match_rate", _RAREST),
+        )
     )
-    rows = evidence.filter(
-        pl.col("week") == pl.col("week").max(),
-        pl.col("status").fill_null("active") == "active",
-        ~pl.col("is_ghost") | pl.col("still_matches"),
-    ).with_columns(reason=reason, volume=pl.max_horizontal("match_rate", "recent_match_rate", _RAREST))
 
     # The effect's expected square, by the week's prior where it has no estimate. A new text is given a fresh chance.
-    expected = pl.when(is_sound).then(pl.col("shrunk_delta") ** 2 + pl.col("shrunk_sd") ** 2)
+    expected = pl.when(is_trusted).then(pl.col("shrunk_delta") ** 2 + pl.col("shrunk_sd") ** 2)
     fresh = pl.when(pl.col("rewritten_at").is_not_null()).then(target**2)
     promise = pl.max_horizontal(pl.coalesce(expected, expected.mean(), target**2), fresh)
     priority = pl.when(reason="undecided").then(promise / pl.col("volume").sqrt()).otherwise(0.0)
-    is_flipped, volume = (rows["reason"] != "exempt").to_numpy(), rows["volume"].to_numpy()
-    rates = np.zeros(rows.height)
-    rates[is_flipped] = share_out(
-        rows.select(priority).to_series().to_numpy()[is_flipped],
-        volume[is_flipped],
-        limits.budget * volume[is_flipped].sum(),
+    # Withholding a harmful lesson costs nothing, so it is outside the budget.
+    in_budget, volume = ~rows["reason"].is_in(["exempt", "harmful"]).to_numpy(), rows["volume"].to_numpy()
+    shares = share_out(
+        rows.select(priority).to_series().to_numpy()[in_budget],
+        volume[in_budget],
+        limits.budget * volume[in_budget].sum(),
         limits.lowest_rate,
         limits.highest_rate,
     )
+    rates = np.where((rows["reason"] == "harmful").to_numpy(), limits.highest_rate, 0.0)
     # Rounded down, to stay within the budget.
-    rounded = np.where(is_flipped, np.maximum(np.floor(rates * 1000 + 1e-6) / 1000, limits.lowest_rate), 0.0)
-    planned = rows.select("lesson", "reason", rate=pl.Series(rounded))
+    rates[in_budget] = np.maximum(np.floor(shares * 1000 + 1e-6) / 1000, limits.lowest_rate)
+    planned = rows.select("lesson", "reason", rate=pl.Series(rates))
     return HOLDOUT_PLAN.conform(planned.join(lessons.select("lesson", "version"), on="lesson", maintain_order="left"))
 
 

@@ -1,24 +1,25 @@
 """Everything that is known about one lesson in one week, gathered for the verdict rules."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from lesson_pipeline.analysis.edits import first_week_shown
+from lesson_pipeline.analysis.history import History
+from lesson_pipeline.analysis.standing import OWN_FAULTS, direction
 from lesson_pipeline.config import Settings
 from lesson_pipeline.metrics import REWARD, Metric
 
 _KEY = ("week", "metric", "lesson")
 _TEXT = ("week", "lesson", "version")
 _OF_LESSONS = ("lesson", "file", "status", "policy", "is_ghost", "graduated_to", "target_grade")
-_OF_OTHERS = (
-    *("metric", "delta", "is_shown", "worst_low", "worst_high", "is_inverted", "relative_delta"),
-    *("uncapped_delta", "uncapped_relative_delta", "over_cap_kept", "over_cap_withheld", "is_over_cap_unevenly"),
-)
 _ACCOUNTED_FOR = 0.6
 """If twins cover for each other, withholding one shows only a small part of their joint effect."""
-OWN_FAULTS = ("is_coin_broken", "is_missing_unevenly", "is_prediction_uneven")
-"""What may bias one estimate although the experiment as a whole is healthy."""
+_LEANING_ERRORS = 1.0
+"""A score leans the wrong way when it is worse by this many standard errors. That only delays a promotion."""
+_IS_STRONG = pl.col("standing").eq_missing("strong")
+_GAIN = pl.col("direction") * pl.col("delta")
 
 Row = dict[str, Any]
 
@@ -27,6 +28,8 @@ class Case(NamedTuple):
     """Names are those of the tables. Estimates are of that week's text, on `metric`, and None below their floors."""
 
     metric: Metric
+    lesson: str
+    is_trial: bool
     target_grade: str
     status: str | None
     policy: str | None
@@ -48,18 +51,18 @@ class Case(NamedTuple):
     n_kept: int
     n_withheld: int
     n_delivered_anyway: int
+    standing: str | None
     delta: float | None
+    mean_with: float | None
     ci_low: float | None
     ci_high: float | None
     seq_low: float | None
     seq_high: float | None
-    q_value: float | None
-    is_shown: bool
     shrunk_delta: float | None
     weeks_to_answer: float | None
+    runs_to_answer: float | None
     skip_reason: str | None
     recent_effect: float | None
-    has_faded: bool
     worst_delta: float | None
     worst_low: float | None
     worst_high: float | None
@@ -70,30 +73,28 @@ class Case(NamedTuple):
     is_prediction_uneven: bool
     is_inverted: bool
     is_healthy: bool
-    is_balanced: bool
     has_holdout: bool
     has_grades: bool
-    others: list[Row] | None
-    """Its decisive effects on other metrics, the largest first."""
+    costs: list[Row] | None
+    """The other metrics that it makes too much worse, the largest first."""
+    gains: list[Row] | None
+    """The other metrics that it improves."""
+    leaning: Row | None
+    """Another score that looks worse with it, on any evidence."""
+    moves_inverted: bool
+    """It changes a grade that looks inverted."""
+    may_help_elsewhere: bool
+    """Its worth may lie in another metric, in a segment, or in covering for its twins."""
     differs_by: str | None
     """A dimension whose segments differ."""
-    segments: list[Row] | None
-    """Its decisive effects within segments, the largest first."""
+    parts: list[Row] | None
+    """Its strong effects within segments, or on a trial's tasks, the largest first."""
     together: Row | None
     """Its row of `holdout_by_twins`, unless its twins' own effects account for that."""
+    all_texts: Row | None
+    """Its effect over all its texts, if that is a strong harm."""
     gate_observational: bool
     gate_recent: bool
-    gate_causal: bool
-
-
-def direction(metrics: pl.Series, settings: Settings) -> pl.Expr:
-    """Over rows with one of these as their `metric`: what to multiply a delta by so that a positive one is good."""
-    return pl.col("metric").is_in([name for name in metrics.unique() if settings.metric(name).direction < 0]) * -2 + 1
-
-
-def is_shown() -> pl.Expr:
-    """Over a table of effects. An e-value has no direction, so the interval must show which way the mean has moved."""
-    return (pl.col("is_decisive") & (pl.col("ci_low") * pl.col("ci_high") > 0)).fill_null(False)
 
 
 def own_evidence(
@@ -103,13 +104,11 @@ def own_evidence(
 
     That is its target, if the target is a score and has data, and else the reward.
     """
-    scores = [name for name in health["metric"].unique() if settings.metric(name).kind == "score"]
-    available = health.filter(pl.col("metric").is_in(scores)).select("week", "metric", target_grade="metric")
+    available = health.filter(_is_score(health, settings)).select("week", "metric", target_grade="metric")
     facts = health.select(
         "week",
         "metric",
         "is_healthy",
-        "is_balanced",
         "is_inverted",
         has_holdout=pl.col("n_pairs") > 0,
         has_grades=(pl.min_horizontal("missing_kept", "missing_withheld") < 1).fill_null(True),
@@ -123,64 +122,144 @@ def own_evidence(
         .join(by_version, on=(*_KEY, "version"), how="left")
         .with_columns(
             pl.col("n_kept", "n_withheld", "n_delivered_anyway").fill_null(0),
-            pl.col(*OWN_FAULTS, "has_faded").fill_null(False),
-            is_shown=is_shown() & ~pl.col("is_inverted"),
+            pl.col(OWN_FAULTS).fill_null(False),
             direction=direction(health["metric"], settings),
         )
-        .with_columns(is_sound=pl.col("is_healthy") & ~pl.any_horizontal("is_inverted", *OWN_FAULTS))
         .sort("week", "lesson")
     )
+
+
+def as_it_was(own: pl.DataFrame, history: History, edits: pl.DataFrame, last_finished: date) -> pl.DataFrame:
+    """Undo each lesson's archival or promotion in the weeks before it, so that those keep the verdicts they had."""
+    edits = edits.filter(pl.col("kind").is_in(["archival", "promotion"]))
+    if edits.is_empty() or not history.weeks:
+        return own
+    is_listing = pl.col("after").eq_missing("validated_core")
+    dates = (
+        edits.with_columns(week=pl.Series(history.weeks).gather(first_week_shown(history, edits["at"], last_finished)))
+        .group_by("lesson")
+        .agg(listed=pl.col("week").filter(is_listing).max(), left=pl.col("week").filter(~is_listing).max())
+    )
+    was_in_use, was_unlisted = ((pl.col("week") < pl.col(name)).fill_null(False) for name in ("left", "listed"))
+    return own.join(dates, on="lesson", how="left", maintain_order="left").with_columns(
+        status=pl.when(was_in_use).then(pl.lit("active")).otherwise("status"),
+        is_ghost=pl.col("is_ghost") & ~was_in_use,
+        graduated_to=pl.when(~was_in_use).then("graduated_to"),
+        policy=pl.when(~(was_unlisted & pl.col("policy").eq_missing("validated_core"))).then("policy"),
+    )
+
+
+class Effects(NamedTuple):
+    """The tables of effects."""
+
+    causal: pl.DataFrame
+    by_version: pl.DataFrame
+    by_segment: pl.DataFrame
+    by_task: pl.DataFrame
+    by_twins: pl.DataFrame
 
 
 def gather_cases(
     own: pl.DataFrame,
     keywords: pl.DataFrame,
     observational: pl.DataFrame,
-    by_version: pl.DataFrame,
-    by_segment: pl.DataFrame,
-    by_twins: pl.DataFrame,
+    effects: Effects,
     health: pl.DataFrame,
     settings: Settings,
 ) -> pl.DataFrame:
-    """`own_evidence` with the other columns of `Case`."""
+    """`own_evidence` with the other columns of `Case`, but for `is_trial`."""
     limits, sign = settings.verdicts, pl.col("direction")
     blamed = keywords.select("week", "lesson", "sole_share", keyword_to_drop="keyword")
     associations = observational.select(*_KEY, "recent_delta", "^version_.*$", observational_delta="delta")
-    others = (
-        by_version.with_columns(is_shown=is_shown())
-        .filter(pl.col("is_shown") | pl.col("is_over_cap_unevenly"), ~pl.any_horizontal(OWN_FAULTS))
-        .join(own.select(_KEY), on=_KEY, how="anti")
-        .join(health.select("week", "metric", "is_inverted"), on=("week", "metric"))
-        .sort(-pl.coalesce("relative_delta", "delta").abs(), "metric")
-        .group_by(_TEXT)
-        .agg(others=pl.struct(_OF_OTHERS))
-    )
-    segments = (
-        by_segment.filter("differs")
-        .sort(-pl.col("delta").abs(), "dimension", "segment")
-        .group_by(*_KEY, "version")
-        .agg(
-            differs_by=pl.col("dimension").first(),
-            segments=pl.struct("dimension", "segment", "delta").filter(is_shown(), pl.col("n_recent") > 0),
-        )
+    all_texts = effects.causal.filter(_IS_STRONG, direction(health["metric"], settings) * pl.col("delta") < 0).select(
+        *_KEY, all_texts=pl.struct("delta", "mean_with", n=pl.col("n_kept") + pl.col("n_withheld"))
     )
     looks_bad = (sign * pl.col("version_delta") < limits.archive_delta) & (pl.col("version_p_value") < limits.archive_p)
+    may_be_covered = pl.col("together").struct.field("is_open")
     return (
         own.join(blamed, on=("week", "lesson", "keyword_to_drop"), how="left")
         .join(associations, on=_KEY, how="left")
-        .join(others, on=_TEXT, how="left")
-        .join(segments, on=(*_KEY, "version"), how="left")
-        .join(_together(by_twins, own), on=(*_KEY, "version"), how="left")
+        .join(all_texts, on=_KEY, how="left")
+        .join(_other_metrics(effects.by_version, own, health, settings), on=_TEXT, how="left")
+        .join(_parts(effects.by_segment, effects.by_task), on=(*_KEY, "version"), how="left")
+        .join(_together(effects.by_twins, own, settings), on=(*_KEY, "version"), how="left")
         .with_columns(
+            pl.col("moves_inverted").fill_null(False),
+            may_help_elsewhere=pl.any_horizontal(
+                "may_help_others", "moves_inverted", pl.col("differs_by").is_not_null(), may_be_covered
+            ).fill_null(False),
             gate_observational=looks_bad.fill_null(False),
             gate_recent=(sign * pl.col("recent_delta") < 0).fill_null(False),
-            gate_causal=pl.col("is_shown") & (sign * pl.col("delta") < 0).fill_null(False),
+            gate_causal=_IS_STRONG & (_GAIN < 0),
         )
         .sort("week", "lesson")
     )
 
 
-def _together(by_twins: pl.DataFrame, own: pl.DataFrame) -> pl.DataFrame:
+def _is_score(health: pl.DataFrame, settings: Settings) -> pl.Expr:
+    scores = [name for name in health["metric"].unique() if settings.metric(name).kind == "score"]
+    return pl.col("metric").is_in(scores)
+
+
+def _other_metrics(
+    by_version: pl.DataFrame, own: pl.DataFrame, health: pl.DataFrame, settings: Settings
+) -> pl.DataFrame:
+    """What each text does to the metrics on which it is not judged. The cap can hide a change in extreme sessions."""
+
+    def is_too_much(delta: str, share: str) -> pl.Expr:
+        is_large = (pl.col(share).abs() > settings.amounts.max_worsening).fill_null(True)
+        return (pl.col("direction") * pl.col(delta) < 0) & is_large
+
+    is_trusted = pl.col("standing") != "untrusted"
+    more_extremes = pl.col("over_cap_kept") - pl.col("over_cap_withheld")
+    moves_extremes = pl.col("is_over_cap_unevenly") & is_trusted & (pl.col("standing") != "faded")
+    runs_away = moves_extremes & (more_extremes * pl.col("uncapped_delta") > 0)
+    least_lean = pl.max_horizontal(_LEANING_ERRORS * pl.col("se"), settings.verdicts.negligible_delta)
+    tests = {
+        "is_cost": _IS_STRONG & is_too_much("delta", "relative_delta"),
+        "is_runaway": runs_away & is_too_much("uncapped_delta", "uncapped_relative_delta"),
+        "is_gain": _IS_STRONG & (_GAIN > 0),
+        "is_leaning": pl.col("is_score") & is_trusted & (least_lean < -_GAIN),
+        "moves_inverted": pl.col("is_inverted") & pl.col("is_decisive"),
+        "may_help": (pl.col("is_decisive") & ((_GAIN > 0) | (pl.col("standing") == "capped")))
+        | (moves_extremes & (pl.col("direction") * more_extremes > 0)),
+    }
+    effect = pl.struct(
+        *("metric", "is_score", "delta", "relative_delta", "is_cost"),
+        *("uncapped_delta", "uncapped_relative_delta", "over_cap_kept", "over_cap_withheld"),
+    )
+    return (
+        by_version.join(own.select(_KEY), on=_KEY, how="anti")
+        .join(health.select("week", "metric", "is_inverted"), on=("week", "metric"))
+        .with_columns(direction=direction(health["metric"], settings), is_score=_is_score(health, settings))
+        .with_columns(test.fill_null(False).alias(name) for name, test in tests.items())
+        .filter(pl.any_horizontal(*tests))
+        .sort(-pl.coalesce("relative_delta", "delta").abs(), "metric")
+        .group_by(_TEXT)
+        .agg(
+            pl.col("moves_inverted").any(),
+            costs=effect.filter(pl.col("is_cost") | pl.col("is_runaway")),
+            gains=effect.filter("is_gain"),
+            leaning=effect.filter("is_leaning").first(),
+            may_help_others=pl.col("may_help").any(),
+        )
+    )
+
+
+def _parts(by_segment: pl.DataFrame, by_task: pl.DataFrame) -> pl.DataFrame:
+    """A segment counts only while the lesson still matches there."""
+    columns = (*_KEY, "version", "dimension", "segment", "delta")
+    segments = by_segment.filter("differs").select(*columns, counts=_IS_STRONG & (pl.col("n_recent") > 0))
+    tasks = by_task.filter(_IS_STRONG).with_columns(dimension=pl.lit("task"), segment="task")
+    return (
+        pl.concat([segments, tasks.select(*columns, counts=True)])
+        .sort(-pl.col("delta").abs(), "dimension", "segment")
+        .group_by(*_KEY, "version")
+        .agg(differs_by=pl.col("dimension").first(), parts=pl.struct("dimension", "segment", "delta").filter("counts"))
+    )
+
+
+def _together(by_twins: pl.DataFrame, own: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """A lesson that merely travels with one that has an effect is judged like any other."""
     theirs = (
         by_twins.select(*_KEY, twin="twins")
@@ -189,8 +268,9 @@ def _together(by_twins: pl.DataFrame, own: pl.DataFrame) -> pl.DataFrame:
         .group_by(_KEY)
         .agg(theirs=pl.col("delta").sum())
     )
-    is_accounted_for = is_shown() & (pl.col("theirs") / pl.col("delta") >= _ACCOUNTED_FOR).fill_null(False)
-    together = pl.struct("twins", "delta", "seq_low", "seq_high", "worst_low", "worst_high", is_shown=is_shown())
+    is_accounted_for = _IS_STRONG & (pl.col("theirs") / pl.col("delta") >= _ACCOUNTED_FOR).fill_null(False)
+    is_open = (pl.max_horizontal(-pl.col("seq_low"), "seq_high") > settings.holdout.target_delta).fill_null(True)
+    together = pl.struct("twins", "delta", "standing", is_open=is_open)
     return (
         by_twins.join(theirs, on=_KEY, how="left").remove(is_accounted_for).select(*_KEY, "version", together=together)
     )
