@@ -13,15 +13,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from lesson_pipeline import __version__
-from lesson_pipeline.errors import InterruptedRunError, PipelineError, UsageError
+from lesson_pipeline.errors import PipelineError, UsageError, is_interruption
 from lesson_pipeline.wording import counted, inert, some
 
 if TYPE_CHECKING:
     from lesson_pipeline.report.document import Results
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+class _Commands(TyperGroup):
+    """Typer by itself says nothing on Ctrl-C, and shows a traceback for one that lands inside a query."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (PipelineError, typer.Exit):
+            raise
+        except BaseException as error:
+            if not is_interruption(error):
+                raise
+            _say("Interrupted: The command was stopped before it finished. No file is half written.")
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(
+    cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 
 class FailOn(StrEnum):
@@ -270,6 +289,8 @@ def selftest(
 
 def main() -> None:
     """The entry point."""
+    if sys.platform == "win32":
+        sys.exit("lesson-pipeline needs Linux, macOS or WSL. It does not run on Windows itself.")
     _tune_process()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's `&` starts a process with it ignored.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -297,16 +318,13 @@ def _tune_process() -> None:
 
 
 def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) -> "Results":
-    try:
-        from lesson_pipeline.orchestration.launch import launch
-        from lesson_pipeline.orchestration.project import Project
-        from lesson_pipeline.orchestration.steps import PROGRESS
-        from lesson_pipeline.report.progress import showing_progress
+    from lesson_pipeline.orchestration.launch import launch
+    from lesson_pipeline.orchestration.project import Project
+    from lesson_pipeline.orchestration.steps import PROGRESS
+    from lesson_pipeline.report.progress import showing_progress
 
-        with showing_progress(PROGRESS):
-            return launch(Project.at(source, out, config, **flags))
-    except KeyboardInterrupt:
-        raise InterruptedRunError from None
+    with showing_progress(PROGRESS):
+        return launch(Project.at(source, out, config, **flags))
 
 
 def _fail_if(results: "Results", conditions: list[FailOn]) -> None:

@@ -1,8 +1,12 @@
 """The installed command, as a user runs it."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+from contextlib import closing
+from threading import Timer
 
 import duckdb
 import pytest
@@ -127,3 +131,57 @@ def test_help_imports_nothing_heavy():
     assert "backfill" in result.stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert imported.isdisjoint({"dagster", "polars", "duckdb", "numpy", "pydantic"})
+
+
+def ctrl_c(*_, **__):
+    signal.raise_signal(signal.SIGINT)
+
+
+def ctrl_c_inside_a_query(*_, **__):
+    with closing(duckdb.connect(config={"threads": 1})) as database:
+        Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        database.execute("SELECT sum(hash(range)) FROM range(50_000_000_000)").fetchall()
+
+
+@pytest.mark.parametrize("stop", [ctrl_c, ctrl_c_inside_a_query])
+@pytest.mark.parametrize(
+    ("arguments", "work"),
+    [
+        (["explain", "x"], "report.published.connect"),
+        (["compare", "--at", "2026-03-02"], "report.published.connect"),
+        (["selftest"], "report.published.connect"),
+        (["report"], "report.published.issued_report"),
+        (["apply", "source"], "applying.command.apply_advice"),
+        (["forget"], "store.forgetting.forget_rows"),
+        (["demo"], "demo.prepare_demo"),
+        (["ui", "source"], "orchestration.server.serve"),
+        (["run", "source"], "orchestration.launch.launch"),
+    ],
+)
+def test_ctrl_c_gives_one_plain_line(agent, monkeypatch, arguments, work, stop):
+    agent.out.mkdir()
+    (agent.out / "lessons.duckdb").touch()
+    monkeypatch.setattr(f"lesson_pipeline.{work}", stop)
+    result = agent.command(*arguments)
+    refused(result, 1, "Interrupted: ")
+    assert len(result.stderr.splitlines()) == 1
+
+
+# Windows lacks these, so a refusal that came after their use would be a traceback.
+_ON_WINDOWS = """
+import importlib, signal, sys
+import typer
+sys.platform, sys.modules["fcntl"] = "win32", None
+del signal.SIGHUP, signal.SIGALRM
+sys.exit(importlib.import_module(sys.argv.pop(1)).main())
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "command", "status"), [("cli", "demo", 1), ("harness.cli", "setup", 1), ("harness.cli", "match", 0)]
+)
+def test_on_windows_both_programs_say_what_they_need_and_the_hook_blocks_no_prompt(tmp_path, program, command, status):
+    line = [sys.executable, "-c", _ON_WINDOWS, f"lesson_pipeline.{program}", command]
+    result = subprocess.run(line, capture_output=True, text=True, input="{}", cwd=tmp_path)
+    refused(result, status, "needs Linux, macOS or WSL")
+    assert len(result.stderr.splitlines()) == 1

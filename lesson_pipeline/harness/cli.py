@@ -12,6 +12,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     is_match = next((word for word in words if word in _COMMANDS), None) == "match"
+    if sys.platform == "win32":
+        print("lesson-hook needs Linux, macOS or WSL. It does not run on Windows itself.", file=sys.stderr)
+        return 0 if is_match else 1  # A hook that fails could block the user's prompt.
     try:
         return _match(words, is_whole_process=argv is None) if is_match else _typed_command(words)
     except KeyboardInterrupt:
