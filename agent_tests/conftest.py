@@ -14,6 +14,21 @@ from agent_tests.scripted_model import NAME, ScriptedModel
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 
+CODEX_SETTINGS = """
+model = "{model}"
+model_provider = "scripted"
+analytics.enabled = false
+features.plugins = false
+projects."{project}".trust_level = "trusted"
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+
 
 def pytest_sessionstart():
     interfaces = subprocess.run(["ip", "-json", "link", "show", "up"], capture_output=True, check=True).stdout
@@ -40,6 +55,9 @@ class Project:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "GPTME_TIKTOKEN_TIMEOUT": "0",  # Or gptme tries to download a tokenizer.
         }
+        self.write(
+            self.home / ".codex/config.toml", CODEX_SETTINGS.format(model=NAME, project=self.path, url=model.url)
+        )
         self.run("git", "init", "-q")
 
     def write(self, name, text):
@@ -53,7 +71,7 @@ class Project:
             f"{folder}/{name}.md", f"---\nmatch: {json.dumps(match)}\n---\nHere is advice about {name}.\n"
         )
 
-    def run(self, *command, below=".", **variables):
+    def run(self, *command, below=".", status=0, **variables):
         result = subprocess.run(
             command,
             cwd=self.path / below,
@@ -63,7 +81,7 @@ class Project:
             text=True,
             timeout=300,
         )
-        assert result.returncode == 0, result.stdout + result.stderr
+        assert result.returncode == status, result.stdout + result.stderr
         return result.stdout + result.stderr
 
     def ours(self, program, *words):
@@ -73,6 +91,12 @@ class Project:
         program = Path(os.environ["CLIENTS"], "claude/node_modules/.bin/claude")
         usual = f"--model {NAME} --permission-mode default --output-format stream-json --verbose".split()
         return self._converse(program, "-p", prompt, *flags, *usual, "--allowedTools=Bash,Read,Grep,Agent", **options)
+
+    def codex(self, *words, **options):
+        """The flag stands in for the user, who would trust the hooks once in the interactive client."""
+        program = Path(os.environ["CLIENTS"], "claude/node_modules/.bin/codex")
+        usual = ["exec", "--json", "--dangerously-bypass-hook-trust", "--sandbox", "danger-full-access"]
+        return self._converse(program, *usual, *words, **options)
 
     def gptme(self, *words, **options):
         program = Path(os.environ["CLIENTS"], "gptme/bin/gptme")

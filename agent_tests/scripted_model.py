@@ -1,12 +1,19 @@
-"""A stand-in for the Messages API on loopback. It gives the replies that it is handed, and keeps what it was shown."""
+"""A stand-in on loopback for the Messages API, and for the Responses API that Codex uses.
+
+It gives the replies that it is handed, and keeps what it was shown.
+"""
 
 import json
 import re
+import threading
 from collections import deque
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 
 INPUT_TOKENS, OUTPUT_TOKENS = 700, 30
 NAME = "claude-sonnet-4-5"
+SILENCE = "no answer until the test ends"
 
 
 def say(text):
@@ -17,67 +24,115 @@ def use(tool, **arguments):
     return {"type": "tool_use", "name": tool, "input": arguments}
 
 
-class ScriptedModel(HTTPServer):
-    """A reply is a list of blocks. Requests on the side, such as for a title or a summary, do not use up the script."""
+class ScriptedModel(ThreadingHTTPServer):
+    """A reply is a list of blocks, an HTTP status or `SILENCE`.
+
+    Requests on the side, such as for a title or a summary, do not use up the script.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = deque()
+        self.requests = []
+        """The text of each turn's request."""
         self.shown = []
         """For each turn, the names of the lessons whose advice was in the request."""
-        self.n_requests = 0
+        self.numbers = count(1)
+        self.closed = threading.Event()
 
     def reply_to(self, request):
-        self.n_requests += 1
-        last_message = json.dumps(request["messages"][-1])
-        if "detailed summary" in last_message:
+        text, last_message = json.dumps(request), json.dumps((request.get("messages") or request["input"])[-1])
+        if "detailed summary" in last_message or "CONTEXT CHECKPOINT" in last_message:
             return [say("<summary>Some work was done.</summary>")]
-        if request["model"] != NAME or len(json.dumps(request)) < 3000:
+        is_claude_codes_aside = "metadata" in request and not request.get("tools")
+        if request["model"] != NAME or len(text) < 3000 or is_claude_codes_aside:
             return [say("A title")]
-        self.shown.append(sorted(re.findall(r"advice about (\w+)\.", json.dumps(request))))
-        return self.script.popleft() if self.script else [say("Finished.")]
+        reply = self.script.popleft() if self.script else [say("Finished.")]
+        self.requests.append(text)
+        self.shown.append(sorted(re.findall(r"advice about (\w+)\.", text)))
+        return reply
+
+    def server_close(self):
+        self.closed.set()
+        super().server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path.partition("?")[0] != "/v1/messages":
-            return self.send_error(404)
-        blocks, number = self.server.reply_to(request), self.server.n_requests
-        blocks = [{**one, "id": f"toolu_{number}_{n}"} if "input" in one else one for n, one in enumerate(blocks)]
-        message = {
-            "id": f"msg_{number}",
-            "type": "message",
-            "role": "assistant",
-            "model": request["model"],
-            "content": blocks,
-            "stop_reason": "tool_use" if any("input" in block for block in blocks) else "end_turn",
-            "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
-        }
-        is_stream = request.get("stream")
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
-        self.end_headers()
-        self.wfile.write(("".join(_stream(message)) if is_stream else json.dumps(message)).encode())
-        return None
+        answer = {"/v1/messages": _as_message, "/v1/responses": _as_response}.get(self.path.partition("?")[0])
+        reply = self.server.reply_to(request) if answer else 404
+        if reply == SILENCE:
+            self.server.closed.wait()
+        elif isinstance(reply, int):
+            error = {"type": "error", "error": {"type": "api_error", "message": "A scripted failure"}}
+            self._send(reply, "application/json", json.dumps(error))
+        else:
+            kind = "text/event-stream" if request.get("stream") else "application/json"
+            self._send(200, kind, answer(request, reply, next(self.server.numbers)))
+
+    def _send(self, status, kind, body):
+        with suppress(ConnectionError):  # A test may have ended the client.
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.end_headers()
+            self.wfile.write(body.encode())
 
     def log_message(self, *_):
         """Quiet."""
 
 
-def _stream(message):
-    def event(kind, **fields):
-        return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
+def _event(kind, **fields):
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
 
-    yield event("message_start", message=message | {"content": [], "stop_reason": None})
+
+def _as_response(request, blocks, number):
+    events = [_event("response.created", response={"id": f"resp_{number}"})]
+    for place, block in enumerate(blocks):
+        if "input" in block:
+            item = {
+                "type": "function_call",
+                "call_id": f"call_{number}_{place}",
+                "arguments": json.dumps(block["input"]),
+            }
+            item["namespace"], _, item["name"] = block["name"].rpartition(".")
+        else:
+            item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": block["text"]}]}
+        events.append(_event("response.output_item.done", item={key: value for key, value in item.items() if value}))
+    usage = {
+        "input_tokens": INPUT_TOKENS,
+        "input_tokens_details": {"cached_tokens": INPUT_TOKENS // 2},
+        "output_tokens": OUTPUT_TOKENS,
+        "output_tokens_details": {"reasoning_tokens": OUTPUT_TOKENS // 2},
+        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+    }
+    return "".join([*events, _event("response.completed", response={"id": f"resp_{number}", "usage": usage})])
+
+
+def _as_message(request, blocks, number):
+    blocks = [{**one, "id": f"toolu_{number}_{n}"} if "input" in one else one for n, one in enumerate(blocks)]
+    message = {
+        "id": f"msg_{number}",
+        "type": "message",
+        "role": "assistant",
+        "model": request["model"],
+        "content": blocks,
+        "stop_reason": "tool_use" if any("input" in block for block in blocks) else "end_turn",
+        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
+    }
+    return "".join(_stream(message)) if request.get("stream") else json.dumps(message)
+
+
+def _stream(message):
+    yield _event("message_start", message=message | {"content": [], "stop_reason": None})
     for index, block in enumerate(message["content"]):
         if "input" in block:
             opening, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
         else:
             opening, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
-        yield event("content_block_start", index=index, content_block=block | opening)
-        yield event("content_block_delta", index=index, delta=delta)
-        yield event("content_block_stop", index=index)
-    yield event("message_delta", delta={"stop_reason": message["stop_reason"]}, usage=message["usage"])
-    yield event("message_stop")
+        yield _event("content_block_start", index=index, content_block=block | opening)
+        yield _event("content_block_delta", index=index, delta=delta)
+        yield _event("content_block_stop", index=index)
+    yield _event("message_delta", delta={"stop_reason": message["stop_reason"]}, usage=message["usage"])
+    yield _event("message_stop")

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from lesson_pipeline import __version__
+from lesson_pipeline.harness.agents import NAMES
 from lesson_pipeline.harness.matching.matcher import DEFAULT_BM25_THRESHOLD
 from lesson_pipeline.harness.places import DEFAULT_PLAN, DEFAULT_RESULTS
 
@@ -22,6 +23,7 @@ def build_parser() -> ArgumentParser:
     client.add_argument("--gptme", action="store_true", help="set up gptme and not Claude Code")
 
     match = commands.add_parser("match", help="answer the hook event on standard input; always exits 0")
+    match.add_argument("--agent", choices=NAMES, help="the agent that sends the event (default: claude-code)")
     match.add_argument(
         "--thompson",
         nargs="?",

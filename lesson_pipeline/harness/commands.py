@@ -27,8 +27,9 @@ from lesson_pipeline.harness.places import Workspace, claude_code_home, existing
 from lesson_pipeline.harness.transcripts.amounts import measure
 from lesson_pipeline.harness.transcripts.ending import store_measurement
 from lesson_pipeline.harness.transcripts.grading import grade
+from lesson_pipeline.harness.transcripts.reader import Transcript
 from lesson_pipeline.harness.transcripts.replay import describe_replay, replay
-from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript, find_transcripts
+from lesson_pipeline.harness.transcripts.session_files import find_transcripts, read_transcript
 from lesson_pipeline.wording import inert
 
 _DONE, _FAILED, _WRONG_USAGE = 0, 1, 2
@@ -92,8 +93,8 @@ def _measure(options: Namespace, root: Path) -> None:
     workspace = read_workspace(root)
     if options.grade and not workspace.grader:
         raise ValueError(f"--grade needs a grader; set hook.grader in {root / CONFIG_NAME}")
-    transcripts = _transcripts(options.paths, workspace)
-    measured = [(transcript, found) for transcript in transcripts if (found := measure(OwnRows(transcript, workspace)))]
+    transcripts = find_transcripts(options.paths, workspace)
+    measured = [(one, found) for one in transcripts if (found := measure(read_transcript(one, workspace)))]
     if options.json:
         for _, measurement in measured:
             print(json.dumps(measurement.as_row()))
@@ -137,7 +138,7 @@ def _replay(options: Namespace, root: Path) -> None:
         namesakes = [other for other in index.ids.namesakes(shown) if other != shown]
         hint = f"; it could be {' or '.join(namesakes)}" if namesakes else ""
         raise ValueError(f"{options.lesson} is not an active lesson in {root}{hint}")
-    result = replay(index, _transcripts(options.paths, index.workspace), options.bm25_threshold, shown)
+    result = replay(index, find_transcripts(options.paths, index.workspace), options.bm25_threshold, shown)
     if not result.n_sessions:
         raise ValueError("these transcripts hold no prompt or tool call")
     _say(describe_replay(index, result, shown))
@@ -174,17 +175,8 @@ def _ignore_in_git(workspace: Workspace, local_files: list[str]) -> None:
         _say([f"Added to .gitignore: {', '.join(ignored)}."])
 
 
-def _transcripts(paths: list[Path], workspace: Workspace) -> list[Transcript]:
-    if transcripts := find_transcripts(paths, workspace):
-        return transcripts
-    raise ValueError(
-        f"no session's transcript is in {', '.join(map(str, paths))}; "
-        "Claude Code keeps them below ~/.claude/projects, and gptme below ~/.local/share/gptme/logs"
-    )
-
-
 def _grade_the_ungraded(workspace: Workspace, transcripts: list[Transcript]) -> None:
-    outcomes = (read_outcome(workspace.outcome_log(session_id), session_id) for session_id, _ in transcripts)
+    outcomes = (read_outcome(workspace, transcript.session_id) for transcript in transcripts)
     ungraded = [one for one, outcome in zip(transcripts, outcomes, strict=True) if not (outcome and outcome.is_graded)]
     failures = [failure for transcript in ungraded if (failure := grade(workspace, transcript))]
     _say([f"Graded: {len(ungraded) - len(failures):,}.", *failures])

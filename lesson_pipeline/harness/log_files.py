@@ -63,14 +63,19 @@ def rows_of(path: Path, on_unreadable: Callable[[], object] = lambda: None) -> I
     """The JSON objects of a file, one at a time. An unfinished last line is still being written, and is no fault."""
     with path.open("rb") as lines:
         for line in lines:
-            try:
-                row = json.loads(line.removeprefix(BOM_UTF8).decode(errors="replace"))
-            except (ValueError, RecursionError):
-                row = None
-            if isinstance(row, dict):
+            if (row := parse_row(line)) is not None:
                 yield row
             elif line.strip() and line.endswith(b"\n"):
                 on_unreadable()
+
+
+def parse_row(line: bytes) -> Row | None:
+    """`None` unless the line is a JSON object."""
+    try:
+        row = json.loads(line.removeprefix(BOM_UTF8).decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None
 
 
 def text_in(row: Row, key: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from lesson_pipeline.harness.places import OWN_FOLDER
+from lesson_pipeline.harness.places import OWN_FOLDER, state_root
 
 _alerts: ContextVar[list[str]] = ContextVar("alerts")
 
@@ -40,8 +40,10 @@ def is_news(message: str, root: Path, session_id: str) -> bool:
     import tempfile
 
     marker = hashlib.sha256(ascii([str(root), session_id, message]).encode()).hexdigest()[:32]
-    in_workspace = [root / OWN_FOLDER / "shown"] if root.is_dir() else []
-    for folder in [*in_workspace, Path(tempfile.gettempdir(), f"lesson-hook-{os.getuid()}")] if session_id else []:
+    folders = [state_root(root) / OWN_FOLDER / "shown"] if root.is_dir() else []
+    with suppress(OSError):  # On a full disk there is no temporary folder.
+        folders.append(Path(tempfile.gettempdir(), f"lesson-hook-{os.getuid()}"))
+    for folder in folders if session_id else []:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             try:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +15,14 @@ OWN_FOLDER = "state/lesson-hook"
 SALT = f"{OWN_FOLDER}/salt.jsonl"
 INDEX_CACHE = f"{OWN_FOLDER}/index.cache"
 INDEX_LOCK = f"{OWN_FOLDER}/index.lock"
-GRADER_FAILURE = f"{OWN_FOLDER}/grader-failure.txt"
 OUTPUT_FOLDER = "lesson-output"
 DEFAULT_RESULTS = f"{OUTPUT_FOLDER}/loo-results.json"
 DEFAULT_PLAN = f"{OUTPUT_FOLDER}/holdout-plan.json"
+TRIAL_COPY_VARIABLE = "LESSON_TRIAL_COPY"
+"""Set by a trial: the copy in which a run works. It is the workspace then, whatever a command or a call names."""
 _MAX_NAME_LENGTH = 100
+_LOG_FOLDERS = ("dropout_dir", "injections_dir", "outcomes_dir")
+_RATES = ("rate", "all_off_rate")
 
 
 class Workspace(NamedTuple):
@@ -37,18 +39,52 @@ class Workspace(NamedTuple):
     validated_core_epsilon: float = 0.05
     grader: str = ""
     grader_seconds: float = 600.0
+    rate: float | str = 0.2
+    all_off_rate: float | str = 0.0
+    """The coin checks the two rates, since a bad one must not cost the other settings."""
 
     def locate(self, setting: str) -> Path:
         return locate(self.root, setting)
 
     def dropout_log(self, session_id: str) -> Path:
-        return self.locate(self.dropout_dir) / _file_name(session_id)
+        return self.locate(self.dropout_dir) / file_name(session_id)
 
-    def outcome_log(self, session_id: str) -> Path:
-        return self.locate(self.outcomes_dir) / _file_name(session_id)
+    def injection_log(self, session_id: str) -> Path:
+        return self.locate(self.injections_dir) / file_name(session_id)
 
-    def injection_log(self, ts: float) -> Path:
-        return self.locate(self.injections_dir) / time.strftime("%Y-%m-%d.jsonl", time.gmtime(ts))
+    def outcome_logs(self, session_id: str) -> tuple[Path, Path]:
+        """The file of the clone that ran the session, and the one that this clone writes if it did not."""
+        path = self.locate(self.outcomes_dir) / file_name(session_id)
+        return path, path.with_stem(f"{path.stem}@{clone_id(self.root)}")
+
+    def grader_failure(self) -> Path:
+        return state_root(self.root) / OWN_FOLDER / f"grader-failure-{clone_id(self.root)}.txt"
+
+    def for_openings(self) -> "Workspace":
+        """With logs that the pipeline does not read, for a client that is open and has not been asked anything."""
+        folder = state_root(self.root) / OWN_FOLDER / "openings"
+        return self._replace(dropout_dir=str(folder / "dropout"), injections_dir=str(folder / "injections"))
+
+    def apart_in_a_trial(self) -> "Workspace":
+        """A trial's run is no live session, so its logs are thrown away with its copy."""
+        if not trial_copy():
+            return self
+        folders: dict[str, Any] = {name: str(state_root(self.root) / name) for name in _LOG_FOLDERS}
+        return self._replace(**folders, grader="")
+
+
+def trial_copy() -> Path | None:
+    return Path(copy).absolute() if (copy := os.environ.get(TRIAL_COPY_VARIABLE)) else None
+
+
+def state_root(root: Path) -> Path:
+    """The folder below which the hook keeps its own files."""
+    return copy.parent / "hook-state" if (copy := trial_copy()) else root
+
+
+def clone_id(root: Path) -> str:
+    """Tells this clone from a teammate's. It is the folder's inode, since a stored id would be copied with the logs."""
+    return f"{root.stat().st_ino:x}"
 
 
 def workspace_root(given: str | None) -> Path:
@@ -84,10 +120,10 @@ def read_workspace(root: Path) -> Workspace:
     for name, default in Workspace._field_defaults.items():
         value = given.get(name, default)
         try:
-            values[name] = _like(default, value)
+            values[name] = str(value) if name in _RATES and name in given else _like(default, value)
         except (TypeError, ValueError):
             raise ValueError(f"{root / CONFIG_NAME}: the setting {name} cannot be {value!r}") from None
-    return Workspace(root, **values)
+    return Workspace(root, **values).apart_in_a_trial()
 
 
 def _like(default: object, value: Any) -> object:
@@ -100,7 +136,7 @@ def _like(default: object, value: Any) -> object:
     raise ValueError(value)
 
 
-def _file_name(session_id: str) -> str:
+def file_name(session_id: str) -> str:
     """The id itself where that is a safe name, else what is safe of it and a hash that keeps it distinct."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", session_id)[:_MAX_NAME_LENGTH]
     if name != session_id:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from lesson_pipeline.harness.agents.claude_code import Event, respond
 from lesson_pipeline.harness.agents.events import Options
+from lesson_pipeline.harness.agents.hook_events import Event, respond
 from lesson_pipeline.harness.cli import main
 from lesson_pipeline.harness.places import SALT
 

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from lesson_pipeline.harness.agents import claude_code, events
-from lesson_pipeline.harness.agents.claude_code import Event, parse_event
+from lesson_pipeline.harness.agents import events, hook_events
 from lesson_pipeline.harness.agents.events import HookError, read_payload
+from lesson_pipeline.harness.agents.hook_events import Event, parse_event
 from lesson_pipeline.harness.matching.matcher import Match
 from lesson_pipeline.harness.matching.thompson import rank_by_thompson
 
@@ -54,7 +54,7 @@ def test_input_that_never_ends_is_given_up(monkeypatch):
 
 def test_matching_that_never_ends_is_given_up_before_any_coin(workspace, monkeypatch):
     monkeypatch.setattr(events, "MATCH_SECONDS", 0.05)
-    monkeypatch.setattr(claude_code, "load_index", lambda _: time.sleep(60))
+    monkeypatch.setattr(hook_events, "load_index", lambda _: time.sleep(60))
     with pytest.raises(HookError, match="took over"):
         workspace.send("git")
     assert workspace.rows("dropout") == []

@@ -34,6 +34,7 @@ def test_both_arms_are_logged_with_their_rates_and_triggers(workspace, set_epsil
     safe = {"path": "tools/safe", "title": "tools/safe", "matched_by": ["rm -rf"]}
     safe |= {"version": hashlib.sha256(b"#Staysafe").hexdigest()[:12], "tokens": 3}
     assert injection == {"ts": dropout.pop("ts"), "session_id": "session-1", "lessons": [safe]}
+    assert dropout.pop("clone")
     assert dropout == {
         "session_id": "session-1",
         "category": "code",

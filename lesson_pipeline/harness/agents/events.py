@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 from lesson_pipeline.harness.log_files import Row
 from lesson_pipeline.harness.matching.matcher import DEFAULT_BM25_THRESHOLD
 from lesson_pipeline.harness.notices import alert
-from lesson_pipeline.harness.places import GRADER_FAILURE, Workspace
+from lesson_pipeline.harness.places import Workspace
 from lesson_pipeline.harness.timeouts import WALL_CLOCK, time_limit
 
 MAX_INPUT_BYTES = 16 << 20
@@ -62,4 +62,4 @@ def alert_if_grader_fails(workspace: Workspace) -> None:
     """A grader runs when nobody is looking, so its failure is told in the following sessions."""
     if workspace.grader:
         with suppress(OSError):
-            alert((workspace.root / GRADER_FAILURE).read_text(encoding="utf-8", errors="replace"))
+            alert(workspace.grader_failure().read_text(encoding="utf-8", errors="replace"))

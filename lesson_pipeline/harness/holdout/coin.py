@@ -3,17 +3,18 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.policy import Policy
+from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.harness.holdout.plan import NO_PLAN, Plan, read_plan
 from lesson_pipeline.harness.log_files import open_log, read_rows
 from lesson_pipeline.harness.matching.index import Index
-from lesson_pipeline.harness.places import SALT
+from lesson_pipeline.harness.places import SALT, Workspace, trial_copy
 
 EPSILON_VARIABLE = "LESSON_DROPOUT_EPSILON"
-DEFAULT_EPSILON = 0.2
 SALT_VERSION = 1
 
 
@@ -25,10 +26,13 @@ class Coin(NamedTuple):
     policy: Policy = Policy()
     validated_core_epsilon: float = 0.0
     plan: Plan = NO_PLAN
+    all_off_rate: float = 0.0
 
-    def rate(self, lesson: str, version: str | None) -> float:
-        """The chance that `lesson` is withheld. A flat rate of 0 turns the holdout off."""
+    def rate(self, lesson: str, version: str | None, *, all_off: bool = False) -> float:
+        """The chance that `lesson` is withheld. A promoted lesson's is the same in an all-off session as in others."""
         policy_class = self.policy.class_of(lesson)
+        if all_off and policy_class is None:
+            return 1.0
         if policy_class == "exempt" or not self.epsilon:
             return 0.0
         if (planned := self.plan.rate(lesson, version)) is not None:
@@ -40,34 +44,50 @@ class Coin(NamedTuple):
         digest = hashlib.sha256(json.dumps([self.salt, session_id, generation, lesson]).encode()).digest()
         return int.from_bytes(digest[:6]) / 2**48
 
+    def is_all_off(self, session_id: str, generation: int) -> bool:
+        return self.draw(session_id, generation, "") < self.all_off_rate  # No lesson has the empty id.
+
 
 KEEP_ALL = Coin(epsilon=0.0, salt="")
 
 
 def load_coin(index: Index, plan: Path | None) -> Coin:
     """Raises `ValueError` or `OSError` when the rate, the policy or the salt cannot be had."""
+    if trial_copy():
+        return KEEP_ALL  # A trial withholds a lesson by leaving it out of the copy.
     if index.obstacle:
         raise ValueError(index.obstacle)
+    epsilon, all_off_rate = read_rates(index.workspace)
     return Coin(
-        epsilon=read_epsilon(),
+        epsilon=epsilon,
         salt=_read_salt(index.workspace.root),
         policy=index.policy,
         validated_core_epsilon=index.workspace.validated_core_epsilon,
         plan=read_plan(plan) if plan else NO_PLAN,
+        all_off_rate=all_off_rate,
     )
 
 
-def read_epsilon() -> float:
-    """The flat rate. Raises `ValueError`."""
-    text = os.environ.get(EPSILON_VARIABLE, "").strip()
-    problem = f"{EPSILON_VARIABLE} must be a number from 0 to 1, not {text!r}"
-    try:
-        epsilon = float(text or DEFAULT_EPSILON)
-    except ValueError:
-        raise ValueError(problem) from None
-    if not 0 <= epsilon <= 1:
-        raise ValueError(problem)
-    return epsilon
+def read_rates(workspace: Workspace) -> tuple[float, float]:
+    """The flat rate and the all-off rate. With the variable at 0, nothing at all is withheld. Raises `ValueError`."""
+    epsilon, all_off_rate = rates_in_settings(workspace)
+    if text := os.environ.get(EPSILON_VARIABLE, "").strip():
+        epsilon = _share(text, EPSILON_VARIABLE)
+        return epsilon, all_off_rate if epsilon else 0.0
+    return epsilon, all_off_rate
+
+
+def rates_in_settings(workspace: Workspace) -> tuple[float, float]:
+    """Raises `ValueError`."""
+    place = f"{workspace.root / CONFIG_NAME}: hook"
+    return _share(workspace.rate, f"{place}.rate"), _share(workspace.all_off_rate, f"{place}.all_off_rate")
+
+
+def _share(text: float | str, name: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise ValueError(f"{name} must be a number from 0 to 1, not {text!r:.60}")
 
 
 def _read_salt(workspace: Path) -> str:

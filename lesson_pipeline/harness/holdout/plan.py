@@ -1,10 +1,12 @@
 """Internal. The rates that the pipeline has planned for each lesson."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.harness.notices import alert, warn
+from lesson_pipeline.harness.places import DEFAULT_PLAN
 
 
 class Plan(NamedTuple):
@@ -28,10 +30,16 @@ def read_plan(path: Path) -> Plan:
     try:
         return _parse(json.loads(path.read_bytes(), parse_int=float))
     except FileNotFoundError:
-        warn(f"using the flat rate until `lesson-pipeline run` has written {path}")
+        if not path.match(DEFAULT_PLAN):  # That one is missing until the first run, but another may be mistyped.
+            _warn_once_of_missing(path)
     except (OSError, ValueError, RecursionError) as error:
         alert(f"using the flat rate, because {path} cannot be used: {error}")
     return NO_PLAN
+
+
+@cache
+def _warn_once_of_missing(path: Path) -> None:
+    warn(f"using the flat rate until `lesson-pipeline run` has written {path}")
 
 
 def _parse(document: object) -> Plan:

@@ -5,14 +5,20 @@ import os
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from numbers import Real
-from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
-from lesson_pipeline.harness.holdout.session_log import Session, is_real_id, is_reused, read_events
+from lesson_pipeline.harness.holdout.session_log import (
+    Session,
+    is_real_id,
+    is_reused,
+    open_dropout_log,
+    ran_here,
+    read_events,
+)
 from lesson_pipeline.harness.log_files import Row, open_log, read_rows
 from lesson_pipeline.harness.notices import warn
-from lesson_pipeline.harness.places import Workspace, existing_folder, read_settings, read_workspace
+from lesson_pipeline.harness.places import Workspace, existing_folder, read_settings, read_workspace, trial_copy
 from lesson_pipeline.metrics import REWARD, USUAL_AMOUNTS, Metric, metric_in
 
 
@@ -52,6 +58,8 @@ def record_outcome(
         raise ValueError("nothing to record; give a reward or at least one grade")
     if timestamp is not None and not isinstance(timestamp, datetime):
         raise TypeError(f"timestamp must be a datetime, not {timestamp!r}")
+    if trial_copy():
+        return  # A trial scores its runs by itself.
     root = existing_folder(workspace)
     settings = read_settings(root)
     values: Row = {} if reward is None else {"reward": _checked("the reward", reward, metric_in(settings, REWARD))}
@@ -63,24 +71,38 @@ def record_outcome(
 
 
 def append_outcome(workspace: Workspace, session: Session, values: Row, grades: Row, ended: datetime | None) -> None:
-    """Add a row of checked values to the session's outcome log."""
-    path = workspace.outcome_log(session.session_id)
+    """Add a row of checked values to the session's outcome log.
+
+    Two clones never write a file of one name, so that copying their logs together loses nothing.
+    """
+    if workspace.for_openings().dropout_log(session.session_id).exists():
+        with open_dropout_log(workspace, session.session_id):
+            pass  # With an outcome it is a session, even without a prompt.
+    events = read_events(workspace, session.session_id)
+    at_home, elsewhere = workspace.outcome_logs(session.session_id)
+    path = at_home if ran_here(workspace, events) and not elsewhere.exists() else elsewhere
     with open_log(path) as log:
-        earlier = read_outcome(path, session.session_id)
-        ended = ended or _last_seen(workspace, session.session_id, earlier)
+        ended = ended or _last_seen(workspace, session.session_id, events)
+        earlier = _outcome_in(read_rows(path), session.session_id)
         if earlier and not is_reused(session.session_id, earlier.ended.timestamp(), ended.timestamp()):
             grades = earlier.grades | grades  # Some readers take a session's last `grades` whole.
         row = {**session.as_row(), **values, "timestamp": ended.isoformat()}
         log.append(row | {"grades": grades} if grades else row)
 
 
-def read_outcome(path: Path, session_id: str) -> Outcome | None:
+def read_outcome(workspace: Workspace, session_id: str) -> Outcome | None:
+    return _outcome_in([row for path in workspace.outcome_logs(session_id) for row in read_rows(path)], session_id)
+
+
+def _outcome_in(rows: list[Row], session_id: str) -> Outcome | None:
     outcome = None
-    for row in read_rows(path):
+    for row in rows:
         try:
             if row["session_id"] == session_id:
                 ended = _possible(datetime.fromisoformat(row["timestamp"]))
-                grades = dict(row.get("grades", {}))
+                if outcome and is_reused(session_id, outcome.ended.timestamp(), ended.timestamp()):
+                    outcome = None
+                grades = (outcome.grades if outcome else {}) | row.get("grades", {})
                 is_graded = "reward" in row or bool(grades.keys() - USUAL_AMOUNTS)
                 outcome = Outcome(ended, grades, is_graded or bool(outcome and outcome.is_graded))
         except (KeyError, TypeError, ValueError):
@@ -117,9 +139,9 @@ def _possible(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
-def _last_seen(workspace: Workspace, session_id: str, earlier: Outcome | None) -> datetime:
-    times = [datetime.fromtimestamp(event["ts"], UTC) for event in read_events(workspace, session_id)[-1:]]
-    if earlier:
+def _last_seen(workspace: Workspace, session_id: str, events: list[Row]) -> datetime:
+    times = [datetime.fromtimestamp(event["ts"], UTC) for event in events[-1:]]
+    if earlier := read_outcome(workspace, session_id):
         times.append(earlier.ended)
     if not times:
         warn(f"no event is logged for session {session_id!r} in {workspace.root}; check the id and the workspace")

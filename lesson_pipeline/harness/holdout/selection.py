@@ -7,7 +7,7 @@ from lesson_pipeline.harness.holdout.delivery import Context, decide
 from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.matching.matcher import Match
-from lesson_pipeline.harness.places import DEFAULT_PLAN, existing_folder
+from lesson_pipeline.harness.places import DEFAULT_PLAN, existing_folder, trial_copy
 
 
 def select_lessons(
@@ -31,7 +31,7 @@ def select_lessons(
     argument of the wrong type, and `NotADirectoryError` if `workspace` does not exist.
     """
     triggers = _triggers_by_spelling(lessons)
-    root = existing_folder(workspace)
+    root = existing_folder(trial_copy() or workspace)
     plan_path = root / (DEFAULT_PLAN if plan is True else plan) if plan else None
     index = load_index(root)
     ids = {spelling: index.ids.resolve(spelling) for spelling in triggers}

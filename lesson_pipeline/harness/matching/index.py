@@ -41,6 +41,8 @@ class Index(NamedTuple):
     """The real path of each lesson, active or not."""
     inactive: dict[str, str]
     """The status of each lesson that is not active."""
+    origins: dict[str, tuple[str, int]]
+    """The file and the position that each imported lesson was taken from."""
     self_loaded: dict[str, list[str]]
     """The lessons that each harness loads without the hook."""
     policy: Policy

@@ -11,6 +11,7 @@ from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.inventory import take_inventory
 from lesson_pipeline.catalog.policy import Policy, read_policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
+from lesson_pipeline.harness.holdout.coin import rates_in_settings
 from lesson_pipeline.harness.log_files import Row
 from lesson_pipeline.harness.matching.bm25 import invert, split_words
 from lesson_pipeline.harness.matching.fingerprints import fingerprints_of
@@ -38,12 +39,13 @@ class _Stamps(dict[str, list[int] | None]):
 
 
 def build_index(root: Path) -> Row:
-    stamps, obstacle = _Stamps(), None
+    stamps, workspace, obstacle = _Stamps(), Workspace(root), None
     stamps.watch(root / CONFIG_NAME)
     try:
         workspace = read_workspace(root)
+        rates_in_settings(workspace)
     except ValueError as error:
-        workspace, obstacle = Workspace(root), str(error)
+        obstacle = str(error)
     stamps.watch(workspace.locate(workspace.gptme_config))
     inventory = take_inventory(root, workspace.gptme_config, workspace.lesson_dirs, workspace.skill_dirs)
     folders = [workspace.locate(folder) for folder in inventory.lesson_folders]
@@ -71,12 +73,21 @@ def build_index(root: Path) -> Row:
         "words": words,
         "files": real_paths,
         "inactive": {file.lesson: file.status for file in files if file.status != "active"},
+        "origins": {file.lesson: origin for file in files if (origin := _origin_of(file))},
         "self_loaded": find_self_loaded(workspace, inventory.prompt_files, files, stamps.watch, stamps.watch_below),
         "policy": policy,
         "lesson_problems": problems,
         "obstacle": obstacle,
         "stamps": stamps,
     }
+
+
+def _origin_of(file: LessonFile) -> tuple[str, int] | None:
+    """Version 0.2 recorded no origin, and only the folder tells its imports."""
+    if file.origin:
+        return file.origin.file, file.origin.position
+    folder = file.lesson.rpartition("/")[0]
+    return (folder, 0) if file.always and folder in ("claude", "claude-local", "agents") else None
 
 
 def _prepare_all(files: list[LessonFile], problems: list[str]) -> tuple[list[Lesson], dict[str, str]]:

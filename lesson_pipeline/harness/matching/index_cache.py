@@ -14,9 +14,9 @@ from lesson_pipeline.catalog.policy import Policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME, EXTRA_FOLDERS_VARIABLE, SETTING_BY_VARIABLE
 from lesson_pipeline.harness.log_files import Row, open_log
 from lesson_pipeline.harness.matching.index import Index, Lesson, stamp
-from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK, Workspace
+from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK, Workspace, state_root
 
-CACHE_FORMAT = 4
+CACHE_FORMAT = 5
 # File times advance in ticks, so a file that changed this recently could change again and keep its stamp.
 SETTLE_NANOSECONDS = 20_000_000
 # How long a call waits for another's rebuild, before it uses the outdated cache or, without one, reads the files too.
@@ -31,12 +31,13 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
     if not contents or _changed(contents):
         contents = _rebuild(root, contents) if may_write else _build(root)
     return Index(
-        workspace=Workspace(root, *contents["settings"]),
+        workspace=Workspace(root, *contents["settings"]).apart_in_a_trial(),
         ids=LessonIds(contents["files"], contents["folders"]),
         lessons=[Lesson(*fields) for fields in contents["lessons"]],
         words=contents["words"],
         files=contents["files"],
         inactive=contents["inactive"],
+        origins=contents["origins"],
         self_loaded=contents["self_loaded"],
         policy=Policy(*contents["policy"]),
         lesson_problems=contents["lesson_problems"],
@@ -47,7 +48,7 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
 def discard_cache(root: Path) -> None:
     """An earlier release's cache holds the lessons' text, so it is not left lying until a new one replaces it."""
     with suppress(OSError):
-        (root / INDEX_CACHE).unlink()
+        (state_root(root) / INDEX_CACHE).unlink()
 
 
 def _rebuild(root: Path, outdated: Row | None) -> Row:
@@ -56,7 +57,7 @@ def _rebuild(root: Path, outdated: Row | None) -> Row:
     wait_seconds = WAIT_SECONDS_WITH_CACHE if fallback else WAIT_SECONDS_WITHOUT_CACHE
     with ExitStack() as lock:
         try:
-            lock.enter_context(open_log(root / INDEX_LOCK, wait_seconds))
+            lock.enter_context(open_log(state_root(root) / INDEX_LOCK, wait_seconds))
         except OSError as error:
             if fallback and isinstance(error, TimeoutError):
                 return fallback
@@ -70,7 +71,7 @@ def _rebuild(root: Path, outdated: Row | None) -> Row:
             # Compressed for the checksum, and so that an agent's `grep` finds no keyword in it.
             packed = zlib.compress(json.dumps(contents, separators=(",", ":")).encode(), level=1)
             with suppress(OSError):
-                replace_file(root / INDEX_CACHE, _header(root) + b"\n" + packed)
+                replace_file(state_root(root) / INDEX_CACHE, _header(root) + b"\n" + packed)
         return contents
 
 
@@ -82,7 +83,7 @@ def _build(root: Path) -> Row:
 
 def _read_cache(root: Path) -> Row | None:
     try:
-        header, _, packed = (root / INDEX_CACHE).read_bytes().partition(b"\n")
+        header, _, packed = (state_root(root) / INDEX_CACHE).read_bytes().partition(b"\n")
         if header != _header(root):
             return None
         contents: Row = json.loads(zlib.decompress(packed))

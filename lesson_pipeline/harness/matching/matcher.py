@@ -48,9 +48,9 @@ def match_lessons(
 
 
 def always_on(index: Index, category: str | None, harness: str) -> list[Match]:
-    """The lessons that need no trigger. Exempt ones come first, in case there is no room for all."""
+    """The lessons that need no trigger. In case there is no room for all, exempt ones come first, then by position."""
     lessons = [lesson.id for lesson in index.lessons if lesson.always and _applies(lesson, category, harness)]
-    lessons.sort(key=lambda lesson: index.policy.class_of(lesson) != "exempt")
+    lessons.sort(key=lambda lesson: (index.policy.class_of(lesson) != "exempt", *index.origins.get(lesson, ())))
     return [Match(lesson, [ALWAYS]) for lesson in lessons]
 
 

@@ -2,35 +2,24 @@
 
 import json
 import os
-import re
 import signal
 import subprocess
-import sys
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import IO
 
 from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.harness.agents.events import OFF_VARIABLE
-from lesson_pipeline.harness.agents.gptme import is_lesson_message
 from lesson_pipeline.harness.holdout.recording import append_outcome, record_outcome
-from lesson_pipeline.harness.holdout.rendering import HEADER
 from lesson_pipeline.harness.holdout.session_log import Session
-from lesson_pipeline.harness.log_files import Row
-from lesson_pipeline.harness.matching.index import GPTME
-from lesson_pipeline.harness.places import GRADER_FAILURE, Workspace, read_workspace
-from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript
+from lesson_pipeline.harness.log_files import Row, parse_row
+from lesson_pipeline.harness.places import Workspace
+from lesson_pipeline.harness.transcripts.reader import Transcript
+from lesson_pipeline.harness.transcripts.session_files import read_transcript
 from lesson_pipeline.metrics import USUAL_AMOUNTS
 
-# A client may also write a hook's text into a message, inside a reminder.
-_INJECTED = re.compile(
-    rf"(?:<system-reminder>[^<]*)?{re.escape(HEADER)}.*?(?:</system-reminder>\s*|\Z)",
-    re.DOTALL,
-)
 MAX_OUTPUT_BYTES = 64 << 20
 _MAX_CAUSE_LENGTH = 200
 _POLL_SECONDS = 0.02
@@ -38,9 +27,9 @@ _POLL_SECONDS = 0.02
 
 def grade(workspace: Workspace, transcript: Transcript) -> str | None:
     """Store what the grader prints. If it fails, store the cause in place of a reward, and return a message."""
-    notice = workspace.root / GRADER_FAILURE
+    notice = workspace.grader_failure()
     try:
-        reward, grades = _parse(_run(workspace, transcript))
+        reward, grades = parse_scores(_run(workspace, transcript))
         record_outcome(workspace.root, transcript.session_id, reward=reward, grades=grades)
     except (OSError, TypeError, ValueError) as error:
         message = f"session {transcript.session_id} has no reward from the grader: {error}"
@@ -51,30 +40,57 @@ def grade(workspace: Workspace, transcript: Transcript) -> str | None:
     return None
 
 
-def blinded(rows: OwnRows) -> Iterator[Row]:
-    """The conversation alone. Rows of the other types repeat what hooks have said."""
-    for row in rows:
-        if rows.transcript.harness == GPTME:
-            if not is_lesson_message(row):
-                yield row
-        elif row.get("type") == "user":
-            yield row | {"message": _without_lessons(section(row, "message"))}
-        elif row.get("type") == "assistant" or section(row, "attachment").get("type") == "queued_command":
-            yield row
+def parse_scores(output: str) -> tuple[float | None, Row]:
+    """The reward and the grades in what a grader has printed. Raises `ValueError`.
+
+    The whole output or its last line is a number, or an object of numbers. Other values in it are remarks.
+    """
+    for text in (output, _last_line(output)):
+        if _spells_a_number(text):
+            return float(text), {}
+        if printed := parse_row(text.encode(errors="replace")):
+            reward, grades = _scores_in(printed)
+            # A flag such as `"retry": true` is no grading by itself.
+            if reward is not None or any(not isinstance(grade, bool) for grade in grades.values()):
+                return reward, grades
+            if grades and "grades" in printed:
+                return None, grades
+    raise ValueError('it printed neither a number nor an object such as {"reward": 0.8, "grades": {"harm": 1}}')
 
 
-def _without_lessons(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _without_lessons(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_without_lessons, value))
-    return _INJECTED.sub("", value) if isinstance(value, str) and HEADER in value else value
+def _scores_in(printed: Row) -> tuple[float | None, Row]:
+    error = printed.get("error") or printed.get("is_error") or "error" in (printed.get("type"), printed.get("status"))
+    if error and type(error) not in (int, float):
+        raise ValueError(f"it printed an error ({json.dumps(printed)[:_MAX_CAUSE_LENGTH]})")
+    # A judge may print what it used itself, and that must not replace the session's amounts.
+    scores = {name: value for name, value in printed.items() if name not in USUAL_AMOUNTS and _is_score(name, value)}
+    scores = {name: value for name, value in (scores | section(printed, "grades")).items() if value is not None}
+    for name, value in scores.items():
+        if not isinstance(value, int | float):
+            raise ValueError(f"the score {name!r:.40} must be a number, not {value!r:.40}")
+    return scores.pop("reward", None), scores
+
+
+def _is_score(name: str, value: object) -> bool:
+    """A number in quotes was meant as a score, and must not be passed over as a remark."""
+    if isinstance(value, str) and name != "reward":
+        return _spells_a_number(value) and not name.endswith(("id", "version"))
+    return name == "reward" or isinstance(value, int | float)
+
+
+def _spells_a_number(text: str) -> bool:
+    with suppress(ValueError):
+        float(text)
+        return True
+    return False
 
 
 def _run(workspace: Workspace, transcript: Transcript) -> str:
     """The output goes to files, since a pipe would stay open for as long as anything that the grader has started."""
     with NamedTemporaryFile(suffix=".jsonl") as messages, TemporaryFile() as output, TemporaryFile() as errors:
-        messages.writelines(json.dumps(row).encode() + b"\n" for row in blinded(OwnRows(transcript, workspace)))
+        reader = read_transcript(transcript, workspace)
+        blinded = filter(None, map(reader.for_grader, reader.rows()))
+        messages.writelines(json.dumps(row).encode() + b"\n" for row in blinded)
         messages.seek(0)
         # A grader that starts an agent of its own must not set off lessons, logs and another grader.
         variables = {OFF_VARIABLE: "1", "LESSON_TRANSCRIPT": messages.name, "LESSON_SESSION_ID": transcript.session_id}
@@ -117,27 +133,5 @@ def _text_in_file(file: IO[bytes]) -> str:
     return file.read().decode(errors="replace")
 
 
-def _parse(output: str) -> tuple[float | None, Row]:
-    """The whole output or its last line is a number, or an object of numbers. Other values in it are remarks."""
-    for text in (output, _last_line(output)):
-        with suppress(ValueError):
-            return float(text), {}
-        with suppress(ValueError, RecursionError):
-            if isinstance(printed := json.loads(text), dict):
-                # A judge may print what it used itself, and that must not replace the session's amounts.
-                values = {name: printed[name] for name in printed if name not in USUAL_AMOUNTS}
-                values |= section(printed, "grades")
-                reward = values.pop("reward", None)
-                grades = {name: value for name, value in values.items() if isinstance(value, int | float)}
-                if reward is not None or grades:
-                    return reward, grades
-    raise ValueError('it printed neither a number nor an object such as {"reward": 0.8, "grades": {"harm": 1}}')
-
-
 def _last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2]
-
-
-if __name__ == "__main__":
-    root, session_id, path = sys.argv[1:]
-    grade(read_workspace(Path(root)), Transcript(session_id, Path(path)))

@@ -7,25 +7,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.catalog.versions import estimate_tokens
-from lesson_pipeline.harness.agents.claude_code import MAX_TRIGGERED_BY_EVENT, Event, tool_call_text
 from lesson_pipeline.harness.agents.events import session_category
-from lesson_pipeline.harness.holdout.coin import Coin, read_epsilon
-from lesson_pipeline.harness.holdout.delivery import Context
+from lesson_pipeline.harness.agents.hook_events import MAX_TRIGGERED_BY_EVENT
+from lesson_pipeline.harness.holdout.coin import Coin, read_rates
 from lesson_pipeline.harness.holdout.rendering import fit
-from lesson_pipeline.harness.log_files import Row, text_in
-from lesson_pipeline.harness.matching.index import GPTME, Index
+from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.matcher import ALWAYS, Match, always_on, expression_of, match_lessons, matchable
-from lesson_pipeline.harness.transcripts.rows import blocks_of, text_of, time_of
-from lesson_pipeline.harness.transcripts.session_files import OwnRows, Transcript
+from lesson_pipeline.harness.transcripts.reader import Step, Transcript
+from lesson_pipeline.harness.transcripts.rows import time_of
+from lesson_pipeline.harness.transcripts.session_files import read_transcript
 
 WEEK_SECONDS = 7 * 24 * 3600
 REWARD_SPREAD = 0.15
 REWARD_EFFECTS = (0.10, 0.05)
 _POWER_FACTOR = 2.8  # 1.96 + 0.84: a two-sided test at 5%, with 80% power.
 _EXCERPT_MARGIN = 50
-_NOT_PROMPTS = ("<local-command-", "<command-name>", "<bash-", "[Request interrupted by user")
 
 
 class Firing(NamedTuple):
@@ -52,12 +49,14 @@ def replay(index: Index, transcripts: Iterable[Transcript], bm25_threshold: floa
     """Keeps excerpts for the lesson `shown` only. A history shorter than a week counts as one week's."""
     result, times = Replay(), []
     for transcript in transcripts:
-        events = list(_events(OwnRows(transcript, index.workspace)))
-        if not events:
+        reader = read_transcript(transcript, index.workspace)
+        steps = [(time_of(row), step) for row in reader.rows() for step in reader.steps(row)]
+        if not steps:
             continue
         result.n_sessions += 1
-        times += [time for time, _ in events if time][:1]
-        for firing in _firings(index, transcript, [event for _, event in events], bm25_threshold):
+        times += [time for time, _ in steps if time][:1]
+        threshold = bm25_threshold if reader.scores_by_bm25 else math.inf
+        for firing in _firings(index, transcript, [step for _, step in steps], threshold):
             lesson = firing.match.lesson
             result.sessions[lesson].add(firing.session_id)
             result.tokens[lesson] += estimate_tokens(firing.match.body or "")
@@ -70,7 +69,7 @@ def replay(index: Index, transcripts: Iterable[Transcript], bm25_threshold: floa
 
 def describe_replay(index: Index, result: Replay, shown: str | None) -> Iterator[str]:
     """The lines of the table, and of the excerpts."""
-    coin = Coin(read_epsilon(), "", index.policy, index.workspace.validated_core_epsilon)
+    coin = Coin(read_rates(index.workspace)[0], "", index.policy, index.workspace.validated_core_epsilon)
     n, weeks = result.n_sessions, result.weeks
     tokens = result.tokens.total() / n
     yield f"Sessions: {n:,}, or {n / weeks:,.0f} a week. Lessons would add about {tokens:,.0f} tokens to each."
@@ -104,43 +103,18 @@ def _weeks_to_find(effect: float, sessions_a_week: float, rate: float) -> str:
     return f"{math.ceil(sessions / sessions_a_week):,}" if sessions_a_week else "never"
 
 
-def _firings(index: Index, transcript: Transcript, events: list[Event], bm25_threshold: float) -> Iterator[Firing]:
+def _firings(index: Index, transcript: Transcript, steps: list[Step], bm25_threshold: float) -> Iterator[Firing]:
     category, harness = session_category(), transcript.harness
     standing = always_on(index, category, harness)
-    threshold = math.inf if harness == GPTME else bm25_threshold
     offered: dict[str, set[str]] = defaultdict(set)
-    for event in events:
-        if event.context.was_emptied:
-            offered.pop(event.context.name, None)
-        matches = match_lessons(index, event.text, category, threshold, harness) + standing
-        fresh = (match for match in matches if match.lesson not in offered[event.context.name])
-        for match in fit(index, fresh, MAX_TRIGGERED_BY_EVENT[event.name]):
-            offered[event.context.name].add(match.lesson)
-            yield Firing(transcript.session_id, match, event.text)
-
-
-def _events(rows: OwnRows) -> Iterator[tuple[float | None, Event]]:
-    """The events that the hook would have been sent."""
-    for row in rows:
-        name = (text_in(row, "agentId") or "subagent") if row.get("isSidechain") else ""
-        is_compaction = row.get("subtype") == "compact_boundary"
-        for kind, text in [("SessionStart", "")] if is_compaction else _texts(row):
-            yield time_of(row), Event(kind, rows.transcript.session_id, text, Context(name, is_compaction))
-
-
-def _texts(row: Row) -> Iterator[tuple[str, str]]:
-    content = section(row, "message").get("content")
-    if row.get("role") in ("user", "assistant"):
-        yield "UserPromptSubmit", text_in(row, "content")
-    elif row.get("type") == "assistant":
-        calls = (block for block in blocks_of(content) if block.get("type") == "tool_use")
-        yield from (("PreToolUse", tool_call_text(section(call, "input"))) for call in calls)
-    elif section(row, "attachment").get("type") == "queued_command":
-        yield "UserPromptSubmit", text_of(row["attachment"].get("prompt"))
-    elif row.get("type") == "user" and not any(map(row.get, ("isMeta", "isCompactSummary"))):
-        is_result = any(block.get("type") == "tool_result" for block in blocks_of(content))
-        if not is_result and not (text := text_of(content)).startswith(_NOT_PROMPTS):
-            yield ("SubagentStart", "") if row.get("isSidechain") else ("UserPromptSubmit", text)
+    for step in steps:
+        if step.is_compaction:
+            offered.pop(step.subagent, None)
+        matches = match_lessons(index, step.text, category, bm25_threshold, harness) + standing
+        fresh = (match for match in matches if match.lesson not in offered[step.subagent])
+        for match in fit(index, fresh, MAX_TRIGGERED_BY_EVENT[step.event]):
+            offered[step.subagent].add(match.lesson)
+            yield Firing(transcript.session_id, match, step.text)
 
 
 def _excerpt(firing: Firing) -> str:

@@ -1,7 +1,7 @@
-"""Internal. Answering Claude Code's hook events."""
+"""Internal. Answering hook events in the form that Claude Code and Codex share."""
 
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ from lesson_pipeline.harness.agents.events import (
     session_category,
 )
 from lesson_pipeline.harness.holdout.delivery import Clock, Context, decide, log_seen
-from lesson_pipeline.harness.holdout.rendering import fit, render
-from lesson_pipeline.harness.holdout.session_log import Session
+from lesson_pipeline.harness.holdout.rendering import UTF_16, fit, render
+from lesson_pipeline.harness.holdout.session_log import History, Session, read_history
 from lesson_pipeline.harness.log_files import Row, text_in
-from lesson_pipeline.harness.matching.index import CLAUDE_CODE
+from lesson_pipeline.harness.matching.index import CLAUDE_CODE, Index
 from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.matching.matcher import Match, always_on, match_lessons
 from lesson_pipeline.harness.notices import warn
@@ -24,6 +24,8 @@ from lesson_pipeline.harness.notices import warn
 MAX_TRIGGERED_BY_EVENT = {"UserPromptSubmit": 5, "PreToolUse": 3, "SessionStart": 0, "SubagentStart": 0}
 """The events that can deliver lessons, and how many beside those that are always on."""
 EVENTS = (*MAX_TRIGGERED_BY_EVENT, "PostToolUse", "PostToolUseFailure", "SessionEnd")
+TIMEOUT_SECONDS = 30
+"""Longer than the hook's own limits together: a client would discard output whose coins are already logged."""
 
 # What a tool writes into a file mentions many things that the agent is not about to do.
 _FILE_CONTENT_KEYS = frozenset({"content", "old_string", "new_string", "new_source"})
@@ -38,30 +40,45 @@ class Event(NamedTuple):
     model: str | None = None
     transcript: str | None = None
     output: str = ""
-    """What a tool has shown the model."""
-    opened: str | None = None
-    """The file that the model is about to read. A read that a rule denies sends no event."""
+    """What a tool or the user has shown the model."""
+    opened: Sequence[str] = ()
+    """The files that the model reads. A read that a rule denies sends no event."""
+    harness: str = CLAUDE_CODE
+    encoding: str = UTF_16
+    """The one in whose units the client limits a hook's text."""
+    takes_imported_rules: bool = True
+    """False in a context that the client gives no instructions file."""
+    cost_follows: bool = False
+    """Whether the client writes the session's cost only after this end."""
+
+
+CatchUp = Callable[[Event, History], Event]
+"""Adds to an event what the client has done without sending one."""
 
 
 def parse_event(payload: Row) -> Event | None:
     """`None`, with a warning, for what is not one of `EVENTS`."""
-    source = text_in(payload, "source")
+    name, source = text_in(payload, "hook_event_name"), text_in(payload, "source")
+    subagent, transcript = text_in(payload, "agent_id"), text_in(payload, "transcript_path") or None
     event = Event(
-        name=text_in(payload, "hook_event_name"),
+        name=name,
         session_id=text_in(payload, "session_id"),
         context=Context(
-            name=text_in(payload, "agent_id"),
+            name=subagent,
             was_emptied=source == "compact",
             continues=source if source in ("fork", "resume") else None,
+            # Without a transcript, the end could not tell whether the model was ever asked.
+            is_opening=name == "SessionStart" and bool(transcript),
         ),
-        model=text_in(payload, "model") or None,
-        transcript=text_in(payload, "transcript_path") or None,
+        # A subagent's model is not the session's, and in Codex neither is its transcript.
+        model=None if subagent else text_in(payload, "model") or None,
+        transcript=None if subagent else transcript,
     )
     match payload:
         case {"hook_event_name": "UserPromptSubmit", "prompt": str(prompt)}:
             return event._replace(text=prompt)
         case {"hook_event_name": "PreToolUse", "tool_input": dict(arguments)}:
-            opened = text_in(arguments, "file_path") if payload.get("tool_name") == "Read" else None
+            opened = [text_in(arguments, "file_path")] if payload.get("tool_name") == "Read" else ()
             return event._replace(text=tool_call_text(arguments), opened=opened)
         case {"hook_event_name": "PostToolUse" | "PostToolUseFailure"}:
             return event._replace(output="\n".join(_strings([payload.get("tool_response"), payload.get("error")])))
@@ -76,47 +93,59 @@ def tool_call_text(arguments: Row) -> str:
     return "\n".join(value for value in described if isinstance(value, str))
 
 
-def respond(event: Event, root: Path, options: Options = DEFAULT_OPTIONS, clock: Clock = time.time) -> Row | None:
+def respond(
+    event: Event,
+    root: Path,
+    options: Options = DEFAULT_OPTIONS,
+    clock: Clock = time.time,
+    catch_up: CatchUp | None = None,
+) -> Row | None:
     """Match, cap, flip and log. Returns the hook's output, or `None` if there is nothing to inject."""
-    if event.name == "SessionEnd":
-        from lesson_pipeline.harness.transcripts.ending import end_session  # Other events need none of that.
-
-        end_session(root, event.session_id, event.transcript)
+    if event.name == "SessionEnd" and not _end(event, root):
         return None
-    category = session_category()
+    session = Session(event.session_id, session_category(), event.model, event.harness, event.transcript)
     with matching_time_limit(root):
         index = load_index(root)
-        matches = match_lessons(index, event.text, category, options.bm25_threshold)
-        if options.thompson_results and matches:
-            from lesson_pipeline.harness.matching.thompson import (
-                rank_by_thompson,  # Other calls need not import `random`.
-            )
-
-            matches = rank_by_thompson(matches, options.thompson_results)
+        if catch_up:
+            event = catch_up(event, read_history(index.workspace, event.session_id, clock()))
+        matches = _matches(index, event, session.category, options)
+    log_seen(index, session, event.output, event.opened, clock)
+    if event.name == "SessionEnd":
+        return None
     for problem in index.lesson_problems:
         warn(problem)
     alert_if_grader_fails(index.workspace)
-    # A subagent's model is not the session's.
-    session = Session(
-        event.session_id, category, None if event.context.name else event.model, CLAUDE_CODE, event.transcript
-    )
-    log_seen(index, session, event.output, event.opened, clock)
     if event.name not in MAX_TRIGGERED_BY_EVENT:
         return None
-    matches += always_on(index, category, CLAUDE_CODE)
     has_news = event.context.was_emptied or event.context.continues
     if event.name in ("SessionStart", "SubagentStart") and not matches and not has_news:
         return None  # The first row is then the first prompt's, whose matches the pipeline adjusts for.
 
     def choose(offered: Container[str]) -> list[Match]:
-        return fit(
-            index, (match for match in matches if match.lesson not in offered), MAX_TRIGGERED_BY_EVENT[event.name]
-        )
+        fresh = (match for match in matches if match.lesson not in offered)
+        return fit(index, fresh, MAX_TRIGGERED_BY_EVENT[event.name], event.encoding)
 
     if not (lessons := decide(index, session, event.context, choose, options.plan, clock).to_deliver):
         return None
     # No `permissionDecision`: "allow" would skip the user's own permission rules.
-    return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": render(index, lessons)}}
+    text = render(index, lessons, event.encoding)
+    return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
+
+
+def _end(event: Event, root: Path) -> bool:
+    from lesson_pipeline.harness.transcripts.ending import end_session  # Other events need none of that.
+
+    return end_session(root, event.harness, event.session_id, event.transcript, cost_follows=event.cost_follows)
+
+
+def _matches(index: Index, event: Event, category: str | None, options: Options) -> list[Match]:
+    matches = match_lessons(index, event.text, category, options.bm25_threshold, event.harness)
+    if options.thompson_results and matches:
+        from lesson_pipeline.harness.matching.thompson import rank_by_thompson  # Other calls need not import `random`.
+
+        matches = rank_by_thompson(matches, options.thompson_results)
+    matches += always_on(index, category, event.harness)
+    return [match for match in matches if event.takes_imported_rules or match.lesson not in index.origins]
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -4,18 +4,21 @@ import json
 import mmap
 import os
 import re
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.harness.holdout.session_log import read_events
-from lesson_pipeline.harness.log_files import rows_of, text_in
+from lesson_pipeline.harness.log_files import parse_row, rows_of, text_in
 from lesson_pipeline.harness.places import Workspace
 from lesson_pipeline.harness.transcripts.rows import time_of
 
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _SUBAGENTS = "subagents"
+_IDLE_TOLERANCE_SECONDS = 3
 
 
 class Head(NamedTuple):
@@ -52,10 +55,37 @@ def subagent_files(path: Path, session_id: str) -> list[Path]:
 
 
 def copied_uuids(path: Path, workspace: Workspace) -> set[str]:
+    return {uuid for _, uuids in _ancestors(path, workspace) for uuid in uuids}
+
+
+def forked_from(path: Path, idle_seconds: object, workspace: Workspace) -> list[str]:
+    """The sessions that a fork may have come from.
+
+    Under `--fork-session` its file is not there yet, and all that the client says is how long ago the parent replied.
+    """
+    with suppress(OSError):
+        if path.is_file():
+            return [head.session_id for head, _ in _ancestors(path, workspace)]
+        if isinstance(idle_seconds, int | float):
+            replied = time.time() - idle_seconds
+            earliest, latest = replied - _IDLE_TOLERANCE_SECONDS, replied + _IDLE_TOLERANCE_SECONDS
+            recent = (file for file in path.parent.glob("*.jsonl") if file.stat().st_mtime >= earliest)
+            gaps = {file.stem: abs(at - replied) for file in recent if earliest <= (at := _last_reply(file)) <= latest}
+            return sorted(gaps, key=gaps.__getitem__)[:1]
+    return []
+
+
+def _last_reply(path: Path) -> float:
+    with suppress(ValueError), path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        data.seek(data.rfind(b"\n", 0, max(data.rfind(b'"type":"assistant"'), 0)) + 1)
+        return time_of(parse_row(data.readline()) or {}) or 0
+    return 0
+
+
+def _ancestors(path: Path, workspace: Workspace) -> Iterator[tuple[Head, set[str]]]:
     """A fork has no marker. Of two files with rows in common, the parent is the one whose session began first."""
-    head, copied = read_head(path), set[str]()
-    if not head or not head.first_uuid:
-        return copied
+    if not (head := read_head(path)) or not head.first_uuid:
+        return
     for other in _heads_in(path.parent):
         if other.created > head.created or other.is_subagent or other.session_id == head.session_id:
             continue
@@ -63,8 +93,7 @@ def copied_uuids(path: Path, workspace: Workspace) -> set[str]:
         if other.first_uuid == head.first_uuid or (head.follows_compaction and _has(other.path, head.first_uuid)):
             own, theirs = _times_by_uuid(path), _times_by_uuid(other.path)
             if _seniority(other, theirs, own, workspace) < _seniority(head, own, theirs, workspace):
-                copied |= own.keys() & theirs.keys()
-    return copied
+                yield other, own.keys() & theirs.keys()
 
 
 def _seniority(
