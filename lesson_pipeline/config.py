@@ -55,9 +55,9 @@ class Inputs(Section):
     grade_scale: tuple[float, float] = (0.0, 1.0)
     """Lowest and highest value of the other grades, unless `[metrics.NAME]` gives a scale."""
     columns: dict[str, str] = {}
-    """The pipeline's name for a key or column of outcome rows, and yours: `{ session_id = "Run ID" }`."""
-    date_order: Literal["day-first", "month-first"] | None = None
-    """How to read `05/03/2026` in a table: `day-first` or `month-first`. If unset, the file must show which."""
+    """The pipeline's name for a key or column of outcome rows, and yours, which may be a dotted path."""
+    date_order: Literal["day-first", "month-first", "year-first"] | None = None
+    """How to read `05/03/2026` in a table: `day-first`, `month-first` or `year-first`. If unset, the file must show."""
     decimal_mark: Literal[".", ","] | None = None
     """How to read `1,234` in a table: `","` if that is just over 1, else `"."`. If unset, the file must show which."""
 
@@ -80,6 +80,8 @@ class Declaration(Section):
     """A score's lowest and highest value."""
     unit: str | None = None
     """What results call its unit, such as `$` or `stars`."""
+    rows: Literal["last", "sum"] | None = None
+    """How a session's several rows combine: the `last` value counts, as by default, or the `sum` of an amount's."""
 
 
 _UNDECLARED = Declaration()
@@ -373,6 +375,8 @@ class Checks(Section):
     """Of the sessions since the first hook log, the largest share that may have a grade but no hook log."""
     max_infrastructure_failures: Share = 0.05
     """The largest share of sessions that may fail before the model answers."""
+    max_several_rows: Share = 0.05
+    """The largest share of sessions whose rows may differ in an amount that does not declare `rows`."""
     max_ends_per_session: Count = 30
     """With more outcome rows or versions of its record than this, a session's id looks shared with others."""
     max_days_per_session: Count = 20

@@ -58,7 +58,8 @@ def metric_in(settings: Mapping[str, Any], name: str) -> Metric:
         raise ValueError("`inputs`, `metrics` and each `metrics.NAME` must be tables") from None
     declared = {key: value for key, value in declarations.get(name.strip().lower(), {}).items() if value is not None}
     usual = USUAL_AMOUNTS.get(name.strip().lower())
-    kind = declared.get("kind", "amount" if usual and "scale" not in declared else "score")
+    is_summed = declared.get("rows") == "sum"
+    kind = declared.get("kind", "amount" if (usual or is_summed) and "scale" not in declared else "score")
     better = declared.get("better", "lower" if kind == "amount" else "higher")
     if kind not in ("score", "amount") or better not in ("higher", "lower"):
         raise ValueError(f'metrics.{name}: `kind` is "score" or "amount", and `better` is "higher" or "lower"')
@@ -69,6 +70,8 @@ def metric_in(settings: Mapping[str, Any], name: str) -> Metric:
             raise ValueError(f'metrics.{name}: an amount has no scale; remove it, or set kind = "score"')
         unit = declared.get("unit", usual.unit if usual else "")
         return Metric(name, kind, better, unit=unit, is_fault=name in _FAULTS)
+    if is_summed:
+        raise ValueError(f'metrics.{name}: only an amount can have rows = "sum"; a score has a highest value')
     scale = _scale(declared.get("scale", usual_scale), name)
     if name == REWARD and _scale(usual_scale, name) not in (scale, (0.0, 1.0)):
         raise ValueError("metrics.reward.scale and inputs.reward_scale differ; keep one of them")

@@ -41,6 +41,8 @@ class Task(Struct, frozen=True, gc=False):
     before: Progress
     reread: bool = False
     """Parse all of it, even if its bytes are the same."""
+    stored: pl.DataFrame | None = None
+    """The `digest` and `row_id` of its stored rows, whose lines need no parsing wherever they now stand in it."""
 
 
 class FileRead(Struct, frozen=True, gc=False):
@@ -50,6 +52,8 @@ class FileRead(Struct, frozen=True, gc=False):
     progress: Progress
     from_line: int | None
     """The stored rows from this line on are replaced; None if the file's bytes are the same."""
+    unchanged: dict[int, int] = {}
+    """But for these, by their `row_id`, which now start on the given line."""
 
 
 class Batch(NamedTuple):
@@ -111,9 +115,11 @@ def _read(task: Task, file: BinaryIO, now: Progress, sink: FileSink, bounds: Bou
         has_grown = before.checksum is not None and now.size > before.size
         if has_grown and not task.reread and _checksum(file, before.size) == before.checksum:
             start = Place(before.resume_offset, before.resume_line)
+        elif task.stored is not None:
+            sink.stored = dict(task.stored.iter_rows())
         resume = Framer(read_text(file, now.size), sink, start).run()
     now = Progress(size=now.size) if sink.depends_on_clock else Progress(now.stamp, now.size, now.checksum, *resume)
-    return FileRead(task.file_id, now, start.line)
+    return FileRead(task.file_id, now, start.line, sink.unchanged)
 
 
 def _checksum(file: BinaryIO, size: int) -> str:

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from typing import Any
 
+from lesson_pipeline.ingest.values import from_json
 from lesson_pipeline.metrics import USUAL_AMOUNTS
 from lesson_pipeline.tables.keys import DESIGN, SESSION_KEYS
 from lesson_pipeline.wording import some
@@ -30,6 +32,18 @@ OUR_KEYS = (
 def plain_name(name: str) -> str:
     """`Session ID` and `session-id` are both `session_id`."""
     return "_".join(name.lower().replace("-", " ").split())
+
+
+def find_nested(value: Any, path: str) -> Any:
+    """What a dotted path leads to, or None. It may lead through lists and JSON text, and a key may itself hold dots."""
+    if isinstance(value, str):
+        value = from_json(value)
+    entries = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    inner, path = {plain_name(str(key)): entry for key, entry in entries}, plain_name(path)
+    if path in inner:
+        return inner[path]
+    found = (find_nested(entry, path[len(key) + 1 :]) for key, entry in inner.items() if path.startswith(f"{key}."))
+    return next((each for each in found if each is not None), None)
 
 
 def metrics_at_top_level(declared: Iterable[str], columns: dict[str, str]) -> list[str]:

@@ -135,11 +135,13 @@ def _existing(log: str, path: Path, source: Path) -> Iterator[LogFile]:
 
 
 def _add_file(found: Listing, log: str, path: Path, source: Path) -> None:
-    """One log and its rotated siblings."""
+    """One log and its rotated siblings. Other files that are named after it, as `s.old.jsonl` is, are passed over."""
     siblings = re.compile(re.escape(path.name) + _ROTATED)
+    stem, dot, ending = map(re.escape, path.name.partition("."))
+    namesakes = re.compile(rf"(?:.*[\W_])?{stem}(?:[\W\d_].*)?{dot}{ending}.*", re.DOTALL)
     names = [path.name, f"{path.name}.gz"]
     with suppress(OSError):  # A file may be readable in a folder that cannot be listed.
-        names = sorted(name for name in os.listdir(path.parent) if name.startswith(path.name))
+        names = sorted(name for name in os.listdir(path.parent) if namesakes.fullmatch(name))
     for name in names:
         if siblings.fullmatch(name):
             found.files += _existing(log, path.with_name(name), source)

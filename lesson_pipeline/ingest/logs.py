@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from lesson_pipeline.ingest.columns import keys_in_other_use, metrics_at_top_level, plain_name
+from lesson_pipeline.ingest.columns import find_nested, keys_in_other_use, metrics_at_top_level, plain_name
 from lesson_pipeline.ingest.gptme_transcripts import Message, parse_message
 from lesson_pipeline.ingest.hook_logs import Dropout, Injection, parse_dropout, parse_injection
 from lesson_pipeline.ingest.outcome_rows import Outcome, parse_outcome
@@ -53,12 +53,14 @@ def decoder_for(log: str, bounds: Bounds) -> Callable[[bytes], Any]:
     if log not in GRADED_LOGS or not (columns or bounds.declared):
         return LOGS[log].decode
     metrics = metrics_at_top_level(bounds.declared, columns)
+    paths = {ours: theirs for ours, theirs in columns.items() if "." in theirs}
     unread = dict.fromkeys(keys_in_other_use(bounds.declared, columns))
 
     def decode(data: bytes) -> Any:
         keys = _decode_object(data)
         plain = {plain_name(key): value for key, value in keys.items()}
         mapped = {ours: plain[plain_name(theirs)] for ours, theirs in columns.items() if plain_name(theirs) in plain}
+        mapped |= {ours: value for ours, path in paths.items() if (value := find_nested(keys, path)) is not None}
         if "reward" in mapped:
             mapped.setdefault("base_reward", None)  # It would go before the reward that the settings name.
         declared = {metric: mapped.get(metric, plain.get(plain_name(metric))) for metric in metrics}

@@ -16,6 +16,7 @@ from lesson_pipeline.ingest.values import (
     Parsed,
     Score,
     flag,
+    from_json,
     number,
     refuse_empty,
     row_type,
@@ -24,8 +25,11 @@ from lesson_pipeline.ingest.values import (
 from lesson_pipeline.tables.stored import RAW_OUTCOME_GRADES, RAW_OUTCOME_LESSONS, RAW_OUTCOMES
 
 LISTS = ("lessons", "withheld", "delivered_anyway", "matched_at_start")
+NO_LIST = r"""^(#[^a-z]+|Err:\d+|0|(?i:true|false)|\w+\(.*\)|\((['"].*)?\)|\[object .*|[\w.]+\[\])$"""
+"""What a formula or a program leaves in place of a list, such as `#REF!`, `FALSE`, `set()` or `[object Object]`."""
 
 _Row, _LessonRow, _GradeRow = map(row_type, (RAW_OUTCOMES, RAW_OUTCOME_LESSONS, RAW_OUTCOME_GRADES))
+_NO_LIST = re.compile(NO_LIST)
 _SEPARATOR = re.compile(r"[,|;\n]|' '")
 
 
@@ -63,7 +67,6 @@ class Outcome(Struct, gc=False):
 
 
 _decode_list = msgspec.json.Decoder(list[str | Entry]).decode
-_decode_grades = msgspec.json.Decoder(dict[str, Score]).decode
 
 
 def parse_outcome(record: Outcome, row_id: int, bounds: Bounds) -> Parsed:
@@ -106,19 +109,22 @@ def _reward(record: Outcome, bounds: Bounds) -> float | None:
 
 
 def _grades(record: Outcome) -> dict[str, Any]:
-    try:
-        grades = _decode_grades(record.grades or "{}") if isinstance(record.grades, str) else record.grades or {}
-    except (msgspec.DecodeError, RecursionError):
-        raise BadRowError('`grades` is not a JSON object of numbers, such as {"cost_usd": 0.4}') from None
+    grades = from_json(record.grades or "{}") if isinstance(record.grades, str) else record.grades or {}
+    if not isinstance(grades, dict):
+        raise BadRowError('`grades` is not a JSON object of numbers, such as {"cost_usd": 0.4}')
     return (record.declared or {}) | {key: value for key, value in grades.items() if value is not None}
 
 
 def _list_in(text: str, key: str) -> list[str | Entry]:
     """A JSON array, or paths with commas or bars between them, perhaps in Python's or SQL's brackets and quotes."""
     text = text.strip()
+    if _NO_LIST.match(text):
+        raise BadRowError(f'`{key}` {text[:60]!r} is not a list of lessons; write ["a", "b"], or [] for none')
     if text.startswith(("[", "{")):
         with suppress(msgspec.DecodeError, RecursionError):
             return _decode_list(text)
+        with suppress(msgspec.ValidationError):  # The quick decoder refuses NaN.
+            return msgspec.convert(from_json(text), list[str | Entry])
         if not text.endswith(("]", "}")) or "{" in text[1:] or '":' in text:
             raise BadRowError(f"`{key}` is neither a JSON array of lessons nor paths separated by commas or bars")
         text = text[1:-1]

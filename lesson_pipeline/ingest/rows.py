@@ -94,6 +94,9 @@ class FileSink:
 
     def __init__(self, rows: Rows, file: LogFile, file_id: int, bounds: Bounds, exceptions: Exceptions) -> None:
         self.depends_on_clock = False
+        self.stored: dict[int, int] = {}
+        """By their digests, the ids of stored rows that need no parsing. Each that is found moves to `unchanged`."""
+        self.unchanged: dict[int, int] = {}
         self._rows, self._file_id, self._bounds, self._exceptions = rows, file_id, bounds, exceptions
         self._log, self._decode, self._owner = LOGS[file.log], decoder_for(file.log, bounds), file.owner
         self._own_rows = rows.pending[self._log.table]
@@ -107,6 +110,9 @@ class FileSink:
             return False
         try:
             data = text.encode()
+            if self.stored and (row_id := self.stored.pop(self._digest(data), None)):
+                self.unchanged[row_id] = line
+                return True
             # A line with few opening brackets cannot be too deep. Removing them is quicker than `count`.
             if len(data) - len(data.replace(b"{", b"").replace(b"[", b"")) > MAX_DEPTH:
                 respell(text)

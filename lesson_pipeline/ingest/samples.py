@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError
-from lesson_pipeline.ingest.columns import OTHER_NAMES, match_columns, plain_name
+from lesson_pipeline.ingest.columns import OTHER_NAMES, find_nested, match_columns, plain_name
 from lesson_pipeline.ingest.discovery import LogFile, find_logs, is_table
 from lesson_pipeline.ingest.exports import read_cells, read_table
 from lesson_pipeline.ingest.framing import Framer, Place
@@ -52,7 +52,7 @@ class Comparison(NamedTuple):
 
 def compare_keys(file: LogFile, bounds: Bounds) -> Comparison:
     """By the head of a file of outcome rows."""
-    keys = _Keys()
+    keys = _Keys([theirs for theirs in bounds.columns.values() if "." in theirs])
     with suppress(OSError), open(file.path, "rb") as opened:
         if is_table(file.file):
             keys.names = dict.fromkeys(read_cells(file, opened, file.size, bounds, _HEAD_ROWS).names)
@@ -66,15 +66,17 @@ def compare_keys(file: LogFile, bounds: Bounds) -> Comparison:
         metrics = {key for key, name in found.items() if key.startswith("grades.") and "." not in name}
         found = {key: name for key, name in found.items() if key in (name, *metrics) or plain_name(name) in mapped}
     missing = [key for key in OTHER_NAMES if key not in found and not (key == "reward" and "base_reward" in found)]
-    unused = [name for name in keys.names if name and name not in (*found.values(), *_HOOK_REMARKS)]
-    theirs = set(map(plain_name, keys.names))
+    used = {*found.values(), *_HOOK_REMARKS, *(name.partition(".")[0] for name in found.values())}
+    unused = [name for name in keys.names if name and name not in used]
+    theirs = {"", *map(plain_name, keys.names)}
     return Comparison(missing, unused, [name for name in bounds.columns.values() if plain_name(name) not in theirs])
 
 
 class _Keys:
-    """Collects the keys of the records that it is handed."""
+    """Collects the keys of the records that it is handed, and those of some dotted `paths` that lead somewhere."""
 
-    def __init__(self) -> None:
+    def __init__(self, paths: list[str]) -> None:
+        self._paths = paths
         self.names: dict[str, None] = {}
 
     def load_quickly(self, line: int, text: str) -> bool:
@@ -83,6 +85,7 @@ class _Keys:
     def load(self, line: int, text: str) -> None:
         with suppress(ValueError, RecursionError):
             self.names |= dict.fromkeys(key.encode(errors="replace").decode() for key in json.loads(text))
+            self.names |= dict.fromkeys(path for path in self._paths if find_nested(text, path) is not None)
 
     def reject(self, line: int, text: str, reason: str) -> None:
         """A line that is no record has no keys."""

@@ -1,5 +1,6 @@
 """Times, scores and names as logs spell them, and the rows that they are parsed into."""
 
+import json
 import math
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from lesson_pipeline.weeks import DAY
 Number = float | str | None
 Share = Annotated[float, Meta(ge=0, le=1)] | str | None
 """The decoder checks a number. One that it refuses comes back as text, for `share` to say what is wrong."""
-Score = float | bool | str | None
+Score = float | bool | str | list[Any] | None
 
 NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "<na>", "nan", "null", "none", "\\n"})
 """How exports spell a missing value, in lower case."""
@@ -28,7 +29,7 @@ MAX_AMOUNT = 1e30
 DECLARED_KEY = "lesson-pipeline:declared"
 """Under this key a reader hands a parser the metrics that it found in top-level keys or columns."""
 
-_EARLIEST = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
+EARLIEST = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 _MILLISECONDS_FROM = 1e11
 _TRUTH = {"true": True, "false": False}
 _FLAGS = _TRUTH | {"yes": True, "no": False, "t": True, "f": False, "1": True, "0": False, "1.0": True, "0.0": False}
@@ -81,14 +82,14 @@ class Bounds:
 
     def time(self, value: Number, key: str) -> float:
         """Epoch seconds, from ISO 8601 text or epoch seconds or milliseconds."""
-        if type(value) is float and _EARLIEST <= value <= self.now:
+        if type(value) is float and EARLIEST <= value <= self.now:
             return value
         if value is None or value == "":
             raise BadRowError(f"`{key}` is missing")
         seconds = _read_time(value, key) if isinstance(value, str) else value
         while _MILLISECONDS_FROM <= seconds < _MILLISECONDS_FROM * 1e9:  # Or microseconds, or nanoseconds.
             seconds /= 1000
-        if not seconds >= _EARLIEST:
+        if not seconds >= EARLIEST:
             raise BadRowError(f"`{key}` {_shown(value)} is before 2020")
         if seconds > self.now + DAY:
             raise FutureTimeError(f"`{key}` {_shown(value)} is more than a day ahead of the clock")
@@ -155,6 +156,14 @@ def flag(value: object, key: str) -> bool | None:
     return _FLAGS.get(text)
 
 
+def from_json(text: str, otherwise: object = None) -> Any:
+    """The JSON that a cell or a string holds, NaN included."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return otherwise
+
+
 def refuse_empty(key: str) -> NoReturn:
     """An id or a path cannot be empty."""
     raise BadRowError(f"`{key}` is empty")
@@ -181,7 +190,13 @@ def count(value: Any) -> int | None:
 
 
 def _score(value: Any, key: str, scale: tuple[float, float] | None) -> float | None:
-    """True and false are the ends of the scale."""
+    """True and false are the ends of the scale. Tracing tools export a score as a list of one."""
+    if isinstance(value, str) and value.startswith("["):
+        value = from_json(value, value)
+    if isinstance(value, list):
+        if len(value) > 1:
+            raise BadRowError(f"`{key}` {_shown(value)} is not a number, but a list of several")
+        value = value[0] if value else None
     if isinstance(value, str) and not value[-1:].isdigit():
         text = value.strip().lower()
         if text.endswith("%") and scale in (None, (0, 1), (0, 100)):

@@ -109,7 +109,7 @@ def _outcome_visits(rows: pl.DataFrame, records: Records, settings: Linking) -> 
     visits = rows.group_by("visit", maintain_order=True).agg(
         pl.col("id", "log", "ts").first(), pl.col("record").first(ignore_nulls=True)
     )
-    return rows.sort("position").drop("id", "position", "record"), visits
+    return rows.sort(pl.col("is_outdated").is_null(), "position").drop("id", "position", "record"), visits
 
 
 def _hook_visits(events: pl.DataFrame, records: Records, settings: Linking) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -75,6 +75,7 @@ def _latest_versions(raw: pl.DataFrame, settings: Linking) -> pl.DataFrame:
         ~pl.col("file").str.contains("session-records-archive-", literal=True),
         "file_order",
         is_graded,
+        pl.when(~is_missing).then("line"),
         "row_id",
     )
     return (

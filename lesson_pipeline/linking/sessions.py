@@ -5,6 +5,7 @@ import polars as pl
 from lesson_pipeline.config import Settings
 from lesson_pipeline.linking.joins import HAS_LESSONS, Joined
 from lesson_pipeline.linking.records import Records
+from lesson_pipeline.store.newer_rows import precision_of_times
 from lesson_pipeline.store.raw_logs import RawLogs
 from lesson_pipeline.tables.keys import DESIGN, SESSION_KEYS, SETUP
 from lesson_pipeline.tables.linked import REWARD, UNKNOWN
@@ -27,6 +28,7 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
     # With no hook, a row without `lessons` says that there were none. With one, it only carries a grade.
     lacks_hook_log = has_outcome & ~has_lesson_log & pl.lit(not joined.hook_visits.is_empty())
     planned = pl.coalesce(map(_category, ("recommended_category", "outcome_category", "dropout_category")))
+    has_parts = any(declared.rows == "sum" for declared in settings.metrics.values())  # Many rows are then no fault.
     ended = pl.coalesce(pl.when(~pl.col("is_placeholder")).then("ts"), "outcome_ts", "hook_ts", "ts")
     return (
         _side_by_side(raw, records, joined)
@@ -34,7 +36,7 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
             *(pl.coalesce(key, f"outcome_{key}", f"dropout_{key}") for key in SETUP),
             *(pl.coalesce(f"dropout_{key}", f"outcome_{key}").alias(key) for key in DESIGN),
             pl.coalesce("file", "outcome_file"),
-            pl.max_horizontal("n_ends", "outcome_n_ends"),
+            pl.max_horizontal("n_ends", pl.when(not has_parts).then("outcome_n_ends")),
             pl.coalesce("session_id", "outcome_id", "hook_id"),
             named_at=_time(pl.coalesce("ts", "outcome_first_ts", "hook_first_ts")),
             ended_at=_time(ended),
@@ -69,21 +71,54 @@ def collect_grades(
     by_id = sessions.filter(match_method="id").select("session")
     of_records = records.rows.rename({"record": "session"}).join(by_id, on="session", maintain_order="left")
     sources = [
-        of_records.join(raw.record_grades, on="row_id", maintain_order="left_right"),
-        joined.outcomes.select("row_id", "session")
-        .join(raw.outcome_grades, on="row_id", maintain_order="left_right")
-        .reverse(),
+        of_records.join(raw.record_grades, on="row_id", maintain_order="left_right").select(
+            "session", "metric", "value", is_one_of_several=False
+        ),
+        _combine_rows(joined.outcomes, raw.outcome_grades, settings),
     ]
-    grades = (
-        pl.concat(sources if settings.linking.prefer_reward == "record" else sources[::-1])
-        .select(
-            "session",
-            metric=pl.col("metric").str.strip_chars().str.to_lowercase().replace(REWARD, f"grades.{REWARD}"),
-            value="value",
-        )
-        .unique(("session", "metric"), keep="first")
+    grades = pl.concat(sources if settings.linking.prefer_reward == "record" else sources[::-1]).unique(
+        ("session", "metric"), keep="first"
     )
-    return pl.concat([sessions.select("session", metric=pl.lit(REWARD), value="reward").drop_nulls(), grades])
+    rewards = sessions.select("session", metric=pl.lit(REWARD), value="reward", is_one_of_several=False)
+    return pl.concat([rewards.drop_nulls(), grades])
+
+
+def _combine_rows(outcomes: pl.DataFrame, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """One value of each metric for each session, from its outcome rows: their sum if so declared, else the last."""
+    key = ("session", "metric")
+    # `lesson-hook` gives each session a file, and each row in it has the totals so far.
+    is_own_file = pl.col("session").n_unique().over("file_id") == 1
+    rows = outcomes.select(
+        "row_id", "session", "ts", "file", "file_order", "is_outdated", is_own_file=is_own_file
+    ).join(grades, on="row_id", maintain_order="left_right")
+    metrics = {
+        name: settings.metrics.get(name) for name in rows["metric"].unique() if settings.metric(name).kind == "amount"
+    }
+    ways = {name: declared and declared.rows for name, declared in metrics.items()}
+    is_summed = pl.col("metric").is_in([name for name, way in ways.items() if way == "sum"])
+    is_undeclared = pl.col("metric").is_in([name for name, way in ways.items() if way is None])
+    is_doubtful = is_undeclared & ~pl.col("is_own_file") & pl.col("is_outdated").is_null()
+    doubtful = pl.when(is_doubtful).then("value")
+    last = (
+        rows.remove(is_summed)
+        .with_columns(doubtful=doubtful)
+        .group_by(key)
+        .agg(
+            pl.col("value").last(),
+            is_one_of_several=(pl.col("doubtful").min() < pl.col("doubtful").max()).fill_null(False),
+        )
+    )
+    # Exports that lie side by side may overlap. Of the rows of one moment, only the last file's count.
+    precisions = outcomes.group_by("file").agg(precision=precision_of_times())
+    summed = (
+        rows.filter(is_summed)
+        .join(precisions, on="file")
+        .with_columns(moment=pl.col("ts") // pl.col("precision").max().over("session"))
+        .filter(pl.col("file_order") == pl.col("file_order").max().over(*key, "moment"))
+        .group_by(key)
+        .agg(pl.col("value").sort().sum(), is_one_of_several=False)
+    )
+    return pl.concat([last, summed])
 
 
 def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFrame:

@@ -15,7 +15,7 @@ _LEAST_OVERLAP = 0.5
 
 
 def require_same_workspace(
-    store: Database, source: Path, first_row: int, unchanged: int, reads: Sequence[FileRead]
+    store: Database, source: Path, first_row: int, unchanged: int, reads: Sequence[FileRead], found_again: pl.DataFrame
 ) -> None:
     """Refuse to mix two agents' logs. The rows from `first_row` on were just read from `source`."""
     before = get_meta(store, "source")
@@ -26,12 +26,13 @@ def require_same_workspace(
         return
     # In the same place every row may have been regraded. Elsewhere, ids such as `s1` prove too little.
     sameness = "digest" if has_moved else "session_id"
-    with store.viewing("intact", pl.DataFrame({"file_id": intact}, schema={"file_id": pl.Int64})):
+    files = pl.DataFrame({"file_id": intact}, schema={"file_id": pl.Int64})
+    with store.viewing("intact", files), store.viewing("found_again", found_again.select("row_id")):
         # Rows later than all stored ones show nothing either way, and a log that keeps its last lines is mostly those.
         n_old, n_new, n_shared, goes_back = store.rows(
             f"""WITH lines AS (
-                SELECT bool_or(row_id < $1) AS is_old, bool_or(row_id >= $1 OR file_id IN (FROM intact)) AS is_new,
-                    min(ts) AS ts
+                SELECT bool_or(row_id < $1) AS is_old, min(ts) AS ts,
+                    bool_or(row_id >= $1 OR file_id IN (FROM intact) OR row_id IN (FROM found_again)) AS is_new
                 FROM ({LOG_ROWS}) GROUP BY {sameness})
             SELECT count(*) FILTER (is_old), count(*) FILTER (is_new AND ts <= latest),
                 count(*) FILTER (is_old AND is_new), bool_or(is_new AND ts < latest)

@@ -13,15 +13,14 @@ from msgspec.structs import asdict
 
 from lesson_pipeline.config import Settings
 from lesson_pipeline.ingest.changed_files import FileRead, Progress, Task
-from lesson_pipeline.ingest.columns import guess_mapping, unused_advice
+from lesson_pipeline.ingest.columns import guess_mapping, plain_name, unused_advice
 from lesson_pipeline.ingest.discovery import LogFile, find_logs, find_transcripts, is_table, places
 from lesson_pipeline.ingest.logs import GRADED_LOGS
 from lesson_pipeline.ingest.samples import compare_keys
 from lesson_pipeline.ingest.values import Bounds
 from lesson_pipeline.ingest.workers import read_batches
-from lesson_pipeline.metrics import REWARD, Metric
+from lesson_pipeline.metrics import REWARD, USUAL_AMOUNTS, Metric
 from lesson_pipeline.store import forgetting, refusals, retention, scales
-from lesson_pipeline.store.backups import back_up
 from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.identity import require_same_workspace
 from lesson_pipeline.store.migrations import get_meta, set_meta
@@ -51,7 +50,7 @@ class Ingested:
     lines_read: int = 0
     lines_quarantined: int = 0
     sessions_removed: int = 0
-    """Session ids whose rows were deleted from a log by hand."""
+    """Always 0, since only `forget` removes rows. Programs may read the key."""
     files_forgotten: int = 0
 
 
@@ -64,6 +63,13 @@ class _Pass:
     reads: list[FileRead] = field(default_factory=list)
     gone: set[int] = field(default_factory=set)
     unchanged: int = 0
+
+    def unchanged_rows(self) -> pl.DataFrame:
+        """The `row_id` and `line` of the stored rows that were found again without being parsed."""
+        lines = {row_id: line for read in self.reads for row_id, line in read.unchanged.items()}
+        return pl.DataFrame(
+            [pl.Series("row_id", list(lines), pl.Int64), pl.Series("line", list(lines.values()), pl.Int64)]
+        )
 
 
 class Ingestion:
@@ -85,7 +91,7 @@ class Ingestion:
             logs = self._read(listing.files, places(settings.inputs), on_progress)
             self._check_keys(logs)
             if not self._options.moved:
-                require_same_workspace(store, source, logs.first_row, logs.unchanged, logs.reads)
+                require_same_workspace(store, source, logs.first_row, logs.unchanged, logs.reads, logs.unchanged_rows())
             self._settle(logs)
             if settings.inputs.transcripts:
                 named = store.rows("SELECT DISTINCT trajectory_path FROM raw_records WHERE trajectory_path IS NOT NULL")
@@ -130,9 +136,12 @@ class Ingestion:
         """Look at the names in files of outcome rows that were read from their start."""
         changed = (found.tasks[read.file_id] for read in found.reads if read.from_line == 1)
         outcomes = (task for task in changed if task.file.log == "outcomes")
+        unread = {} if self._reads_differently else json.loads(get_meta(self._store, "unread_keys") or "{}")
         for task in heapq.nlargest(_MOST_FILES_SAMPLED, outcomes, key=attrgetter("file.size")):
             missing, unused, not_found = compare_keys(task.file, self._bounds)
             refusals.require_keys(self._store, task.file, missing, unused)
+            unread = {name: file for name, file in unread.items() if file != task.file.file}
+            unread |= dict.fromkeys(USUAL_AMOUNTS.keys() & set(map(plain_name, unused)), task.file.file)
             is_new = task.reread or not task.before.size
             is_notable = is_new and unused and (is_table(task.file.file) or "reward" in missing)
             if is_notable or guess_mapping(missing, unused):
@@ -142,6 +151,7 @@ class Ingestion:
                     f"Named under [inputs.columns], but not found in {task.file.file}: {some(not_found)}. "
                     "Check the spelling. Where the file has a key by our own name, that one is read instead."
                 )
+        set_meta(self._store, "unread_keys", json.dumps(unread, sort_keys=True))
 
     def _name_passed_over(self, files: list[str]) -> None:
         named = set(json.loads(get_meta(self._store, "passed_over") or "[]"))
@@ -171,8 +181,7 @@ class Ingestion:
             self._notes += scales.about_rereading(store, first_row)
         batch = store.value("SELECT coalesce(max(value::BIGINT), 0) + 1 FROM meta WHERE key = 'batch'")
         known = {file_id: line for file_id, line in parsed.items() if found.tasks[file_id].before != Progress()}
-        fates = retention.settle(store, known, found.gone, first_row, batch, self._settings.linking)
-        self._done.sessions_removed += fates.sessions_removed
+        fates = retention.settle(store, known, found.gone, found.unchanged_rows(), first_row, batch)
         if fates.kept:
             set_meta(store, "batch", str(batch))
         self._notes += [
@@ -181,10 +190,9 @@ class Ingestion:
             for span in fates.kept
             if not self._options.forget_missing
         ]
-        if fates.deleted:
-            dropped, backup = "; ".join(map(str, fates.deleted)), back_up(store.path, "edit")
-            self._notes.append(f"Dropped what was deleted from the logs by hand: {dropped}. A backup is at {backup}.")
         self._notes += [f"Replaced {span} with the newer versions in the logs." for span in fates.replaced]
+        if fates.inherited:
+            self._notes.append(f"Some of the newer rows lack {some(fates.inherited, 20)}, so the stored values stay.")
         self._notes += [f"Skipped {span} as unreadable; the table `quarantine` says why." for span in skipped]
 
     def _forget_missing(self) -> None:
@@ -230,7 +238,10 @@ def _plan(store: Database, files: list[LogFile], logs: Collection[str], reread: 
             file_id, next_file, before = next_file, next_file + 1, Progress()
         else:
             before = Progress(*progress)
-        found.tasks[file_id] = Task(file_id, files[index], before, files[index].log in reread)
+        file, stored = files[index], None
+        if file.log == "records" and before.checksum and file.log not in reread:  # The recorder reorders its file.
+            stored = store.frame(f"SELECT digest, row_id FROM raw_records WHERE file_id = {file_id}")
+        found.tasks[file_id] = Task(file_id, file, before, file.log in reread, stored)
     return found
 
 

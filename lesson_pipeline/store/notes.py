@@ -1,5 +1,6 @@
 """The `notes` table: what changed in the logs, and what is missing from them."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from lesson_pipeline.ingest.discovery import places
 from lesson_pipeline.ingest.lesson_catalog import Catalog
 from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.store.database import Database
+from lesson_pipeline.store.migrations import get_meta
 from lesson_pipeline.store.pending_notes import read_notes
 from lesson_pipeline.store.scales import about_cut_short
 from lesson_pipeline.tables.linked import NOTES
@@ -19,15 +21,20 @@ from lesson_pipeline.wording import some
 def write_notes(store: Database, source: Path, settings: Settings, catalog: Catalog) -> pl.DataFrame:
     """The notes after an ingestion."""
     logs = {log for (log,) in store.rows("SELECT DISTINCT log FROM raw_files")}
-    absences = (*_about_empty_metrics(store, settings), *_about_absences(source, settings, catalog, logs))
-    return NOTES.from_tuples(
-        [(note,) for note in (*read_notes(store), *about_cut_short(store, settings), *absences, *catalog.problems)]
-    )
+    grades = store.rows("SELECT metric FROM raw_outcome_grades UNION SELECT metric FROM raw_record_grades")
+    logged = {REWARD, *(metric for (metric,) in grades)}
+    absences = (*_about_empty_metrics(settings, logged), *_about_absences(source, settings, catalog, logs))
+    remarks = (*read_notes(store), *about_cut_short(store, settings), *absences, *catalog.problems)
+    unread = [
+        (f"{file} has `{metric}`, which is not read until it is declared.", f'[metrics.{metric}]\nkind = "amount"')
+        for metric, file in json.loads(get_meta(store, "unread_keys") or "{}").items()
+        if metric not in logged
+    ]
+    return NOTES.from_tuples([*((note, None) for note in remarks), *unread])
 
 
-def _about_empty_metrics(store: Database, settings: Settings) -> Iterator[str]:
-    logged = store.rows("SELECT metric FROM raw_outcome_grades UNION SELECT metric FROM raw_record_grades")
-    if empty := sorted(settings.metrics.keys() - {REWARD, *(metric for (metric,) in logged)}):
+def _about_empty_metrics(settings: Settings, logged: set[str]) -> Iterator[str]:
+    if empty := sorted(settings.metrics.keys() - logged):
         yield (
             f"Declared under [metrics], but no row has a value: {some(empty)}. A metric is read from the key or column "
             "of its name, or from the one that [inputs.columns] gives for it."

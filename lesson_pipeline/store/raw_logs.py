@@ -43,7 +43,7 @@ def read_raw_logs(store: Database, settings: Settings) -> RawLogs:
     transcripts, (grades, _) = settings.inputs.transcripts, read_grades(store, settings)
 
     def with_file(table: Table) -> pl.DataFrame:
-        rows = store.read(table).join(files, on="file_id").with_columns(pl.col("session_id").cast(pl.String))
+        rows = without(table, "inherited").join(files, on="file_id").with_columns(pl.col("session_id").cast(pl.String))
         return rows.with_columns(on_0_to_1("reward", "reward_low", "reward_high")).drop("reward_low", "reward_high")
 
     def without(table: Table, *unneeded: str, clause: str = "") -> pl.DataFrame:

@@ -1,11 +1,10 @@
 """Which stored rows stay when files change.
 
-A stored row that is no longer where it was read has one of four fates:
+A stored row that is no longer where it was read has one of three fates:
 
 - *moved*: a file that is there holds the same text;
 - *replaced*: a file now holds a newer version of it;
-- *deleted*: it is one of a few that were taken out by hand;
-- *kept*: anything else, since rotation, pruning and restoring an older copy must lose nothing.
+- *kept*: anything else, since rotation, pruning and a sliding window must lose nothing. Only `forget` removes a row.
 """
 
 from collections.abc import Collection
@@ -13,17 +12,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from lesson_pipeline.config import Linking
 from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.store.database import Database
+from lesson_pipeline.store.newer_rows import inherit, pair_rows, precision_of_times
 from lesson_pipeline.store.spans import Span, spans
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.stored import LOG_TABLES, RAW_OUTCOMES, RAW_RECORDS, ROW_TABLES
-from lesson_pipeline.weeks import DAY, HOUR
 
-_MOST_DELETED = 10
-"""Up to this many rows taken from the middle of a file are an edit. More may be an accident."""
-_STRAY_SECONDS = 365 * DAY
 KEPT_FILES = "(SELECT file_id FROM raw_files WHERE is_missing)"
 LOG_ROWS = " UNION ALL ".join(f"SELECT row_id, file_id, digest, session_id, ts FROM {t.name}" for t in LOG_TABLES)
 
@@ -34,26 +29,39 @@ class Fates:
 
     kept: list[Span] = field(default_factory=list)
     replaced: list[Span] = field(default_factory=list)
-    deleted: list[Span] = field(default_factory=list)
-    sessions_removed: int = 0
+    inherited: list[str] = field(default_factory=list)
+    """The keys that the newer versions lack, and whose stored values stay."""
 
 
 def settle(
-    store: Database, from_lines: dict[int, int], gone: Collection[int], first_row: int, batch: int, settings: Linking
+    store: Database,
+    from_lines: dict[int, int],
+    gone: Collection[int],
+    unchanged: pl.DataFrame,
+    first_row: int,
+    batch: int,
 ) -> Fates:
     """Decide on the rows of files that have `gone`, and of files that were read again from some line on.
 
     The rows from `first_row` on were just read. Those that are kept go to an entry of `raw_files` marked with `batch`.
+    `unchanged` has the `row_id` and new `line` of stored rows that were found again in their file, and not parsed.
     """
     cuts = from_lines | dict.fromkeys(gone, 1)
     frame = pl.DataFrame({"file_id": list(cuts), "line": list(cuts.values())}, {"file_id": pl.Int64, "line": pl.Int64})
     fates = Fates()
-    with store.viewing("cuts", frame), store.viewing("gone", frame.filter(pl.col("file_id").is_in(list(gone)))):
+    with (
+        store.viewing("cuts", frame),
+        store.viewing("gone", frame.filter(pl.col("file_id").is_in(list(gone)))),
+        store.viewing("unchanged", unchanged),
+    ):
         logs = store.rows(
             "SELECT DISTINCT log FROM raw_files WHERE is_missing OR file_id IN (SELECT file_id FROM cuts)"
         )
         for table in (table for table in LOG_TABLES if any(LOGS[log].table is table for (log,) in logs)):
-            _settle_table(store, table, first_row, batch, settings, fates)
+            _settle_table(store, table, first_row, batch, fates)
+        store.execute(
+            "UPDATE raw_records SET line = found.line FROM unchanged AS found WHERE raw_records.row_id = found.row_id"
+        )
         store.execute(
             "UPDATE raw_files SET is_missing = true, batch = ? WHERE file_id IN (SELECT file_id FROM gone)", batch
         )
@@ -84,32 +92,30 @@ def drop_empty_files(store: Database) -> None:
         store.execute(f"DELETE FROM raw_files WHERE is_missing AND file_id NOT IN ({holding})")
 
 
-def _settle_table(store: Database, table: Table, first_row: int, batch: int, settings: Linking, fates: Fates) -> None:
+def _settle_table(store: Database, table: Table, first_row: int, batch: int, fates: Fates) -> None:
     old = _displaced(store, table, first_row)
-    if old.is_empty():
-        return
-    lost, successors = old.remove("is_moved"), pl.DataFrame(schema={"row_id": pl.Int64})
-    if lost.height:
-        with store.viewing("old", old):
-            fresh = store.frame(
-                f"""SELECT {_traits(table)} FROM {table.name} WHERE row_id >= {first_row}
-                AND digest NOT IN (SELECT digest FROM old) AND id IN (SELECT id FROM old WHERE NOT is_moved)"""
-            )
-        successors = _replaced(old, fresh, settings)
-    fated = old.with_columns(is_replaced=pl.col("row_id").is_in(successors["row_id"].implode()))
-    fated = fated.with_columns(fate=_fate()).sort(~pl.col("fate").str.starts_with("kept"), "row_id")
-    # Copies of a row, as in a log and its rotated sibling, are one row with one fate.
-    fated = fated.with_columns(
-        fate=pl.when(pl.col("digest").is_first_distinct()).then("fate").otherwise(pl.lit("moved"))
+    fresh = pairs = pl.DataFrame(schema=dict.fromkeys(("digest", "digest_new"), pl.Int64))
+    if not old["is_moved"].all():
+        lost, fresh = _lost_and_fresh(store, table, old, first_row)
+        pairs = pair_rows(lost, fresh, store.value(f"SELECT max(ts) FROM {table.name} WHERE row_id < {first_row}"))
+    if table is RAW_OUTCOMES:
+        fates.inherited = inherit(store, pairs, first_row)
+    elif pairs.height:  # A record inherits nothing, so it stays beside a version that would undo its grade.
+        pairs = pairs.filter(pl.col("is_graded_new") | ~pl.col("is_graded"))
+    old = old.with_columns(is_replaced=pl.col("digest").is_in(pairs["digest"].implode())).sort(
+        ~pl.col("was_kept"), "row_id"
     )
-    for fate, found in (("kept", fates.kept), ("replaced", fates.replaced), ("deleted", fates.deleted)):
-        with store.viewing("fated", fated.filter(fate=fate)):
+    # Copies of a row, as in a log and its rotated sibling, are one row.
+    is_copy = ~pl.col("digest").is_first_distinct()
+    stays = ~(pl.col("is_moved") | pl.col("is_replaced") | is_copy)
+    kept = old.filter(stays, ~pl.col("was_kept"))
+    for rows, found in ((kept, fates.kept), (old.filter("is_replaced", ~is_copy), fates.replaced)):
+        with store.viewing("fated", rows):
             found += spans(store, "FROM fated")
-    delete_rows(store, table, fated.filter(pl.col("fate").is_in(("moved", "replaced", "deleted"))))
-    if (deleted := fated.filter(fate="deleted").select("id").unique()).height:
-        left = store.frame(f"SELECT DISTINCT session_id AS id FROM {table.name}")
-        fates.sessions_removed += deleted.join(left, on="id", how="anti").height
-    _set_apart(store, table, fated.filter(fate="kept").remove("is_gone"), batch)
+    delete_rows(store, table, old.remove(stays))
+    _set_apart(store, table, kept.remove("is_gone"), batch)
+    if table is RAW_OUTCOMES and fresh.height:
+        _outdate(store, old.filter(stays), fresh)
 
 
 def _traits(table: Table) -> str:
@@ -130,6 +136,7 @@ def _displaced(store: Database, table: Table, first_row: int) -> pl.DataFrame:
             FROM {table.name} WHERE row_id < {first_row}),
         displaced AS MATERIALIZED (
             FROM old SEMI JOIN cuts ON cuts.file_id = old.file_id AND cuts.line <= old.line
+                ANTI JOIN unchanged USING (row_id)
             UNION ALL FROM old WHERE was_kept AND (id IN (SELECT id FROM new) OR digest IN (SELECT digest FROM new)))
         SELECT *, digest IN (
             SELECT digest FROM {table.name} ANTI JOIN displaced USING (row_id) WHERE file_id NOT IN {KEPT_FILES}
@@ -138,43 +145,43 @@ def _displaced(store: Database, table: Table, first_row: int) -> pl.DataFrame:
     )
 
 
-def _replaced(old: pl.DataFrame, fresh: pl.DataFrame, settings: Linking) -> pl.DataFrame:
-    """A newer version has the row's id, and its time or its place. It never says less: a grade is not undone."""
-    lost = old.with_columns(is_edited=pl.col("is_moved").any().over("file_id")).remove("is_moved")
-    is_near = (pl.col("ts") - pl.col("ts_right")).abs() <= settings.id_hours_before * HOUR
-    in_place = lost.remove(pl.col("id").is_in(("", "unknown"))).join(fresh, on=("id", "file_id", "line"))
-    says_as_much = [pl.col(f"{trait}_right") | ~pl.col(trait) for trait in ("describes_session", "is_graded")]
-    offered = fresh.select("id", "ts", "describes_session", "is_graded").unique()
-    versions = [
-        lost.join(offered, on=("id", "ts")),
-        in_place.filter(pl.col("is_edited") | (is_near & pl.col("describes_session"))),
+def _lost_and_fresh(store: Database, table: Table, old: pl.DataFrame, first_row: int) -> list[pl.DataFrame]:
+    """The rows whose text is in no file any more, and their sessions' rows with a new text; see `pair_rows`."""
+    edited = f"""SELECT file_id FROM {table.name} WHERE row_id < {first_row} AND file_id IN (SELECT file_id FROM cuts)
+        GROUP BY file_id HAVING 0.5 <= mean(((row_id, line) IN (SELECT (row_id, line) FROM unchanged)
+            OR (file_id, line, digest) IN (
+                SELECT (file_id, line, digest) FROM {table.name} WHERE row_id >= {first_row}))::INTEGER)"""
+    with store.viewing("old", old):
+        fresh = store.frame(
+            f"""SELECT {_traits(table)}, file_id IN ({edited}) AS is_edited FROM {table.name}
+            WHERE row_id >= {first_row} AND digest NOT IN (SELECT digest FROM old)
+                AND id IN (SELECT id FROM old WHERE NOT is_moved)"""
+        )
+    lost = old.with_columns(n_in_session=pl.col("digest").n_unique().over("id")).remove("is_moved")
+    sides = [
+        rows.sort("row_id").unique("digest", keep="first") for rows in (lost.join(fresh, on="id", how="semi"), fresh)
     ]
-    return pl.concat(pairs.filter(says_as_much).select("row_id") for pairs in versions)
-
-
-def _fate() -> pl.Expr:
-    is_accounted = pl.col("is_moved") | pl.col("is_replaced")
-    line, ts = pl.col("line"), pl.col("ts")
-
-    def of_the_rest(summary: pl.Expr) -> pl.Expr:
-        return summary.over("file_id")
-
-    earliest = of_the_rest(ts.filter(is_accounted).min())
-    rest = line.filter(is_accounted)
-    is_in_the_middle = line.is_between(of_the_rest(rest.min()), of_the_rest(rest.max())) & (ts >= earliest)
-    is_one_of_few = of_the_rest((~is_accounted).sum()) <= _MOST_DELETED
-    is_deleted = is_one_of_few & ~pl.col("is_gone") & (is_in_the_middle | (ts < earliest - _STRAY_SECONDS))
-    return (
-        pl.when("is_moved")
-        .then(pl.lit("moved"))
-        .when("is_replaced")
-        .then(pl.lit("replaced"))
-        .when("was_kept")
-        .then(pl.lit("kept before"))
-        .when(is_deleted)
-        .then(pl.lit("deleted"))
-        .otherwise(pl.lit("kept"))
+    if table is not RAW_OUTCOMES or fresh.is_empty():  # Only outcome rows are exported, and so written in other ways.
+        return [rows.with_columns(precision=0.001, grades=0) for rows in sides]
+    precisions = store.frame("SELECT row_id, file_id, ts FROM raw_outcomes").select(
+        "row_id", precision=precision_of_times().over("file_id", pl.col("row_id") >= first_row)
     )
+    with store.viewing("both_sides", pl.concat(rows.select("row_id") for rows in sides)):
+        grades = store.frame(
+            f"""SELECT row_id, bit_xor(hash(metric, value)) AS grades FROM (
+                FROM raw_outcome_grades SEMI JOIN both_sides USING (row_id)
+                QUALIFY count(DISTINCT row_id >= {first_row}) OVER (PARTITION BY metric) = 2)
+            GROUP BY row_id"""
+        )
+    described = precisions.join(grades, on="row_id", how="left").with_columns(pl.col("grades").fill_null(0))
+    return [rows.join(described, on="row_id") for rows in sides]
+
+
+def _outdate(store: Database, kept: pl.DataFrame, fresh: pl.DataFrame) -> None:
+    """A newer export wins for its sessions, even over a kept row with a later time."""
+    rows = kept.join(fresh.group_by("id").agg(newer=pl.col("ts").min()), on="id").filter(pl.col("ts") > pl.col("newer"))
+    with store.viewing("outdated", rows.select("row_id")):
+        store.execute("UPDATE raw_outcomes SET is_outdated = true WHERE row_id IN (FROM outdated)")
 
 
 def _set_apart(store: Database, table: Table, rows: pl.DataFrame, batch: int) -> None:

@@ -34,8 +34,9 @@ QUARANTINE = table(
 )
 NOTES = table(
     "notes",
-    "What a reader should know about the inputs: absent logs, files that have gone, rows that were removed.",
+    "What a reader should know about the inputs: absent logs, files that have gone, keys that are not read.",
     note=(TEXT, "One remark, with what it costs or what to do."),
+    setting=(TEXT, "The TOML to add to the settings, if that is all it takes."),
 )
 LESSONS = table(
     "lessons",
@@ -124,7 +125,8 @@ GRADES = table(
     "Each session's value of each metric. A missing value has no row.",
     session_key=(LABEL, "The session."),
     metric=(TEXT, "`reward`, or a grade."),
-    value=(NUMBER, "On 0 to 1, higher is better."),
+    value=(NUMBER, "A score on 0 to 1, or an amount in its own unit."),
+    is_one_of_several=(FLAG, "It is the last of an amount's differing values, and no setting says how they combine."),
 )
 EXPOSURES = table(
     "exposures",

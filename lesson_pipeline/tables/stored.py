@@ -57,6 +57,8 @@ RAW_OUTCOMES = table(
     epsilon=_RATE,
     lists=(LABEL, "Which lists of lessons the row has, even empty, separated by spaces."),
     transcript_path=(TEXT, _TRANSCRIPT),
+    inherited=(TEXTS, "The keys that its text lacks, and whose values come from the version that it replaced."),
+    is_outdated=(FLAG, "A newer export has other rows for its session, whose values win over this one's."),
 )
 RAW_OUTCOME_LESSONS = table(
     "raw_outcome_lessons",

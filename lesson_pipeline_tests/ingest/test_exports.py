@@ -107,7 +107,7 @@ def test_parquet_with_its_own_types_reads_like_the_csv(read, tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause", "inputs", "expected"),
     [
-        ("05/03/2026 16:30,1234", "day or the month.*date_order", {"date_order": "day-first"}, 1234),
+        ("05/03/2026 16:30,1234", "the day, the month.*date_order", {"date_order": "day-first"}, 1234),
         ('2026-03-05 16:30,"1,234"', "thousands.*decimal_mark", {"decimal_mark": "."}, 1234),
         ('2026-03-05 16:30,"1,234"', "thousands.*decimal_mark", {"decimal_mark": ","}, 1.234),
     ],
@@ -121,6 +121,86 @@ def test_what_can_be_read_two_ways_is_refused_until_a_setting_decides(read, row,
         TIMES[0].timestamp(),
         expected,
     )
+
+
+@pytest.mark.parametrize(
+    ("cells", "inputs", "expected"),
+    [
+        (["26-03-25", "26-03-24"], {}, None),
+        (["26/03/25"], {"date_order": "year-first"}, "2026-03-25"),
+        (["26-03-25", "13-03-25"], {}, "2025-03-26"),
+        (["03.05.2026"], {}, "2026-05-03"),
+        (["03.05.2026"], {"date_order": "month-first"}, "2026-03-05"),
+        (["03.05.2026", "03.25.2026"], {}, "2026-03-05"),
+    ],
+)
+def test_a_date_follows_the_setting_else_its_column_else_it_stops_the_run(read, cells, inputs, expected):
+    text = "session_id,timestamp\n" + "".join(f"a,{cell}\n" for cell in cells)
+    if expected:
+        assert f"{datetime.fromtimestamp(read(text, inputs=inputs)['raw_outcomes']['ts'][0], UTC):%F}" == expected
+    else:
+        with pytest.raises(PipelineError, match=r"line 2: `timestamp` '26-03-25' is ambiguous"):
+            read(text)
+
+
+def test_a_dot_in_a_file_with_semicolons_is_a_decimal_point_only_if_the_file_shows_it(read):
+    text = "session_id;timestamp;grades.tokens\na;2026-03-05;12.345\n"
+    with pytest.raises(PipelineError, match=r"line 2: `grades.tokens` '12.345' is ambiguous"):
+        read(text)
+    for other, expected in (("1.234.567", [12_345, 1_234_567]), ("0.5", [12.345, 0.5])):
+        assert read(f"{text}b;2026-03-05;{other}")["raw_outcome_grades"]["value"].to_list() == expected
+
+
+def test_a_typed_number_is_never_read_as_text_and_nan_is_missing(read, tmp_path):
+    row = {"session_id": "a", "timestamp": TIMES[0], "grades.cost_usd": 1.234, "grades.tokens": "1.234"}
+    row |= {"grades": {"harm": float("nan")}, "lessons": [{"path": "x", "epsilon": float("nan")}]}
+    pl.DataFrame([row]).write_parquet(tmp_path / "whole")
+    _, lessons, grades = contents(read((tmp_path / "whole").read_bytes(), "e.parquet", inputs={"decimal_mark": ","}))
+    assert (lessons, grades) == ([(0, "lessons", "x")], [(0, "cost_usd", 1.234), (0, "tokens", 1234)])
+
+
+@pytest.mark.parametrize("name", ["export.jsonl", "export.csv", "export.parquet"])
+def test_a_dotted_path_leads_to_a_nested_key(agent, name):
+    nested = {"checks": {"score": [0.25]}, "rules": ["x"], "usage.cost": 1.234}
+    table = pl.DataFrame([outcome("a", result=json.dumps(nested) if name.endswith("csv") else nested)])
+    source = agent.path / name
+    getattr(table, f"write_{source.suffix[1:].replace('jsonl', 'ndjson')}")(source)
+    agent.settings(
+        '[inputs]\ndecimal_mark = ","\n[inputs.columns]\nreward = "result.checks.score"\nlessons = "Result.rules"\n'
+        'cost_usd = "result.usage.cost"\nmodel = "result.modle"'
+    )
+    stored = ingest(agent, source)
+    assert (stored.rewards, stored.grades) == ([0.25], [("cost_usd", 1.234)])
+    assert stored.raw.outcome_lessons["path"].to_list() == ["x"]
+    [note] = stored.notes
+    assert f"not found in {name}: result.modle." in note
+
+
+def test_a_score_may_be_a_list_of_one(read):
+    frames = read('session_id,timestamp,reward\na,2026-03-05,[0.24]\nb,2026-03-05,[]\nc,2026-03-05,"[0,1]"\n')
+    assert frames["raw_outcomes"]["reward"].to_list() == [0.24, None]
+    assert "a list of several" in frames["raw_quarantine"]["reason"].item()
+
+
+def test_what_a_formula_or_a_program_leaves_in_a_cell_is_no_lesson(read):
+    odd = ["#REF!", "#NAME?", "0", "FALSE", "set()", "('a',)", 'c("a", "b")', "character(0)", "[object Object]"]
+    names = ["(all lessons)", "use uv (python)", "7", "#style"]
+    frames = read(pl.DataFrame([outcome("a", lessons=cell) for cell in odd + names]).write_csv())
+    assert frames["raw_quarantine"]["reason"].str.contains("is not a list of lessons").to_list() == [True] * len(odd)
+    assert sorted(frames["raw_outcome_lessons"]["path"]) == sorted(names)
+
+
+@pytest.mark.parametrize("second", ["withheld,lessons", "lessons,epsilon,withheld", "lessons"])
+def test_joined_exports_with_other_columns_are_refused(read, second):
+    with pytest.raises(PipelineError, match="line 3 is another row of column names"):
+        read(f"session_id,timestamp,lessons,withheld\na,2026-03-05,x,y\nsession_id,timestamp,{second}\n")
+
+
+def test_two_stray_quotes_do_not_swallow_rows_and_a_cell_may_still_span_lines(read):
+    text = 'session_id\ttimestamp\tprompt\na\t2026-03-05\t"fix the\n{}screen is 27"\nc\t2026-03-07\tok\n'
+    with pytest.raises(PipelineError, match="a quote on line 2 is not closed"):
+        read(text.format("b\t2026-03-06\t"), "export.tsv")
+    assert read(text.format("two\ttabs\t"), "export.tsv")["raw_outcomes"]["session_id"].to_list() == ["a", "c"]
 
 
 def test_bad_rows_are_quarantined_under_their_own_line_numbers(read):
@@ -209,6 +289,15 @@ def test_names_in_the_settings_that_the_source_lacks_are_pointed_out(agent):
     notes = "\n".join(agent.run(until="ingestion", source=agent.write("export.csv", CLEAN))["notes"]["note"])
     assert "not found in export.csv: ratng." in notes
     assert "no row has a value: cost." in notes
+
+
+def test_an_amount_that_is_not_read_is_named_with_its_setting_until_it_is_declared(agent):
+    agent.write(OUTCOMES, rows(1, cost_usd=0.4))
+    ingest(agent)
+    [setting] = agent.run(until="ingestion")["notes"]["setting"].drop_nulls()
+    agent.settings(setting)
+    assert agent.run(until="ingestion")["notes"]["setting"].count() == 0
+    assert ingest(agent).grades == [("cost_usd", 0.4)]
 
 
 def test_a_declared_metric_is_read_from_grades_or_the_top_level_of_any_log(agent):

@@ -198,14 +198,21 @@ def test_only_copies_and_strangers_are_passed_over_and_each_is_named(agent):
     assert ingest(agent).notes == []
 
 
-@pytest.mark.parametrize("mended", [rows(1, 3), []])
-def test_a_stray_date_goes_once_it_is_mended_or_deleted(agent, mended):
+def test_files_named_after_a_one_file_source_are_named(agent):
+    names = ["s.jsonl", "s.2026-03-20.jsonl", "old-s.jsonl.gz", "sums.jsonl", "s.toml"]
+    source, *_ = (agent.write(name, rows(1, index)) for index, name in enumerate(names))
+    stored = ingest(agent, source)
+    assert stored.ids == ids(0)
+    assert stored.said.endswith(": old-s.jsonl.gz, s.2026-03-20.jsonl.")
+
+
+def test_a_stray_date_goes_once_it_is_mended(agent):
     agent.write(OUTCOMES, [*rows(3), rows(1, 3)[0] | {"timestamp": "2020-03-02"}])
     ingest(agent)
-    agent.write(OUTCOMES, rows(3) + mended)
+    agent.write(OUTCOMES, rows(4))
     stored = ingest(agent)
     assert stored.raw.outcomes["ts"].min() == at()
-    assert f"1 row of {OUTCOMES} (2020-03-02)" in stored.said
+    assert f"Replaced 1 row of {OUTCOMES} (2020-03-02)" in stored.said
 
 
 def test_a_note_waits_until_it_is_published_and_is_then_not_repeated(agent):
@@ -316,15 +323,15 @@ def test_every_row_ever_read_is_counted_once_or_was_named_when_it_stopped_counti
         keeper.copies.append(keeper.log.read_bytes())
         stored, on_disk = ingest(agent, moved=True), set(map(session, keeper.on_disk()))
         now = set(stored.raw.outcomes.select("session_id", "reward").rows())
-        named = dict.fromkeys(("Kept", "Replaced", "Dropped"), 0)
+        named = dict.fromkeys(("Kept", "Replaced"), 0)
         for note in stored.notes:
             named[note.split()[0]] += sum(map(int, re.findall(r"(\d+) rows? of", note)))
 
         assert on_disk <= now <= counted | on_disk
         assert stored.raw.outcomes["digest"].n_unique() == len(now)
         stopped, newly_kept = counted - now, (were_on_disk - on_disk) & now
-        assert (named["Replaced"] + named["Dropped"], named["Kept"]) == (len(stopped), len(newly_kept))
-        assert len({id for id, _ in stopped} - {id for id, _ in now}) <= named["Dropped"] <= 10
+        assert (named["Replaced"], named["Kept"]) == (len(stopped), len(newly_kept))
+        assert {id for id, _ in stopped} <= {id for id, _ in now}
         counted, were_on_disk = now, on_disk
         for chore in keeper.chance.choices(chores, weights=[3, 1, 1, 1, 2, 1], k=3):
             chore()

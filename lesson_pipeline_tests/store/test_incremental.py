@@ -140,13 +140,25 @@ def test_sessions_pruned_from_the_head_of_a_file_stay(agent, left, expected):
     assert len(ingest(agent).ids) == expected
 
 
-def test_rows_removed_from_a_file_go_and_the_run_says_so(agent):
+def test_rows_removed_from_a_file_stay_and_the_run_says_so(agent):
     agent.write(OUTCOMES, rows(5))
     ingest(agent)
     agent.write(OUTCOMES, rows(2) + rows(1, start=4))
     stored = ingest(agent)
-    assert (stored.ids, stored.ingested.sessions_removed) == (ids(0, 1, 4), 2)
-    assert f"by hand: 2 rows of {OUTCOMES} (2026-03-02). A backup is at" in stored.said
+    assert stored.ids == ids(*range(5))
+    assert f"Kept 2 rows of {OUTCOMES} (2026-03-02)" in stored.said
+
+
+def test_the_unchanged_lines_of_a_reordered_records_file_are_not_parsed_again(agent):
+    for index, grade in enumerate((0.1, 0.2, 0.3)):
+        agent.record(f"session-{index}", iso(days=index), grade)
+    ingest(agent)
+    first, second, third = lines(agent)
+    agent.write(RECORDS, third + second.replace("0.2", "0.9") + first)
+    stored = ingest(agent)
+    assert stored.ingested.lines_read == 1
+    assert stored.raw.records.sort("ts").select("line", "reward").rows() == [(3, 0.1), (2, 0.9), (1, 0.3)]
+    assert ingest(agent, rebuild=True).ingested.lines_read == 3
 
 
 def test_a_rewrite_that_was_cut_short_loses_nothing(agent, tmp_path):
@@ -308,13 +320,6 @@ def test_pruning_keeps_a_session_whose_short_id_or_late_grade_is_still_in_the_fi
         == before.pairs("exposures")
         == [("4033", "new"), ("4033", "old"), ("session-1", "x")]
     )
-
-
-def test_rows_lost_in_bulk_stay(agent):
-    agent.write(OUTCOMES, rows(20))
-    ingest(agent)
-    agent.write(OUTCOMES, rows(1))
-    assert len(ingest(agent).ids) == 20
 
 
 def test_another_agents_file_in_the_same_place_is_refused_but_a_regrade_of_every_row_is_not(agent):

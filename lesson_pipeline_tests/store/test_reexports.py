@@ -1,0 +1,129 @@
+"""The same sessions exported again: the newer export wins, nothing is erased, and each row counts once."""
+
+import random
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+
+from lesson_pipeline.config_loading import load_settings
+from lesson_pipeline.linking.link import link
+from lesson_pipeline.tables.linked import LESSON_VERSIONS, LESSONS
+from lesson_pipeline_tests.agent import START, Tables, at, iso, outcome
+from lesson_pipeline_tests.store.stored import ingest
+
+SUMMED = '[metrics.cost_usd]\nrows = "sum"'
+
+
+def linked(agent, table, name="export.csv", **flags):
+    """Export the rows and link them, which without Dagster is quick enough to do many times."""
+    source = agent.write(name, pl.DataFrame(table).write_csv())
+    stored = ingest(agent, agent.path / "export.csv", **flags)
+    lessons = LESSONS.from_dicts({"lesson": name, "spellings": [name]} for name in "xy")
+    versions = LESSON_VERSIONS.from_dicts({"lesson": name, "version": "unknown", "since": START} for name in "xy")
+    found = link(stored.raw, lessons, versions, load_settings(source, None))
+    tables = Tables({table.name: rows.cast({pl.Categorical: pl.String}) for table, rows in found.items()})
+    for name in ("grades", "assignments"):
+        tables[name] = tables[name].cast({"session_key": pl.String})
+    tables.said = stored.said
+    return tables
+
+
+def costs(tables):
+    named = tables["grades"].filter(metric="cost_usd").join(tables["sessions"], on="session_key")
+    return dict(named.select("session_id", pl.col("value").round(6)).rows())
+
+
+def test_a_column_that_is_absent_erases_nothing(agent):
+    row = outcome("a", reward=0.5, lessons="x", withheld="y", epsilon=0.2, model="m", **{"grades.cost_usd": 2})
+    linked(agent, [row])
+    less = [outcome("a", reward=0.9, lessons="x")]
+    first = linked(agent, less)
+    assert "lack epsilon, grades.cost_usd, model, withheld, so the stored values stay" in first.said
+    for tables in (first, linked(agent, less, rebuild=True), linked(agent, [outcome("a", lessons="x")])):
+        assert tables.pairs("assignments", "arm", "epsilon") == [("a", "x", "kept", 0.2), ("a", "y", "withheld", 0.2)]
+        assert (tables["sessions"].select("reward", "model").rows(), costs(tables)) == ([(0.9, "m")], {"a": 2})
+
+
+@pytest.mark.parametrize("time", ["2026-03-02 09:00", "2026-03-02", "2026-03-02 08:17"])
+def test_the_newer_export_wins_for_a_session_that_is_in_both(agent, time):
+    late_grade = outcome("session-1", iso(days=3), reward=0.2, lessons=None)
+    linked(agent, [outcome("session-1", iso(seconds=42), reward=0.1, lessons="x"), late_grade])
+    tables = linked(agent, [outcome("session-1", time, reward=0.9, lessons="x")])
+    assert tables.column("sessions", "reward") == [0.9]
+
+
+def test_rows_are_added_once_across_time_zones_and_overlapping_files(agent):
+    def traces(*minutes, hours=0):
+        return [outcome("session-1", iso(hours=hours, minutes=n), lessons="x", cost_usd=1) for n in minutes]
+
+    agent.settings(SUMMED)
+    assert costs(linked(agent, traces(1))) == {"session-1": 1}
+    assert costs(linked(agent, traces(16))) == {"session-1": 2}
+    assert costs(linked(agent, traces(1, 16, hours=-5))) == {"session-1": 2}
+    older = [row | {"note": "another column"} for row in traces(0, 1, hours=-5)]
+    assert costs(linked(agent, older, "export.csv.1")) == {"session-1": 3}
+
+
+class Exporter:
+    """Exports a window of a growing table of traces, each time in another way."""
+
+    def __init__(self, seed):
+        self.chance, self.traces, self.first, self.now = random.Random(seed), [], 0, at()
+
+    def work(self):
+        for _ in range(self.chance.randrange(3, 9)):
+            if not self.traces or self.chance.random() < 0.4:
+                kept, withheld = self.chance.sample("xy", 2)
+                session = {"session_id": f"s{len(self.traces)}", "lessons": kept, "withheld": withheld, "epsilon": 0.2}
+            else:
+                session = self.traces[-1]
+            self.now += self.chance.choice([7.25, 20.5, 95.75, 4000])
+            cost = len(self.traces) + 0.125
+            self.traces.append(session | {"timestamp": self.now, "cost_usd": cost, "reward": 0.5})
+        self.now += 120  # A window ends between two minutes, or a time without seconds could not tell its rows apart.
+
+    def regrade(self, rows):
+        chosen = self.chance.choice(rows)
+        chosen["cost_usd"] += 100
+        reward = round(self.chance.random(), 2)
+        for row in rows:
+            if row["session_id"] == chosen["session_id"]:
+                row["reward"] = reward
+
+    def export(self):
+        self.first = self.chance.randrange(self.first, len(self.traces) + 1)
+        self.work()
+        rows = self.traces[self.first :]
+        if self.first < len(self.traces) - 1:
+            self.regrade(rows)
+        absent = self.chance.sample(["withheld", "epsilon", "cost_usd", "reward"], self.chance.randrange(3))
+        columns = self.chance.sample([key for key in rows[0] if key not in absent], len(rows[0]) - len(absent))
+        form = self.chance.choice(["%FT%T.%fZ", "%F %T", "%d %b %Y %H:%M"])
+        return [
+            {key: row[key] for key in columns}
+            | {"timestamp": format(datetime.fromtimestamp(row["timestamp"], UTC), form)}
+            for row in rows
+        ], rows
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_any_exports_each_value_is_the_last_one_exported_and_each_trace_counts_once(agent, seed):
+    agent.settings(SUMMED)
+    exporter, known = Exporter(seed), {}
+    for _ in range(6):
+        exported, traces = exporter.export()
+        for trace, row in zip(traces, exported, strict=True):
+            known.setdefault(trace["timestamp"], {}).update(row)
+        exporter.chance.shuffle(exported)
+        tables = linked(agent, exported, moved=True)
+
+        spent, rewards, withheld = {}, {}, set()
+        for _, row in sorted(known.items()):
+            session = row["session_id"]
+            rewards[session] = row.get("reward", rewards.get(session))
+            spent |= {session: spent.get(session, 0) + row["cost_usd"]} if "cost_usd" in row else {}
+            withheld |= {(session, row["withheld"])} if "withheld" in row else set()
+        assert costs(tables) == spent
+        assert dict(tables["sessions"].select("session_id", "reward").rows()) == rewards
+        assert {pair[:2] for pair in tables.pairs("assignments", "arm") if pair[2] == "withheld"} == withheld
