@@ -41,7 +41,8 @@ class LessonFile:
     lesson: str
     path: Path
     status: str = "active"
-    """As the file says; or `archived`, `template` or `shadowed` if its place or name keeps it from being delivered."""
+    """As the file says; `manual` for a skill that only the user may call; or `archived`, `template` or `shadowed` if
+    its place or name keeps it from being delivered."""
     title: str | None = None
     description: str | None = None
     body: str = ""
@@ -141,11 +142,15 @@ def parse_lesson(lesson: str, path: Path, text: str) -> LessonFile:
     def first(key: str) -> str | None:
         return next(iter(texts("metadata", key)), None)
 
-    heading = _HEADING.search(body)
+    def is_set(parent: str, key: str) -> bool:
+        return not {"true", "yes", "on"}.isdisjoint(lowered(parent, key))
+
+    heading, status = _HEADING.search(body), (first("status") or "active").lower()
+    is_for_the_user_only = is_set("metadata", "disable-model-invocation")
     return LessonFile(
         lesson=lesson,
         path=path,
-        status=(first("status") or "active").lower(),
+        status="manual" if status == "active" and is_for_the_user_only else status,
         title=heading[1].strip() if heading else first("name"),
         description=first("description"),
         body=body,
@@ -155,7 +160,7 @@ def parse_lesson(lesson: str, path: Path, text: str) -> LessonFile:
         target_grades=lowered("metadata", "target_grade"),
         confound_note=first("confound_note"),
         problem=problem,
-        always=not {"true", "yes", "on"}.isdisjoint(lowered("match", "always")),
+        always=is_set("match", "always"),
         skill_name=(first("name") or name_of(lesson)) if path.name == "SKILL.md" else None,
         harnesses=lowered("metadata", "harness"),
         origin=_origin(section(front, "imported")),

@@ -16,6 +16,7 @@ _GPTME_CONTRIB_HOOK = "match-lessons.py"
 _MAX_NAMED = 10
 _REASON_BY_STATUS = {
     "shadowed": "an earlier folder has a file of the same name",
+    "manual": "only the user may call it (disable-model-invocation)",
     "template": "the file's name marks it as a template",
 }
 

@@ -21,13 +21,14 @@ from lesson_pipeline.harness.agents.events import (
 )
 from lesson_pipeline.harness.holdout.delivery import Clock, Context, decide, log_seen
 from lesson_pipeline.harness.holdout.rendering import in_file_order
-from lesson_pipeline.harness.holdout.session_log import Session, read_history
+from lesson_pipeline.harness.holdout.session_log import Session, read_events, read_history
 from lesson_pipeline.harness.holdout.unfinished import forget_running, note_running
 from lesson_pipeline.harness.log_files import Row, rows_of, text_in
 from lesson_pipeline.harness.matching.index import GPTME, Index
 from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.matching.matcher import Match, always_on, match_lessons
-from lesson_pipeline.harness.places import Workspace, workspace_root
+from lesson_pipeline.harness.notices import alert
+from lesson_pipeline.harness.places import Workspace, read_workspace, workspace_root
 from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
 from lesson_pipeline.harness.transcripts.rows import amount_of, time_of
 
@@ -51,10 +52,7 @@ def respond(payload: Row, root: Path, options: Options, clock: Clock = time.time
     """Flip and log. The answer's `message` is what gptme should add, and may be empty."""
     session_id, transcript = text_in(payload, "session_id"), text_in(payload, "transcript_path")
     if payload["hook_event_name"] == "GptmeEnd":
-        from lesson_pipeline.harness.transcripts.ending import end_session  # Other events need none of that.
-
-        end_session(root, NAME, session_id, transcript)
-        forget_running(root, session_id, transcript)
+        _end(root, session_id, transcript)
         return None
     messages: list[Row] = payload["messages"]
     session = Session(session_id, session_category(), text_in(payload, "model") or None, GPTME, transcript)
@@ -90,6 +88,15 @@ def respond(payload: Row, root: Path, options: Options, clock: Clock = time.time
     texts = [text for lesson, text in sections if lesson not in known]
     texts += [_shown(proposed.get(match.lesson) or _section(index, match)) for match in in_file_order(index, lessons)]
     return {"message": HEADER + "".join(texts) if texts else ""}
+
+
+def _end(root: Path, session_id: str, transcript: str) -> None:
+    from lesson_pipeline.harness.transcripts.ending import end_session  # Other events need none of that.
+
+    if end_session(root, NAME, session_id, transcript) and not read_events(read_workspace(root), session_id):
+        # Version 0.2's plugin sends no step while gptme's own matching is off.
+        alert("this session got no lessons; update the plugin with `lesson-hook setup --gptme --write`")
+    forget_running(root, session_id, transcript)
 
 
 def find_sessions(files: Sequence[Path], workspace: Workspace) -> list[Transcript]:
