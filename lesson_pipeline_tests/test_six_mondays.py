@@ -138,6 +138,8 @@ def live_six_mondays(operator):
     assert verdicts["tests"] in ("archive", "review")
     assert operator.change("retry", "rewrite")["summary"].startswith("Your rewrite worked")
     assert operator.change("tests", "rewrite")["outcome"] == "made_it_worse"
+    assert operator.change("tests", "rewrite")["action"] == "restore_text"
+    assert operator.change("python/pinning", "rename")["outcome"] == "done"
     narrowed = operator.change("rebase", "keywords")
     assert narrowed["trigger_acc_before"] < 0.2 < 0.79 < narrowed["trigger_acc_after"]
     assert narrowed["match_rate_before"] > 4 * narrowed["match_rate_after"]

@@ -5,6 +5,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from lesson_pipeline_tests.reference import DOCS
 from lesson_pipeline_tests.test_docs import examples
 
@@ -29,9 +31,11 @@ def test_the_three_mondays(agent, monkeypatch):
     assert first == {"retry": "archive", "plan-first": "archive", "read-the-traceback": "promote", "be-polite": "wait"}
     assert (second["plan-first"], second["read-the-traceback"], third["be-polite"]) == ("retired", "keep", "wait")
     assert sorted((each["kind"], each["outcome"]) for each in mondays[1]["lesson_changes"]) == [
-        ("archival", "worked"),
-        ("promotion", "worked"),
+        ("archival", "done"),
+        ("promotion", "done"),
         ("rewrite", "worked"),
     ]
+    gains = [each["gain_per_session"] for m in mondays[1:] for each in m["lesson_changes"] if each["kind"] == "archival"]
+    assert gains == pytest.approx([0.10 * 0.3 * 0.8] * 2, abs=0.004)
     assert third["retry"] == "promote"
     assert len(list((agent.out / "reports").iterdir())) == 3

@@ -15,6 +15,7 @@ class Edit(NamedTuple):
     kind: str
     before: str | None
     after: str
+    commit: str | None = None
 
 
 def find_edits(
@@ -27,8 +28,12 @@ def find_edits(
 ) -> Iterator[Edit]:
     """All but renames. Taking a lesson out of use is a promotion if it has `graduated` to an always-loaded file."""
     keywords = find_stretches(sightings, lambda row: row.keywords, calendar)
-    for kind, stretches in (("rewrite", texts), ("keywords", keywords)):
-        yield from (Edit(new.since, kind, old.value, new.value) for old, new in pairwise(stretches))
+    for kind, stretches, commits in (
+        ("rewrite", texts, {row.version: row.commit for row in sightings if row.commit}),
+        ("keywords", keywords, {row.keywords: row.commit for row in sightings if row.commit}),
+    ):
+        for old, new in pairwise(stretches):
+            yield Edit(new.since, kind, old.value, new.value, commits.get(old.value))
 
     # What already held at the first look at a lesson was not seen to change.
     first_look = min(map(_moment, sightings), default=calendar.now)

@@ -32,17 +32,6 @@ def test_a_rewrite_is_judged_on_its_own_sessions_and_earlier_weeks_keep_their_te
     assert changes["summary"][-1].startswith("Your rewrite worked.")
 
 
-def test_a_rewrite_that_changes_nothing_is_too_early_and_then_within_noise():
-    analysis = Analysis(simulate(Scenario((Planted("x", 0.5, rewrites=((8, 0.0),)),), n_sessions=2400, n_weeks=16)))
-    first, last = (analysis.changes.row(index, named=True) for index in (0, -1))
-    assert (first["outcome"], first["conclusion"], last["conclusion"]) == (
-        "too_early",
-        "not_enough_data",
-        "within_noise",
-    )
-    assert 1 <= first["weeks_to_answer"] <= 8
-
-
 def test_each_further_text_needs_more_evidence():
     lessons = pl.DataFrame({"lesson": ["x"], "target_grade": ["reward"]})
 
@@ -53,47 +42,6 @@ def test_each_further_text_needs_more_evidence():
         return decisive(rows, lessons, Holdout())[-1]
 
     assert (third_is_decisive(89.0), third_is_decisive(91.0)) == (False, True)  # 3 tests / 0.1, times 3.
-
-
-def with_edit(simulation, week, kind, after=None):
-    analysis = Analysis(simulation)
-    at = START.replace(tzinfo=None) + timedelta(weeks=week)
-    analysis.edits = LESSON_EDITS.from_dicts([{"lesson": "x", "at": at, "kind": kind, "after": after}])
-    return analysis
-
-
-def test_an_archival_gains_the_effect_in_the_sessions_that_had_the_lesson():
-    harmful = Planted("x", 0.25, -0.15, deleted_in_week=6)
-    simulation = simulate(Scenario((harmful,), n_sessions=8000, n_weeks=8, first_week=START.date()))
-    row = with_edit(simulation, 6, "archival").changes.row(-1, named=True)
-    assert (row["outcome"], row["gain_per_session"]) == ("worked", pytest.approx(0.15 * 0.25 * 0.8, abs=0.004))
-
-
-def test_a_helpful_lesson_that_is_deleted_may_have_moved_and_is_no_longer_said_to_match():
-    simulation = simulate(Scenario((Planted("x", 0.5, 0.15),), n_sessions=1200, n_weeks=4, first_week=START.date()))
-    archived, deleted = (with_edit(simulation, 4, "archival", after) for after in ("archived", "deleted"))
-    assert [each.changes["outcome"][-1] for each in (archived, deleted)] == ["made_it_worse", "cannot_tell"]
-    assert "`lessons.graduated`" in deleted.changes["summary"][-1]
-    assert archived.diagnostics["still_matches"].to_list() == [True, True, True, False]
-
-
-def test_new_keywords_are_followed_by_matches_and_trigger_accuracy():
-    simulation = simulate(Scenario((Planted("x", 0.5),), n_sessions=800, n_weeks=4, first_week=START.date()))
-    analysis = with_edit(simulation, 2, "keywords")
-    history, cut = analysis.history, analysis.history.weeks[2]
-    stays = (pl.col("week") < cut) | (pl.col("session_key").to_physical() % 4 == 0)
-    exposures, assignments = history.exposures.filter(stays), history.assignments.filter(stays)
-    accuracy = pl.when(pl.col("week") < cut).then(0.1).otherwise(0.7)
-    analysis.history = replace(history, exposures=exposures.with_columns(trigger_acc=accuracy), assignments=assignments)
-    row = analysis.changes.row(-1, named=True)
-    rates = [
-        assignments.filter(side).height / history.sessions.filter(side).height
-        for side in (pl.col("week") < cut, pl.col("week") >= cut)
-    ]
-    assert [row["match_rate_before"], row["match_rate_after"]] == pytest.approx(rates)
-    assert (row["trigger_acc_before"], row["trigger_acc_after"]) == pytest.approx((0.1, 0.7))
-    assert (row["quantity"], row["conclusion"], row["outcome"]) == ("trigger_acc", "rose", "worked")
-    assert analysis.diagnostics["trigger_acc"].to_list() == pytest.approx([0.1, 0.1, 0.7, 0.7])
 
 
 def test_a_to_do_leaves_the_list_when_it_is_done_or_dismissed(agent):
@@ -202,7 +150,3 @@ def test_old_logs_and_missing_grades_put_no_lesson_on_the_prune_list(agent):
     assert agent.run()["prune_candidates"].filter(pl.col("week") >= START.date() + timedelta(weeks=18)).is_empty()
 
 
-def test_archiving_a_lesson_whose_effect_is_unknown_is_not_called_harmless():
-    simulation = simulate(Scenario((Planted("x", 0.3, 0.03),), n_sessions=300, n_weeks=2, first_week=START.date()))
-    row = with_edit(simulation, 2, "archival").changes.row(-1, named=True)
-    assert (row["outcome"], "was between" in row["summary"], "expect" in row["summary"]) == ("cannot_tell", True, False)

@@ -1,9 +1,8 @@
-"""Did it work? Each edit of a lesson, followed from week to week.
+"""What became of each edit of a lesson, from week to week, and what to do about a bad one.
 
-A rewrite is judged by the effect of the new text against the old one's; new keywords and a new name by how the lesson
-fires before and after; an archival or a promotion by the effect that it removed or kept. The split in time is not
-randomized, so whatever else changed then is in a difference too. A week's differences are one family of tests, and
-their evidence holds over weekly looks.
+A rewrite and new keywords are judged by what came after them against what came before. That split is not randomized,
+so whatever else changed then is in the difference too. An archival, a promotion and a rename bring no new evidence, and
+are only listed. Each rule gives an `outcome` and a `reason`, which `change_words` puts into sentences.
 """
 
 from datetime import date
@@ -12,30 +11,34 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from lesson_pipeline.analysis.advice.change_words import summarise
-from lesson_pipeline.analysis.advice.firing import delivery_rates_before, firing_around
+from lesson_pipeline.analysis.advice import change_sides
+from lesson_pipeline.analysis.advice.change_words import describe
 from lesson_pipeline.analysis.edits import first_week_shown
 from lesson_pipeline.analysis.history import History, each_family
-from lesson_pipeline.analysis.standing import OWN_FAULTS
+from lesson_pipeline.analysis.trend.context import model_changed
+from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.config import Settings
 from lesson_pipeline.metrics import REWARD
-from lesson_pipeline.stats.estimate import Estimate, ratio
+from lesson_pipeline.stats.estimate import Estimate, Floats, ratio
 from lesson_pipeline.stats.means import welch_df
 from lesson_pipeline.stats.multiplicity import e_bh
-from lesson_pipeline.stats.sequences import mixture_e_value
+from lesson_pipeline.stats.sequences import confidence_sequence, mixture_e_value
 from lesson_pipeline.tables.advice import LESSON_CHANGES
 from lesson_pipeline.weeks import WEEK
 
-_SIDES = ("before", "after")
-_OF_TRIGGERS = ("keywords", "rename")
 _TYPICAL_DIFFERENCE = 0.1
 """The size of difference, on 0 to 1, that the test is quickest to find."""
-_LEAST_VARIANCE = 1e-4
-"""Of a trigger accuracy: scores that happen to be all alike are not known exactly."""
+_SMALL_SHARE = 0.25
+"""A match rate that moves by less than this share of itself has hardly changed."""
+_ERRORS_OF_INTERVAL = 1.96
+
+Rule = tuple[pl.Expr, str, str]
+"""A condition, and the outcome and the reason if it is the first that holds."""
 
 
 def follow_changes(
     history: History,
+    adjusted: pl.DataFrame,
     edits: pl.DataFrame,
     evidence: pl.DataFrame,
     by_version: pl.DataFrame,
@@ -45,167 +48,187 @@ def follow_changes(
     """The `lesson_changes` table. `evidence` is `own_evidence`."""
     if edits.is_empty() or not history.weeks:
         return LESSON_CHANGES.empty()
+    rows = _each_week(history, edits, evidence, last_finished)
+    texts, kind = change_sides.last_measured(by_version, settings), pl.col("kind")
+    compared = _stacked(
+        change_sides.of_rewrites(rows.filter(kind="rewrite"), texts),
+        change_sides.of_keywords(rows.filter(kind="keywords"), history, adjusted, settings),
+    )
+    removals = change_sides.of_removals(rows.filter(kind.is_in(["archival", "promotion"])), texts, history, settings)
+    followed = _stacked(
+        _judged(_with_difference(compared, settings), settings),
+        _listed(removals),
+        rows.filter(kind="rename").with_columns(outcome=pl.lit("done"), reason=pl.lit("renamed")),
+    ).sort("week", "edit")
+    followed = _with_actions(change_sides.with_text(followed, texts, "version", "now"), settings)
+    return LESSON_CHANGES.conform(followed.hstack(describe(followed, settings)))
+
+
+def _stacked(*frames: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _each_week(history: History, edits: pl.DataFrame, evidence: pl.DataFrame, last_finished: date) -> pl.DataFrame:
+    """A row for each edit in each week from its own on, with the state of its lesson in that week."""
     edits = edits.sort("at", "lesson", "kind").with_row_index("edit")
-    weeks = pl.DataFrame({"week": history.weeks}).with_row_index("position")
-    rows = (
-        edits.with_columns(first=first_week_shown(history, edits["at"], last_finished))
-        .join(weeks, how="cross")
-        .filter(pl.col("position") >= pl.col("first"))
-        .join(evidence, on=("week", "lesson"), how="left")
-        .with_columns(pl.col("metric").fill_null(REWARD), pl.col("direction").fill_null(1))
-    )
-    kind = pl.col("kind")
-    compared = pl.concat(
-        [
-            _of_texts(rows.filter(kind="rewrite"), by_version),
-            _of_triggers(
-                rows.filter(kind.is_in(_OF_TRIGGERS)), history, edits.filter(kind.is_in(_OF_TRIGGERS)), settings
-            ),
-        ],
-        how="diagonal_relaxed",
-    )
-    settled = _of_removals(rows.filter(kind.is_in(["archival", "promotion"])), history, settings)
-    followed = pl.concat([_concluded(compared, settings), settled], how="diagonal_relaxed").sort("week", "edit")
-    metrics = {name: settings.metric(name) for name in followed["metric"].unique()}
-    words = [
-        summarise(row, metrics[row["metric"]])
-        for row in followed.select(pl.selectors.by_name(LESSON_CHANGES.columns, require_all=False)).iter_rows(
-            named=True
+    weeks, first = pl.Series(history.weeks), first_week_shown(history, edits["at"], last_finished)
+    has_new_model = np.append(model_changed(history), False)
+    is_rewrite = pl.col("kind") == "rewrite"
+    earlier = edits.group_by("lesson", "kind", "before").agg(first_left=pl.col("edit").min()).rename({"before": "after"})
+    edits = (
+        edits.with_columns(first_week=weeks.gather(first), new_model=has_new_model[first])
+        .with_columns(new_model_next=has_new_model[first + 1])
+        .join(earlier, on=("lesson", "kind", "after"), how="left", maintain_order="left")
+        .with_columns(
+            is_undoing=(pl.col("first_left") < pl.col("edit")).fill_null(False),
+            text_then=pl.when(is_rewrite).then("before").backward_fill().over("lesson"),
         )
-    ]
-    return LESSON_CHANGES.conform(followed.with_columns(summary=pl.Series(words, dtype=pl.String)))
+    )
+    state = evidence.select("week", "lesson", "metric", "direction", "version", "status", "is_healthy", "is_inverted")
+    return (
+        edits.join(weeks.to_frame("week"), how="cross")
+        .filter(pl.col("week") >= pl.col("first_week"))
+        .join(state, on=("week", "lesson"), how="left")
+        .with_columns(
+            pl.col("metric").fill_null(REWARD),
+            pl.col("direction").fill_null(1),
+            pl.coalesce("text_then", "version"),
+            new_model=pl.col("new_model") | (pl.col("new_model_next") & (pl.col("week") > pl.col("first_week"))),
+            is_sound=(pl.col("is_healthy") & ~pl.col("is_inverted")).fill_null(False),
+            is_archived=pl.col("status").eq_missing("archived"),
+            is_latest=pl.col("edit") == pl.col("edit").max().over("week", "lesson", "kind"),
+            archived_at=pl.col("at").filter(pl.col("kind") == "archival").max().over("week", "lesson"),
+        )
+    )
 
 
-def _of_texts(rows: pl.DataFrame, by_version: pl.DataFrame) -> pl.DataFrame:
-    """Each side's `value`, `se` and size `n`. An estimate that a fault may have biased is no value."""
-    is_faulty = pl.any_horizontal(OWN_FAULTS)
-    for side in _SIDES:
-        columns: dict[str, pl.Expr | str] = {
-            "value": pl.when(~is_faulty).then("delta"),
-            "se": "se",
-            "n": "n_withheld",
-            "wait": "weeks_to_answer",
-            "worst": "worst_delta",
-        }
-        of_side = by_version.select(
-            "week",
-            "metric",
-            "lesson",
-            **{side: "version"},
-            **{f"{name}_{side}": column for name, column in columns.items()},
-        )
-        rows = rows.join(of_side, on=("week", "metric", "lesson", side), how="left")
-    is_sound = pl.col("is_healthy") & ~pl.col("is_inverted")
-    holds = (pl.col("worst_after") - pl.col("worst_before")) * (pl.col("value_after") - pl.col("value_before")) > 0
+def _with_difference(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """A week's differences are one family of tests, and the changes in benefit per session another."""
+
+    def numbers(name: str) -> Floats:
+        return np.asarray(rows[name].cast(pl.Float64).to_numpy())
+
+    def is_selected(estimate: Estimate) -> pl.Series:
+        e_values = pl.lit(pl.Series(mixture_e_value(estimate, _TYPICAL_DIFFERENCE)))
+        return each_family(partial(e_bh, level=settings.holdout.e_level), rows, e_values, "week")
+
+    se_before, se_after = numbers("se_before"), numbers("se_after")
+    difference = Estimate(
+        numbers("value_after") - numbers("value_before"),
+        np.hypot(se_before, se_after),
+        welch_df(se_before**2, se_after**2, numbers("n_before"), numbers("n_after")),
+    )
+    ci_low, ci_high = difference.interval()
+    seq_low, seq_high = confidence_sequence(difference, ratio(_TYPICAL_DIFFERENCE, difference.se) ** 2)
+    benefit = Estimate(numbers("benefit_change"), numbers("benefit_se"), np.asarray(np.inf))
     return rows.with_columns(
-        pl.when(is_sound).then(pl.col("value_before", "value_after")), quantity=pl.lit("delta"), holds=holds
-    )
+        difference=difference.value,
+        ci_low=ci_low,
+        ci_high=ci_high,
+        seq_low=seq_low,
+        seq_high=seq_high,
+        is_decisive=is_selected(difference) & rows["holds"].fill_null(False) & pl.Series(seq_low * seq_high > 0),
+        benefit_moved=is_selected(benefit),
+    ).fill_nan(None)
 
 
-def _of_triggers(rows: pl.DataFrame, history: History, edits: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """The trigger accuracy where the logs record one, and else the match rate."""
-    rows = rows.join(firing_around(history, edits), on=("edit", "week"), how="left")
-    floor = max(settings.diagnostics.min_trigger_scores, 2)
-    has_accuracy = ((pl.col("scores_before") >= floor) & (pl.col("kind") == "keywords")).fill_null(False)
-    share = (pl.col("matches_before") + pl.col("matches_after")) / (
-        pl.col("sessions_before") + pl.col("sessions_after")
-    )
-    scatter = sum(pl.col(f"squares_{s}") - pl.col(f"total_{s}") ** 2 / pl.col(f"scores_{s}") for s in _SIDES)
-    pooled = scatter / (pl.col("scores_before") + pl.col("scores_after") - 2)
-    for side in _SIDES:
-        n, matches, scores, total = (pl.col(f"{name}_{side}") for name in ("sessions", "matches", "scores", "total"))
-        rate, accuracy = pl.when(n > 0).then(matches / n), pl.when(scores >= floor).then(total / scores)
-        expects_enough = n * pl.col("matches_before") / pl.col("sessions_before") >= floor
-        rows = rows.with_columns(
-            rate.alias(f"match_rate_{side}"),
-            accuracy.alias(f"trigger_acc_{side}"),
-            pl.when(has_accuracy).then(accuracy).when(expects_enough).then(rate).alias(f"value_{side}"),
-            pl.when(has_accuracy)
-            .then(pooled.clip(_LEAST_VARIANCE) / scores)
-            .otherwise(share * (1 - share) / n)
-            .sqrt()
-            .alias(f"se_{side}"),
-            pl.when(has_accuracy).then(scores).otherwise(n).alias(f"n_{side}"),
-        )
-    quantity = pl.when(has_accuracy).then(pl.lit("trigger_acc")).otherwise(pl.lit("match_rate"))
-    return rows.with_columns(quantity=quantity, direction=1, holds=True).fill_nan(None)
+def _judged(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """The outcomes of rewrites and of new keywords."""
+    is_rewrite, is_decisive = pl.col("kind") == "rewrite", pl.col("is_decisive")
+    is_better = pl.when(is_rewrite).then("direction").otherwise(1) * pl.col("difference") > 0
+    is_gain = pl.when("benefit_moved").then(pl.col("benefit_change") > 0).otherwise(is_decisive & is_better)
+    is_narrower = pl.col("match_rate_after") < pl.col("match_rate_before")
+    one_is_decisive = pl.any_horizontal(pl.col("standing_before", "standing_after").eq_missing("strong"))
 
+    small = pl.when(quantity="match_rate").then(_SMALL_SHARE * pl.col("value_before"))
+    small = small.otherwise(settings.holdout.target_delta)
+    largest, could_be_none = pl.max_horizontal(-pl.col("ci_low"), "ci_high"), pl.col("ci_low") * pl.col("ci_high") <= 0
+    is_noise = ~is_decisive & ((largest <= small) | (could_be_none & (largest <= 2 * small)))
 
-def _concluded(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """It is too early while the side after is less precise than both the side before and the target effect need."""
-    before, after = (
-        [rows[f"{name}_{side}"].cast(pl.Float64).to_numpy() for name in ("value", "se", "n")] for side in _SIDES
-    )
-    df = welch_df(before[1] ** 2, after[1] ** 2, before[2], after[2])
-    difference = Estimate(after[0] - before[0], np.hypot(before[1], after[1]), df)
-    low, high = difference.interval()
-    rows = rows.with_columns(
-        difference=difference.value, ci_low=low, ci_high=high, e_value=mixture_e_value(difference, _TYPICAL_DIFFERENCE)
-    )
-    is_decisive = each_family(partial(e_bh, level=settings.holdout.e_level), rows, pl.col("e_value"), "week") & rows[
-        "holds"
-    ].fill_null(False)
-
-    target = Estimate(*np.array([0.0, 1.0, np.inf])).detectable(settings.holdout.power)
-    goal = np.fmax(np.sqrt(2) * before[1], settings.holdout.target_delta / target)
+    # The side before is closed, so there is little to gain once the side after is twice as precise.
+    se_before, se_after = pl.col("se_before"), pl.col("se_after")
+    could_narrow = pl.col("value_after").is_null() | (se_after > se_before / 2)
+    goal = pl.max_horizontal(((small / _ERRORS_OF_INTERVAL) ** 2 - se_before**2).clip(0).sqrt(), se_before / 2)
     elapsed = ((pl.col("week") + WEEK).cast(pl.Datetime("us")) - pl.col("at")) / WEEK
-    more = (elapsed * (pl.Series(ratio(after[1], goal) ** 2).fill_nan(None) - 1)).ceil()
-    has_before, has_after = (pl.col(f"value_{side}").is_not_null() for side in _SIDES)
-    is_current = (pl.col("kind") != "rewrite") | (pl.col("after") == pl.col("version"))
-    is_early = ~is_decisive & (~has_after | (more > 0)).fill_null(True)
-    undecided = (
-        pl.when(~has_before | (is_early & ~is_current))
-        .then(pl.lit("cannot_tell"))
-        .when(is_early)
-        .then(pl.lit("too_early"))
-    )
-    weeks = pl.coalesce(pl.when(has_after).then(more), "wait_after")
-    return _with_outcome(rows, pl.lit(is_decisive), undecided).with_columns(
-        weeks_to_answer=pl.when(outcome="too_early").then(weeks.clip(1))
-    )
+    more = pl.when(pl.col("value_after").is_null()).then("wait_after").otherwise(elapsed * ((se_after / goal) ** 2 - 1))
+    is_in_use = pl.col("status").fill_null("active") == "active"
+    is_gathering = is_in_use & pl.when(is_rewrite).then(pl.col("after") == pl.col("version")).otherwise("is_latest")
 
-
-def _with_outcome(rows: pl.DataFrame, is_decisive: pl.Expr, undecided: pl.Expr) -> pl.DataFrame:
-    """Adds `outcome` and `conclusion`. A difference that is not decisive is noise, unless `undecided` says more."""
-    difference = pl.col("difference")
-    decided = (
-        pl.when(quantity="match_rate")
-        .then(pl.lit("changed"))
-        .when(pl.col("direction") * difference > 0)
-        .then(pl.lit("worked"))
-        .otherwise(pl.lit("made_it_worse"))
-    )
-    return rows.with_columns(
-        outcome=pl.when(is_decisive).then(decided).otherwise(undecided.fill_null("within_noise")),
-        conclusion=pl.when(is_decisive)
-        .then(pl.when(difference > 0).then(pl.lit("rose")).otherwise(pl.lit("fell")))
-        .when(undecided.is_null())
-        .then(pl.lit("within_noise"))
+    rules: list[Rule] = [
+        (pl.col("is_undoing") & (is_gain | (~is_rewrite & ~pl.col("benefit_moved"))), "done", "restored"),
+        (pl.col("new_model"), "cannot_tell", "new_model"),
+        (pl.col("value_before").is_null(), "cannot_tell", "nothing_before"),
+        (pl.col("standing_before") == "faded", "cannot_tell", "had_faded"),
+        (pl.col("benefit_moved") & ~is_gain, "made_it_worse", "less_benefit"),
+        (is_gain & (pl.col("quantity") != "match_rate") & ~is_in_use, "done", "not_in_use"),
+        (pl.col("benefit_moved"), "worked", "more_benefit"),
+        (is_decisive & (pl.col("quantity") == "match_rate"), "changed", "other_rate"),
+        (is_decisive & ~is_better, "made_it_worse", "worse"),
+        (is_decisive & is_narrower, "changed", "better_aimed"),
+        (is_decisive & (~is_rewrite | one_is_decisive), "worked", "better"),
+        (is_noise, "within_noise", "no_large_change"),
+        (~is_gathering, "cannot_tell", "cut_short"),
+        (could_narrow | is_decisive, "too_early", "too_early"),
+        (pl.lit(True), "cannot_tell", "too_noisy"),
+    ]
+    outcome = pl.col("outcome")
+    is_concluded = is_decisive & ~outcome.is_in(["cannot_tell", "too_early"])
+    return _ruled(rows, rules).with_columns(
+        conclusion=pl.when(is_concluded & (pl.col("difference") > 0))
+        .then(pl.lit("rose"))
+        .when(is_concluded)
+        .then(pl.lit("fell"))
+        .when(outcome="within_noise")
+        .then(outcome)
         .otherwise(pl.lit("not_enough_data")),
+        standing=pl.when(is_concluded)
+        .then(pl.lit("strong"))
+        .when(pl.col("difference").is_not_null())
+        .then(pl.lit("unsure")),
+        weeks_to_answer=pl.when(outcome="too_early").then(more.ceil().clip(1)),
     )
 
 
-def _of_removals(rows: pl.DataFrame, history: History, settings: Settings) -> pl.DataFrame:
-    """An archival gains the opposite of the lesson's effect in each session that would have had it."""
-    sign = pl.when(kind="archival").then(-1).otherwise(1)
-    rows = rows.with_columns(is_shown=pl.col("standing") == "strong", is_sound=pl.col("standing") != "untrusted")
-    # A helpful lesson whose file is gone may well have moved into an always-loaded file, and then nothing was lost.
-    may_have_moved = (
-        pl.col("after").eq_missing("deleted") & pl.col("is_shown") & (pl.col("direction") * pl.col("delta") > 0)
+def _listed(rows: pl.DataFrame) -> pl.DataFrame:
+    """Archivals and promotions are done, unless what was archived is shown to help."""
+    is_archival, is_back = pl.col("kind") == "archival", pl.col("status").eq_missing("active") | ~pl.col("is_latest")
+    was_a_loss = is_archival & pl.col("helps_then")
+    rules: list[Rule] = [
+        (is_archival & is_back, "done", "undone"),
+        (was_a_loss & (pl.col("after") == "deleted"), "cannot_tell", "may_have_moved"),
+        (was_a_loss, "made_it_worse", "helpful_archived"),
+        (is_archival, "done", "archived"),
+        (pl.lit(True), "done", "promoted"),
+    ]
+    has_a_gain = ~pl.col("reason").is_in(["undone", "may_have_moved"])
+    return _ruled(rows, rules).with_columns(pl.when(has_a_gain).then("gain_per_session"))
+
+
+def _ruled(rows: pl.DataFrame, rules: list[Rule]) -> pl.DataFrame:
+    return rows.with_columns(
+        outcome=pl.coalesce(pl.when(holds).then(pl.lit(outcome)) for holds, outcome, _ in rules),
+        reason=pl.coalesce(pl.when(holds).then(pl.lit(reason)) for holds, _, reason in rules),
     )
-    is_sound = pl.col("is_sound") & ~may_have_moved
-    difference, is_decisive = pl.when(is_sound).then(sign * pl.col("delta")), is_sound & pl.col("is_shown")
-    is_small = pl.max_horizontal(-pl.col("seq_low"), "seq_high") <= settings.holdout.target_delta
-    is_open = difference.is_null() | ~(is_decisive | is_small)
-    rows = rows.join(delivery_rates_before(rows, history, settings), on="edit", how="left").with_columns(
-        quantity=pl.lit("delta"),
-        value_before=pl.when("is_sound").then("delta"),
-        difference=difference,
-        ci_low=pl.when(is_sound).then(pl.min_horizontal(sign * pl.col("ci_low"), sign * pl.col("ci_high"))),
-        ci_high=pl.when(is_sound).then(pl.max_horizontal(sign * pl.col("ci_low"), sign * pl.col("ci_high"))),
-        weeks_to_answer=None,
-        gain_per_session=pl.when(is_sound, kind="archival").then(
-            -pl.col("direction") * pl.col("shrunk_delta") * pl.col("delivery_rate")
-        ),
+
+
+def _with_actions(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """What to do about each lesson's latest edits. A dismissal that names no verdict covers these too."""
+    is_archived, is_rewrite = pl.col("is_archived"), pl.col("kind") == "rewrite"
+    is_present = pl.col("status").is_in(["active", "archived"])
+    was_better = ~pl.col("hurts_before") & (pl.col("helps_before") | ~is_archived)
+    is_restored = is_rewrite & pl.col("is_undoing") & (pl.col("at") >= pl.col("archived_at")) & ~pl.col("hurts_now")
+    first_that_holds = {
+        "unarchive": is_archived & (is_restored | ((pl.col("reason") == "helpful_archived") & pl.col("helps_now"))),
+        "restore_text": is_present & is_rewrite & (pl.col("outcome") == "made_it_worse") & was_better,
+        "restore_keywords": is_present & ~is_archived & (pl.col("reason") == "less_benefit"),
+    }
+    action = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in first_that_holds.items())
+    ids = LessonIds(rows["lesson"].unique() if settings.verdicts.dismissed else ())
+    dismissed = [ids.resolve(each.lesson) for each in settings.verdicts.dismissed if each.verdict is None]
+    has_action = pl.col("action").is_not_null()
+    is_last = pl.col("edit") == pl.col("edit").filter(has_action).max().over("week", "lesson")
+    return (
+        rows.with_columns(action=pl.when("is_latest", "is_sound").then(action))
+        .with_columns(pl.when(is_last).then("action"))
+        .with_columns(is_to_do=has_action & ~pl.col("lesson").is_in(dismissed))
     )
-    return _with_outcome(rows, is_decisive & difference.is_not_null(), pl.when(is_open).then(pl.lit("cannot_tell")))

@@ -3,24 +3,22 @@
 import numpy as np
 import polars as pl
 
-from lesson_pipeline.analysis.history import History
+from lesson_pipeline.analysis.history import History, Pairs
+from lesson_pipeline.analysis.scores import each_metric
 from lesson_pipeline.config import Settings
-from lesson_pipeline.stats.estimate import ratio
+from lesson_pipeline.stats.estimate import Integers, ratio
+from lesson_pipeline.stats.wald import CoinSums
 from lesson_pipeline.weeks import WEEK
 
 
-def firing_around(history: History, edits: pl.DataFrame) -> pl.DataFrame:
+def firing_around(history: History, adjusted: pl.DataFrame, edits: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """By edit and week, running sums on each side, as far as the lesson's next such edit or its first match."""
     ended = history.sessions["ended_at"]
     cuts = edits.select(
         "edit", column=history.lesson_positions(edits), cut=ended.search_sorted(edits["at"]).cast(pl.Int64)
     )
-    pairs = (history.exposed, history.assigned.where(~history.assignments["delivered"].to_numpy()))
-    accuracies: tuple[pl.Series | pl.Expr, ...] = (history.exposures["trigger_acc"], pl.lit(None, pl.Float64))
-    matches = pl.concat(
-        pl.DataFrame({"column": each.column, "session": each.session.astype(np.int64)}).with_columns(accuracy=accuracy)
-        for each, accuracy in zip(pairs, accuracies, strict=True)
-    ).join(cuts, on="column", how="semi")
+    matches = _terms(history, adjusted, edits, settings)
+    sums = [name for name in matches.columns if name not in ("column", "session")]
     cut = pl.col("cut")
     spans = (
         cuts.join(matches.group_by("column").agg(first=pl.col("session").min()), on="column")
@@ -34,16 +32,7 @@ def firing_around(history: History, edits: pl.DataFrame) -> pl.DataFrame:
     )
     weeks = pl.DataFrame({"week": history.weeks, "week_end": np.bincount(history.week_of).cumsum()})
     rows = spans.join(weeks, how="cross").with_columns(pl.col("start", "cut", "end").clip(upper_bound="week_end"))
-    accuracy = pl.col("accuracy")
-    sums = {
-        "matches": pl.col("session").is_not_null(),
-        "scores": accuracy.is_not_null(),
-        "total": accuracy.fill_null(0),
-        "squares": accuracy.fill_null(0) ** 2,
-    }
-    running = matches.sort("session").select(
-        "column", "session", **{name: value.cast(pl.Float64).cum_sum().over("column") for name, value in sums.items()}
-    )
+    running = matches.sort("session").with_columns(pl.col(sums).cum_sum().over("column"))
 
     def before(limit: str) -> pl.DataFrame:
         """The sums over each row's lesson in the sessions before its `limit`."""
@@ -69,13 +58,60 @@ def firing_around(history: History, edits: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([rows.select("edit", "week"), *sides], how="horizontal")
 
 
-def delivery_rates_before(rows: pl.DataFrame, history: History, settings: Settings) -> pl.DataFrame:
-    """For each edit, the share of sessions that had the lesson in the weeks before."""
+def _terms(history: History, adjusted: pl.DataFrame, edits: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """What each match and each coin of the edited lessons adds to the sums. Coins count on their lesson's metric."""
+    is_edited, coins = np.zeros(history.lessons.height, dtype=bool), history.coins
+    is_edited[history.lesson_positions(edits)] = True
+    coins = coins.where(is_edited[coins.pairs.column])
+    y = np.full(len(coins.kept), np.nan)
+    for scores in each_metric(history, adjusted, settings) if len(y) else ():
+        is_judged = np.isin(coins.pairs.column, history.lesson_positions(edits.filter(metric=scores.metric.name)))
+        y[is_judged] = scores.adjusted[coins.pairs.session[is_judged]]
+    coins, y = coins.where(~np.isnan(y)), y[~np.isnan(y)]
+    of_coins = CoinSums.of(lambda terms: terms, y, coins.kept, 1 - coins.epsilon, coins.delivered)
+    is_delivery = is_edited[history.exposed.column]
+    accuracy = history.exposures["trigger_acc"].filter(is_delivery)
+    missed = _missed(history)
+    parts = (
+        _frame(history.exposed.where(is_delivery)).with_columns(
+            matches=1, scores=accuracy.is_not_null().cast(pl.Float64), total=accuracy, squares=accuracy**2
+        ),
+        _frame(missed.where(is_edited[missed.column])).with_columns(matches=1),
+        _frame(coins.pairs).with_columns(**{f"coins_{name}": terms for name, terms in vars(of_coins).items()}),
+    )
+    return pl.concat(parts, how="diagonal").with_columns(pl.exclude("column", "session").cast(pl.Float64).fill_null(0))
+
+
+def _frame(pairs: Pairs) -> pl.DataFrame:
+    return pl.DataFrame({"column": pairs.column.astype(np.int64), "session": pairs.session.astype(np.int64)})
+
+
+def _missed(history: History) -> Pairs:
+    """The matches that were not delivered."""
+    return history.assigned.where(~history.assignments["delivered"].to_numpy())
+
+
+def rates_before(rows: pl.DataFrame, history: History, settings: Settings) -> pl.DataFrame:
+    """For each edit, the shares of sessions in which the lesson matched and was delivered, in its last weeks of use.
+
+    Those weeks end at its last match before the edit, since an edit may only be noticed long after it was made.
+    """
     edits, ended = rows.select("edit", "lesson", "at").unique(), history.sessions["ended_at"]
-    end = ended.search_sorted(edits["at"]).to_numpy().astype(np.int64)
-    last = ended.gather(np.maximum(end - 1, 0))
-    start = ended.search_sorted(last - settings.observational.recent_weeks * WEEK).to_numpy().astype(np.int64)
-    deliveries = np.sort(history.exposed.column.astype(np.int64) * len(ended) + history.exposed.session)
-    first = history.lesson_positions(edits).astype(np.int64) * len(ended)
-    n = np.searchsorted(deliveries, first + end) - np.searchsorted(deliveries, first + start)
-    return edits.select("edit", delivery_rate=pl.Series(ratio(n, end - start)).fill_nan(None))
+    lessons = history.lesson_positions(edits)
+
+    def keys(pairs: Pairs) -> Integers:
+        pairs = pairs.where(np.isin(pairs.column, lessons, kind="table"))
+        return np.sort(pairs.column.astype(np.int64) * len(ended) + pairs.session)
+
+    # With a key before and after all others, every search below lands on one.
+    deliveries, offset = keys(history.exposed), lessons * len(ended)
+    matches = np.sort(np.concatenate([[-1, history.lessons.height * len(ended)], deliveries, keys(_missed(history))]))
+    cut = offset + ended.search_sorted(edits["at"]).to_numpy()
+    first, last = matches[np.searchsorted(matches, offset)], matches[np.searchsorted(matches, cut) - 1]
+    since = ended.gather(np.maximum(last - offset, 0)) - settings.observational.recent_weeks * WEEK
+    start, end = np.maximum(offset + ended.search_sorted(since).to_numpy(), first), last + 1
+    shares = {
+        name: pl.Series(ratio(np.searchsorted(among, end) - np.searchsorted(among, start), end - start))
+        for name, among in (("match_rate", matches), ("delivery_rate", deliveries))
+    }
+    return edits.select("edit", **shares).fill_nan(None)

@@ -153,8 +153,12 @@ def _level_of(
 
 def _level(level: Estimate, n_weeks: int, n_tests: int, settings: Plateau) -> dict[str, Any]:
     (low, high), (least, most) = level.interval(), within_errors(level, settings.bound_errors, n_tests)
-    numbers = {"level": level.value, "level_ci_low": low, "level_ci_high": high}
-    return {name: float(value) for name, value in numbers.items()} | {
+    return {
+        "level": float(level.value),
+        "level_ci_low": float(low),
+        "level_ci_high": float(high),
+        "level_seq_low": float(least),
+        "level_seq_high": float(most),
         "level_weeks": n_weeks,
         "level_differs": bool(low > 0 or high < 0),
         "level_is_decisive": bool(least > 0 or most < 0),
