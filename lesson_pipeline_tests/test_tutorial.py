@@ -35,7 +35,9 @@ def test_the_three_mondays(agent, monkeypatch):
         ("promotion", "done"),
         ("rewrite", "worked"),
     ]
-    gains = [each["gain_per_session"] for m in mondays[1:] for each in m["lesson_changes"] if each["kind"] == "archival"]
+    gains = [
+        each["gain_per_session"] for m in mondays[1:] for each in m["lesson_changes"] if each["kind"] == "archival"
+    ]
     assert gains == pytest.approx([0.10 * 0.3 * 0.8] * 2, abs=0.004)
     assert third["retry"] == "promote"
     assert len(list((agent.out / "reports").iterdir())) == 3

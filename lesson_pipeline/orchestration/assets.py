@@ -219,17 +219,15 @@ def lesson_groups(
 @asset(advice.LESSON_CHANGES, group="decisions")
 def lesson_changes(
     history: History,
+    adjusted_grades: pl.DataFrame,
     lesson_edits: pl.DataFrame,
     lesson_diagnostics: pl.DataFrame,
     holdout_by_version: pl.DataFrame,
     experiment_health: pl.DataFrame,
     now: datetime,
     settings: Settings,
-) -> Frames:
-    """Follows each edit."""
+) -> pl.DataFrame:
+    finished = last_finished_week(now)
     own = own_evidence(history.lessons, lesson_diagnostics, holdout_by_version, experiment_health, settings)
-    return {
-        advice.LESSON_CHANGES: follow_changes(
-            history, lesson_edits, own, holdout_by_version, last_finished_week(now), settings
-        ),
-    }
+    own = as_it_was(own, history, lesson_edits, finished)
+    return follow_changes(history, adjusted_grades, lesson_edits, own, holdout_by_version, finished, settings)

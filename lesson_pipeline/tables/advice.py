@@ -1,6 +1,6 @@
 """Tables about acting on the results: what became of changes, what could go, and what to withhold next."""
 
-from lesson_pipeline.tables.declaration import DATE, INTEGER, NUMBER, TEXT, TIME, table
+from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, NUMBER, TEXT, TIME, table
 from lesson_pipeline.tables.estimates import STANDING
 
 _WEEK = {"week": (DATE, "The week's Monday.")}
@@ -15,7 +15,7 @@ MEMORY_CAVEAT = "If your agent remembers lessons from session to session, a good
 
 LESSON_CHANGES = table(
     "lesson_changes",
-    "Whether each edit of a lesson worked: a row for each edit, in each week from its own on.",
+    "What became of each edit of a lesson: a row for each edit, in each week from its own on.",
     **_WEEK,
     **_LESSON,
     at=(TIME, "From when the edit is known to have been in effect, in UTC."),
@@ -24,26 +24,33 @@ LESSON_CHANGES = table(
     after=(TEXT, "What it became."),
     metric=(TEXT, "The metric that the lesson is judged on."),
     quantity=(TEXT, "What is compared: `delta`, `trigger_acc` or `match_rate`."),
-    value_before=(NUMBER, "That quantity before; for an archival or a promotion, the lesson's effect."),
+    value_before=(NUMBER, "That quantity before; for an archival or a promotion, the lesson's effect as known then."),
     value_after=(NUMBER, "The same after."),
     difference=(NUMBER, "After minus before; for a promotion the effect, and for an archival its opposite."),
     ci_low=(NUMBER, "Lower end of its 95% interval."),
     ci_high=(NUMBER, "Upper end."),
+    seq_low=(NUMBER, "Lower end of its 95% confidence sequence, which holds at all weekly looks together."),
+    seq_high=(NUMBER, "Upper end."),
+    **STANDING,
     conclusion=(
         TEXT,
-        "`rose` or `fell` on evidence that holds over weekly looks, `within_noise` or `not_enough_data`.",
+        "For a rewrite or new keywords: `rose` or `fell` on decisive evidence, `within_noise` or `not_enough_data`.",
     ),
-    outcome=(
-        TEXT,
-        "`worked`, `made_it_worse`, `within_noise`, `too_early`, `cannot_tell`, or `changed` for a match rate.",
-    ),
+    outcome=(TEXT, "`worked`, `made_it_worse`, `changed`, `within_noise`, `too_early`, `cannot_tell` or `done`."),
+    reason=(TEXT, "The rule that gave the outcome, such as `new_model`."),
     weeks_to_answer=(NUMBER, "If it is too early, about how many more weeks it needs; null until there is a rate."),
-    match_rate_before=(NUMBER, "For new keywords or a new name: the share of sessions in which it matched before."),
+    match_rate_before=(NUMBER, "For new keywords: the share of sessions in which it matched before."),
     match_rate_after=(NUMBER, "The same after."),
     trigger_acc_before=(NUMBER, "Its mean trigger accuracy before."),
     trigger_acc_after=(NUMBER, "The same after."),
-    gain_per_session=(NUMBER, "For an archival: the expected gain in the average session, from the shrunk effect."),
+    benefit_before=(NUMBER, "What it gave the average session before: its effect then, times its match rate."),
+    benefit_after=(NUMBER, "The same after."),
+    gain_per_session=(NUMBER, "For an archival or a promotion: the gain to expect in the average session."),
     summary=(TEXT, "The same in words."),
+    commit=(TEXT, "A commit that has the earlier text or keywords."),
+    action=(TEXT, "What to do about it: `restore_text`, `restore_keywords` or `unarchive`; null if nothing."),
+    next_step=(TEXT, "The same in words."),
+    is_to_do=(FLAG, "It has an action, and the lesson is not dismissed."),
 )
 LESSON_GROUPS = table(
     "lesson_groups",

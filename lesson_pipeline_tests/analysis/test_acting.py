@@ -1,7 +1,6 @@
 """What follows from acting on the advice: versions, changes, groups, the prune list and the plan."""
 
 import json
-from dataclasses import replace
 from datetime import timedelta
 
 import polars as pl
@@ -12,7 +11,6 @@ from lesson_pipeline.analysis.estimates.holdout import decisive
 from lesson_pipeline.config import Holdout
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario
-from lesson_pipeline.tables.linked import LESSON_EDITS
 from lesson_pipeline_tests.agent import OUTCOMES, START, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, experiment, spread
 
@@ -148,5 +146,3 @@ def test_old_logs_and_missing_grades_put_no_lesson_on_the_prune_list(agent):
         OUTCOMES, [outcome(f"ungraded-{week}", iso(weeks=week), lessons=["x"], epsilon=0.2) for week in range(15, 21)]
     )
     assert agent.run()["prune_candidates"].filter(pl.col("week") >= START.date() + timedelta(weeks=18)).is_empty()
-
-

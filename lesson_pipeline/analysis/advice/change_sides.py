@@ -50,7 +50,11 @@ def with_text(rows: pl.DataFrame, texts: pl.DataFrame, version: str, side: str, 
     return (
         rows.sort(as_of, "edit")
         .join_asof(
-            renamed, left_on=as_of, right_on=f"measured_{side}", by=("metric", "lesson", version), check_sortedness=False
+            renamed,
+            left_on=as_of,
+            right_on=f"measured_{side}",
+            by=("metric", "lesson", version),
+            check_sortedness=False,
         )
         .with_columns(pl.col(f"helps_{side}", f"hurts_{side}").fill_null(False) & pl.col("is_sound"))
     )

@@ -4,9 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from lesson_pipeline.analysis.standing import stated_range
 from lesson_pipeline.config import Settings
-from lesson_pipeline.effect_words import effect_words, in_unit, noun, range_words
+from lesson_pipeline.effect_words import effect_words, in_unit, noun, range_words, stated_range
 from lesson_pipeline.metrics import Metric
 from lesson_pipeline.tables.advice import LESSON_CHANGES
 from lesson_pipeline.wording import counted, percent, some
@@ -65,7 +64,9 @@ def _of_rewrite(row: Row, metric: Metric) -> list[str]:
         return []
     before, after = (in_unit(metric, row[name], signed=True) for name in ("value_before", "value_after"))
     figures = f"Its estimated effect on {noun(metric)} went from {before} to {after}."
-    return [figures, "The new text still does harm."] if row["outcome"] == "worked" and row["hurts_after"] else [figures]
+    return (
+        [figures, "The new text still does harm."] if row["outcome"] == "worked" and row["hurts_after"] else [figures]
+    )
 
 
 def _of_keywords(row: Row) -> list[str]:

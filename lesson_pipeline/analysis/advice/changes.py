@@ -30,7 +30,8 @@ _TYPICAL_DIFFERENCE = 0.1
 """The size of difference, on 0 to 1, that the test is quickest to find."""
 _SMALL_SHARE = 0.25
 """A match rate that moves by less than this share of itself has hardly changed."""
-_ERRORS_OF_INTERVAL = 1.96
+_ERRORS_TO_FAR_END = 2.6
+"""With no true difference, the far end of its interval is within this many errors of 0 half of the time."""
 
 Rule = tuple[pl.Expr, str, str]
 """A condition, and the outcome and the reason if it is the first that holds."""
@@ -48,6 +49,8 @@ def follow_changes(
     """The `lesson_changes` table. `evidence` is `own_evidence`."""
     if edits.is_empty() or not history.weeks:
         return LESSON_CHANGES.empty()
+    if "commit" not in edits.columns:
+        edits = edits.with_columns(commit=pl.lit(None, pl.String))
     rows = _each_week(history, edits, evidence, last_finished)
     texts, kind = change_sides.last_measured(by_version, settings), pl.col("kind")
     compared = _stacked(
@@ -74,7 +77,9 @@ def _each_week(history: History, edits: pl.DataFrame, evidence: pl.DataFrame, la
     weeks, first = pl.Series(history.weeks), first_week_shown(history, edits["at"], last_finished)
     has_new_model = np.append(model_changed(history), False)
     is_rewrite = pl.col("kind") == "rewrite"
-    earlier = edits.group_by("lesson", "kind", "before").agg(first_left=pl.col("edit").min()).rename({"before": "after"})
+    earlier = (
+        edits.group_by("lesson", "kind", "before").agg(first_left=pl.col("edit").min()).rename({"before": "after"})
+    )
     edits = (
         edits.with_columns(first_week=weeks.gather(first), new_model=has_new_model[first])
         .with_columns(new_model_next=has_new_model[first + 1])
@@ -148,7 +153,7 @@ def _judged(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     # The side before is closed, so there is little to gain once the side after is twice as precise.
     se_before, se_after = pl.col("se_before"), pl.col("se_after")
     could_narrow = pl.col("value_after").is_null() | (se_after > se_before / 2)
-    goal = pl.max_horizontal(((small / _ERRORS_OF_INTERVAL) ** 2 - se_before**2).clip(0).sqrt(), se_before / 2)
+    goal = pl.max_horizontal(((2 * small / _ERRORS_TO_FAR_END) ** 2 - se_before**2).clip(0).sqrt(), se_before / 2)
     elapsed = ((pl.col("week") + WEEK).cast(pl.Datetime("us")) - pl.col("at")) / WEEK
     more = pl.when(pl.col("value_after").is_null()).then("wait_after").otherwise(elapsed * ((se_after / goal) ** 2 - 1))
     is_in_use = pl.col("status").fill_null("active") == "active"
@@ -185,7 +190,7 @@ def _judged(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         .then(pl.lit("strong"))
         .when(pl.col("difference").is_not_null())
         .then(pl.lit("unsure")),
-        weeks_to_answer=pl.when(outcome="too_early").then(more.ceil().clip(1)),
+        weeks_to_answer=pl.when(more > 0, outcome="too_early").then(more.ceil()),
     )
 
 
