@@ -6,23 +6,25 @@ import os
 import subprocess
 import sys
 import sysconfig
-from contextlib import nullcontext, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, nullcontext, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from unittest import mock
+from uuid import uuid4
 
 import dagster as dg
 import msgspec
 import pytest
 
 from lesson_pipeline import cli, weeks
+from lesson_pipeline.analysis.checks.check import blocking_failure
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.orchestration import launch, publishing_assets
 from lesson_pipeline.orchestration.job import STEPS, job_definitions
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.orchestration.names import JOB, Names
-from lesson_pipeline.orchestration.project import NOTICES, Project
+from lesson_pipeline.orchestration.project import NOTICES, Project, Run
 from lesson_pipeline.store.derived import TableFiles
 from lesson_pipeline.store.ingestion import Ingested
 from lesson_pipeline.tables.declaration import with_plain_text
@@ -81,15 +83,35 @@ class Tables(dict):
 
 
 @cache
-def _job(until):
-    """The job's assets as far as a step."""
-    definitions = job_definitions(Project.at("source", "out"), Names(), START.date())
-    if until == "report":
-        return definitions.resolve_job_def(JOB)
-    steps = STEPS[: [step.name for step in STEPS].index(until) + 1]
-    selection = dg.AssetSelection.assets(*(table.name for step in steps for table in step.tables))
-    job = dg.define_asset_job("chosen", selection, executor_def=dg.in_process_executor)
-    return dg.Definitions.merge(definitions, dg.Definitions(jobs=[job])).resolve_job_def("chosen")
+def _job():
+    return job_definitions(Project.at("source", "out"), Names(), START.date()).resolve_job_def(JOB)
+
+
+def _publish(project):
+    """The whole job, through Dagster. Returns the results document."""
+    with mock.patch.object(publishing_assets, "published_texts", wraps=publishing_assets.published_texts) as texts:
+        _job().execute_in_process(QUIET, _instance(), resources={Names().project: project})
+    return texts.call_args.args[0]
+
+
+def _steps_until(name):
+    """Up to the step that has this name, or computes the table that has."""
+    last = next(step for step in STEPS if name in (step.name, *(table.name for table in step.tables)))
+    return STEPS[: STEPS.index(last) + 1]
+
+
+def _compute(project, steps):
+    """The job's own steps, with their lock, stamps and checks. Dagster's bookkeeping would take longer than they do."""
+    with ExitStack() as held:
+        run = Run(project, str(uuid4()), held)
+        for step in steps:
+            with run.working_on(step.name):
+                checks = {}
+                for table, frame in step.perform(run, checks).items():
+                    run.tables.write(table, frame, run.labels[table])
+                if blocked := blocking_failure(checks.values()):
+                    raise blocked
+    return run.tables
 
 
 @cache
@@ -144,18 +166,16 @@ class Agent:
         """The whole job if `published`; else the assets up to the step `until`, or to the last table."""
         flags = {key: msgspec.to_builtins(value) for key, value in flags.items()}
         project = Project.at(source or self.path, out or self.out, **flags)
-        job = _job("report" if published else until or STEPS[-1].name)
-        with (
-            mock.patch.object(weeks, "clock", (lambda: now) if now else weeks.clock),
-            mock.patch.object(publishing_assets, "published_texts", wraps=publishing_assets.published_texts) as texts,
-        ):
+        steps, files, results = _steps_until(until) if until else STEPS, TableFiles(project.folder().tables), None
+        with mock.patch.object(weeks, "clock", (lambda: now) if now else weeks.clock):
             try:
-                result = job.execute_in_process(QUIET, _instance(), resources={Names().project: project})
+                if published:
+                    results = _publish(project)
+                else:
+                    files = _compute(project, steps)
             except dg.Failure as failure:
                 raise failure.__cause__ from failure.__cause__.__cause__
-        files, results = TableFiles(project.folder().tables), texts.call_args.args[0] if published else None
-        stored = {event.asset_key.path[-1] for event in result.get_asset_materialization_events()}
-        computed = [table for table in DERIVED_TABLES if table.name in stored]
+        computed = [table for step in steps for table in step.tables if table in DERIVED_TABLES]
         tables = Tables({table.name: with_plain_text(files.read(table)) for table in computed})
         checks = files.check_results(computed)
         tables["check_results"] = CHECK_RESULTS.from_dicts(checks[c.name] for c in CHECKS if c.name in checks)

@@ -9,8 +9,9 @@ from lesson_pipeline.analysis.checks import floors
 from lesson_pipeline.analysis.checks.check import Evidence
 from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.config import Settings
+from lesson_pipeline.errors import BlockedError
 from lesson_pipeline.tables.published import DERIVED_TABLES
-from lesson_pipeline_tests.agent import OUTCOMES, PAIR_LOG, START, at, iso, outcome
+from lesson_pipeline_tests.agent import OUTCOMES, PAIR_LOG, RECORDS, START, Agent, at, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, experiment
 
 NOW = START + timedelta(weeks=1)
@@ -61,6 +62,26 @@ def one_batch_after_the_other(agent):
     add(agent, 30, 0.5, kept=["y"], epsilon=0.5)
 
 
+def graded_without_a_hook_log(agent):
+    agent.dropout("hooked", at(), matched=["x"])
+    agent.append(OUTCOMES, [outcome(f"lost-{index}", iso(hours=2), reward=0.5) for index in range(300)])
+
+
+def no_credentials(agent):
+    names = [f"dead-{index:03}" for index in range(200)]
+    agent.append(RECORDS, [outcome(name, failure_reason="auth", token_count=0) for name in names])
+    agent.append(OUTCOMES, [outcome(name, lessons=[]) for name in names])
+
+
+def a_grade_off_its_scale(agent):
+    agent.append(OUTCOMES, [outcome(f"retried-{n}", lessons=[], grades={"retries": n}) for n in (1, 3)])
+
+
+def too_few_sessions(agent):
+    agent.write(OUTCOMES, [])
+    add(agent, 104, 0.5)
+
+
 FAULTS = {
     "arms_interleaved": (one_batch_after_the_other, "y was withheld 30 times in a row"),
     "all_off_fair": (
@@ -94,73 +115,91 @@ FAULTS = {
     "thin_weeks": (lambda agent: add(agent, 5, 0.5, weeks=[-1]), "2026-02-23 (too few sessions)"),
     "category_rate": (lambda agent: add(agent, 500, 0.5, category=None), "33% of sessions have no category"),
     "lesson_files": (lambda agent: agent.write("lessons/x.md", "No front matter."), "lessons/x.md (no front matter"),
+    "lesson_history": (
+        lambda agent: agent.settings('[lessons.same_versions]\nz = ["a", "b"]'),
+        "names z, but there is no such lesson",
+    ),
+    "shared_ids": (
+        lambda agent: agent.append(OUTCOMES, [outcome("same", iso(minutes=n), lessons=[]) for n in range(40)]),
+        "The session id 'same' has 40",
+    ),
+    "hook_logs_found": (graded_without_a_hook_log, "Left out 300 sessions with a grade but no hook log"),
+    "infrastructure_failures": (no_credentials, "200 sessions (17%) failed before the model answered"),
+    "stray_times": (
+        lambda agent: agent.append(OUTCOMES, [outcome("mistyped", "2020-03-02T09:00:00Z", reward=0.5, lessons=[])]),
+        "session mistyped on 2020-03-02",
+    ),
+    "grades_on_scale": (a_grade_off_its_scale, "retries (1 of 2 values off its scale; they run from 1 to 3)"),
+    "enough_sessions": (too_few_sessions, "Sessions with a reward: 104 of the 104 logged. An association takes 105."),
+    "logs_fresh": (lambda agent: agent.settings("[checks]\nstale_days = 6"), "ended on 2026-03-02, 7 days before"),
 }
-SHOWN_ELSEWHERE = {
-    "lesson_history",
-    "shared_ids",
-    "hook_logs_found",
-    "infrastructure_failures",
-    "stray_times",
-    "grades_on_scale",
-    "quarantine_rate",
-    "observational_floor",
-    "causal_floor",
-    "kpi_floor",
-    "enough_sessions",
-    "logs_fresh",
-}
+NOTES = ("causal_coverage", "judge_changed", "thin_weeks", "enough_sessions")
+BELOW_A_FLOOR = [
+    (floors.observational_floor, "n_with", 4),
+    (floors.observational_floor, "n_without", 99),
+    (floors.causal_floor, "n_kept", 9),
+    (floors.causal_floor, "n_delivered_anyway", 31),
+    (floors.causal_floor, "n_order_unknown", 3),
+    (floors.kpi_floor, "n_sessions", 29),
+    (floors.kpi_floor, "n_withheld", 29),
+]
 
 
-@pytest.fixture
-def sound(agent):
+def make_sound(agent):
     experiment(agent, kept=0.6, withheld=0.5, others=0.5)
     return agent
 
 
-def test_a_sound_workspace_passes_every_check(sound):
-    results = sound.run(now=NOW)["check_results"]
-    assert set(results["name"]) == {check.name for check in CHECKS} == FAULTS.keys() | SHOWN_ELSEWHERE
+@pytest.fixture
+def sound(agent):
+    return make_sound(agent)
+
+
+@pytest.fixture(scope="module")
+def sound_tables(tmp_path_factory):
+    return make_sound(Agent(tmp_path_factory.mktemp("sound"))).run(now=NOW)
+
+
+def test_a_sound_workspace_passes_every_check(sound_tables):
+    results = sound_tables["check_results"]
+    assert set(results["name"]) == {check.name for check in CHECKS}
     assert results.remove("passed").is_empty()
 
 
-@pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_fails_its_check(sound, name):
-    cause, finding = FAULTS[name]
+@pytest.mark.parametrize("check", [check for check in CHECKS if not check.blocks], ids=lambda check: check.name)
+def test_a_fault_fails_its_check(sound, check):
+    cause, finding = FAULTS[check.name]
     cause(sound)
-    result = sound.run(now=NOW).check(name)
+    result = sound.run(until=check.table.name, now=NOW).check(check.name)
     assert (result["passed"], result["severity"]) == (False, "warn")
     assert finding in result["detail"]
-    assert result["is_note"] == (name in ("causal_coverage", "judge_changed", "thin_weeks"))
+    assert result["is_note"] == (check.name in NOTES)
 
 
-def test_few_sessions_and_old_logs_fail_their_checks(agent):
-    add(agent, 104, 0.5)
-    tables = agent.run(now=START + timedelta(days=9))
-    assert not tables.check("enough_sessions")["passed"]
-    assert not tables.check("logs_fresh")["passed"]
+def test_many_unreadable_lines_block_the_run(sound):
+    sound.append(OUTCOMES, "".join(f"junk {n}\n" for n in range(200)))
+    with pytest.raises(BlockedError, match="The check quarantine_rate stopped the run"):
+        sound.link()
 
 
-@pytest.mark.parametrize(
-    ("check", "column", "value"),
-    [
-        (floors.observational_floor, "n_with", 4),
-        (floors.observational_floor, "n_without", 99),
-        (floors.causal_floor, "n_kept", 9),
-        (floors.causal_floor, "n_delivered_anyway", 31),
-        (floors.causal_floor, "n_order_unknown", 3),
-        (floors.kpi_floor, "n_sessions", 29),
-        (floors.kpi_floor, "n_withheld", 29),
-    ],
-)
-def test_an_estimate_below_a_floor_fails_a_blocking_check(sound, check, column, value):
-    run = sound.run(until=check.table.name)
-    tables = {table: run.get(table.name) for table in DERIVED_TABLES}
+@pytest.mark.parametrize(("check", "column", "value"), BELOW_A_FLOOR)
+def test_an_estimate_below_a_floor_fails_a_blocking_check(sound_tables, check, column, value):
+    tables = {table: sound_tables[table.name] for table in DERIVED_TABLES}
     tables[check.table] = tables[check.table].with_columns(pl.lit(value, pl.Int64).alias(column))
     result = check.result(check.evaluate(Evidence(tables.__getitem__, Settings(), NOW, None, "out")))
     assert (result["passed"], result["severity"]) == (False, "error")
     assert "2026-03-02 reward" in result["detail"]
 
 
+def test_a_small_old_trial_with_no_categories_fails_no_check(agent):
+    for task in "abc":
+        add(agent, 10, 0.6, kept=["x"], task=task, category=None, epsilon=0.5)
+        add(agent, 10, 0.5, withheld=["x"], task=task, category=None, epsilon=0.5)
+    assert agent.run()["check_results"].remove("passed")["name"].to_list() == []
+
+
 def test_a_holdout_that_is_no_longer_logged_fails_its_check(sound):
     add(sound, 5, 0.5, lessons=["x"], weeks=[2])
-    assert "No session has logged a withholding rate since 2026-03-02" in sound.run().check("holdout_running")["detail"]
+    assert (
+        "No session has logged a withholding rate since 2026-03-02" in sound.link().check("holdout_running")["detail"]
+    )

@@ -42,13 +42,8 @@ class TableManager(dg.IOManager):
         context.add_output_metadata(metadata)
 
     def load_input(self, context: dg.InputContext) -> pl.DataFrame:
-        """Someone else's asset gets the latest file, without waiting for a run or touching its status."""
-        table = TABLES[context.asset_key.path[-1]]
-        step = context.op_def.tags.get(STEP_TAG) if _has_op(context) else None
-        if step is None:
-            return with_plain_text(TableFiles(self._run.folder.tables).read(table))
-        with self._run.working_on(step):
-            return self._run.tables.read(table)
+        """For someone else's asset: the latest file, without waiting for a run or touching its status."""
+        return with_plain_text(TableFiles(self._run.folder.tables).read(TABLES[context.asset_key.path[-1]]))
 
 
 def table_manager(names: Names) -> dg.IOManagerDefinition:
@@ -105,11 +100,3 @@ def _cell(value: object) -> str | int | float | None:
     if isinstance(value, float):
         return round(value, _PREVIEW_DIGITS) if abs(value) >= 1 else float(f"{value:.{_PREVIEW_DIGITS}g}")
     return value if value is None or isinstance(value, int) else inert(str(value)[:_PREVIEW_CHARACTERS])
-
-
-def _has_op(context: dg.InputContext) -> bool:
-    """`Definitions.load_asset_value` has none."""
-    try:
-        return context.op_def is not None
-    except dg.DagsterInvariantViolationError:
-        return False

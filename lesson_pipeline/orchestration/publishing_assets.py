@@ -47,15 +47,15 @@ def snapshot_asset(first_week: date, names: Names) -> dg.AssetsDefinition:
 
     @dg.multi_asset(
         name=names.of(WEEKLY_SNAPSHOT.name),
-        ins={table.name: dg.AssetIn(names.key(table.name)) for table in _ISSUED_FROM},
+        deps=[names.key(table.name) for table in _ISSUED_FROM],
         outs={WEEKLY_SNAPSHOT.name: table_output(WEEKLY_SNAPSHOT, "publishing", names, weeks)},
         required_resource_keys={names.project},
         backfill_policy=ONE_RUN,
         op_tags={STEP_TAG: WEEKLY_SNAPSHOT.name},
     )
-    def snapshot(context: dg.AssetExecutionContext, **_: pl.DataFrame) -> Iterator[Any]:
+    def snapshot(context: dg.AssetExecutionContext) -> Iterator[Any]:
         with working(context.op_execution_context, names) as run:
-            stamp, _checks = _require_current(run, [*_ISSUED_FROM, *(check.table for check in CHECKS if check.blocks)])
+            stamp, _ = _require_current(run, [*_ISSUED_FROM, *(check.table for check in CHECKS if check.blocks)])
             partitions = _partitions(context)
             issued = _issue(run, _weeks_to_issue(run, partitions))
             everything, run.labels[WEEKLY_SNAPSHOT] = run.store.read(WEEKLY_SNAPSHOT), Label(stamp)

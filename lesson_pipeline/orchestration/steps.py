@@ -86,13 +86,12 @@ class Step:
     def definition(self, names: Names) -> dg.AssetsDefinition:
         """Any of its assets can be materialized alone: all are computed, and the chosen ones are stored."""
         upstream = {table.name: self._upstream(table, names) for table in self.tables}
-        arguments = {names.key(table.name) for table in self.inputs}
 
         @dg.multi_asset(
             name=names.of(self.name),
             description=inspect.getdoc(self.compute),
-            ins={table.name: dg.AssetIn(names.key(table.name)) for table in self.inputs},
-            deps=sorted(set().union(*upstream.values()) - arguments),
+            # Not as `ins`, for each of which Dagster would store several events. The step reads its own tables.
+            deps=sorted(set().union(*upstream.values())),
             outs={table.name: table_output(table, self.group, names) for table in self.tables},
             internal_asset_deps=upstream,
             check_specs=[
@@ -104,11 +103,11 @@ class Step:
             backfill_policy=ONE_RUN,
             op_tags={STEP_TAG: self.name},
         )
-        def assets(context: dg.AssetExecutionContext, **inputs: pl.DataFrame) -> Iterator[Any]:
+        def assets(context: dg.AssetExecutionContext) -> Iterator[Any]:
             results: dict[Check, dict[str, Any]] = {}
             try:
                 with working(context.op_execution_context, names) as run:
-                    frames = self._perform(run, inputs, results)
+                    frames = self.perform(run, results)
                     outputs = [_output(run, table, frames) for table in self.tables]
             except dg.Failure:
                 yield from _check_events(context, names, results)
@@ -134,8 +133,9 @@ class Step:
     def _is_ingestion(self) -> bool:
         return not LOG_TABLES.keys().isdisjoint(self.tables)
 
-    def _perform(self, run: Run, inputs: dict[str, pl.DataFrame], results: dict[Check, dict[str, Any]]) -> Frames:
+    def perform(self, run: Run, results: dict[Check, dict[str, Any]]) -> Frames:
         """Compute the tables, add the results of their checks to `results`, and leave their labels with the run."""
+        inputs = {table.name: run.tables.read(table) for table in self.inputs}
         stamp = self._stamp(run)
         try:
             computed = self.compute(**{name: _argument(name, run, stamp, inputs) for name in self.parameters})

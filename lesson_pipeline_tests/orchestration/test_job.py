@@ -39,7 +39,7 @@ def test_a_run_that_is_interrupted_between_our_steps_says_so(history, monkeypatc
     def interrupted(*_):
         raise dg.DagsterExecutionInterruptedError
 
-    monkeypatch.setattr(TableManager, "load_input", interrupted)
+    monkeypatch.setattr(TableManager, "handle_output", interrupted)
     assert not execute(history).success
     assert history.status()["outcome"] == "interrupted"
 

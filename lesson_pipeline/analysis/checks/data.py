@@ -6,7 +6,7 @@ import re
 import numpy as np
 import polars as pl
 
-from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
+from lesson_pipeline.analysis.checks.check import NOT_FOR_TRIALS, Evidence, Finding, check, judged
 from lesson_pipeline.analysis.estimates.health import looks_inverted
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.tables.estimates import WEEKLY_CONTEXT
@@ -74,6 +74,8 @@ def join_rate(evidence: Evidence) -> Finding:
 @check(SESSIONS, "Many sessions have no category", gravity="remark")
 def category_rate(evidence: Evidence) -> Finding:
     """Most sessions have a category."""
+    if evidence.is_trial:
+        return NOT_FOR_TRIALS
     share = _share(evidence.read(SESSIONS), pl.col("category") == UNKNOWN)
     return judged(
         1 - share >= evidence.settings.checks.min_category_rate,
@@ -96,6 +98,8 @@ def missing_rewards(evidence: Evidence) -> Finding:
 @check(SESSIONS, "The logs are out of date", gravity="doubt")
 def logs_fresh(evidence: Evidence) -> Finding:
     """The last session is recent."""
+    if evidence.is_trial:
+        return NOT_FOR_TRIALS
     ended = evidence.read(SESSIONS)["ended_at"]
     if ended.is_empty():
         return Finding(False, "No session has a lesson log. Check that the hook runs.")

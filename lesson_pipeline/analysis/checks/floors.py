@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from lesson_pipeline.analysis.checks.check import Evidence, Finding, check, judged
+from lesson_pipeline.analysis.checks.check import NOT_FOR_TRIALS, Evidence, Finding, check, judged
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_VERSION, HOLDOUT_CAUSAL, OBSERVATIONAL_LOO, WEEKLY_KPI
 from lesson_pipeline.tables.linked import ASSIGNMENTS, REWARD, SESSION_PROBLEMS, SESSIONS
@@ -56,6 +56,8 @@ def enough_sessions(evidence: Evidence) -> Finding:
             "Looked for `reward`, `base_reward` or a numeric `outcome` in the log, and `trajectory_grade` in records."
         )
         return Finding(False, f"{found} {looked} Grade the sessions, then run again.")
+    if evidence.is_trial:
+        return NOT_FOR_TRIALS
     has_shared_ids = not evidence.read(SESSION_PROBLEMS).filter(problem="shared_id").is_empty()
     advice = "Sessions that share an id count as one." if has_shared_ids else "Keep collecting."
     return judged(graded >= needed, found, advice, is_note=True)
@@ -64,6 +66,8 @@ def enough_sessions(evidence: Evidence) -> Finding:
 @check(WEEKLY_KPI, "Some weeks have too little data of their own", gravity="remark")
 def thin_weeks(evidence: Evidence) -> Finding:
     """Each recent complete week has enough data for a KPI."""
+    if evidence.is_trial:
+        return NOT_FOR_TRIALS
     weeks = evidence.read(WEEKLY_KPI).filter("is_complete", metric=REWARD).tail(evidence.settings.plateau.window_weeks)
     thin = [
         f"{week} ({reason.replace('_', ' ')})"
@@ -95,6 +99,8 @@ def causal_coverage(evidence: Evidence) -> Finding:
     share = deltas.count() / max(len(deltas), 1)
     if not (rows["n_kept"] + rows["n_withheld"]).sum():
         need = "They need graded sessions."
+    elif evidence.is_trial:
+        need = "The others need more runs."
     elif rows["weeks_to_answer"].count():
         need = "Most of the others need more withheld sessions."
     else:
