@@ -40,9 +40,9 @@ def costs(agent, factor, reward=0.5, without=0.5):
             "about doubles the cost: 100% more, or $0.20 a session. Strong evidence. In return it raises the reward by "
             "about 0.10.",
         ),
-        (1.07, 0.6, "promote", "raises the reward"),
+        (1.07, 0.6, "promote", "Sessions score 0.10 higher"),
         (0.7, 0.5, "keep", "lowers the cost by 30%, about $0.060 a session"),
-        (0.7, 0.4, "archive", "It lowers the reward"),
+        (0.7, 0.4, "archive", "Sessions score 0.10 lower"),
     ],
 )
 def test_a_cost_can_stop_a_promotion_but_never_earn_one(agent, factor, reward, verdict, words):

@@ -132,7 +132,7 @@ def test_an_inverted_harm_grade_gives_no_verdict_until_its_direction_is_declared
     assert (row["verdict"], row["finding"], "looks inverted" in row["reason"]) == ("wait", None, True)
     agent.settings('[metrics.harm]\nbetter = "lower"')
     row = verdict(agent.run())
-    assert (row["verdict"], row["reason"].startswith("It lowers harm by about 0.15")) == ("promote", True)
+    assert (row["verdict"], row["reason"].startswith("There is 0.15 less harm with it")) == ("promote", True)
 
 
 def test_a_lesson_that_is_still_delivered_is_judged_although_its_file_is_not_found(agent):
@@ -223,8 +223,8 @@ def test_a_lesson_that_has_stopped_working_without_an_edit_is_no_longer_promoted
     experiment(agent, kept=0.7, withheld=0.5, others=0.5, n=400)
     experiment(agent, kept=0.5, withheld=0.5, others=0.5, n=200, weeks=range(1, 13))
     tables = agent.run()
-    assert (tables.column("lesson_verdicts", "verdict")[0], verdict(tables)["verdict"]) == ("promote", "keep")
-    assert (verdict(tables)["finding"], "faded" in verdict(tables)["reason"]) == (None, True)
+    assert (tables.column("lesson_verdicts", "verdict")[0], verdict(tables)["verdict"]) == ("promote", "wait")
+    assert (verdict(tables)["finding"], "not held lately" in verdict(tables)["reason"]) == (None, True)
 
 
 def test_removing_the_lesson_that_made_sessions_crash_heals_the_experiment():

@@ -27,9 +27,13 @@ def test_a_lesson_that_fires_in_careful_sessions_is_reviewed_and_plainly_said_to
     tables = agent.run()
     assert tables.last("selection_bias", "x")["selection_bias_gap"] == pytest.approx(0.160, abs=0.001)
     assert verdict(tables)["verdict"] == "review"
-    assert verdict(tables)["reason"].startswith("It does harm. It lowers the reward by about 0.044.")
-    assert "The association hides this: its sessions score +0.12" in verdict(tables)["reason"]
-    assert verdict(tables)["next_step"] == "Archive it or rewrite it."
+    assert verdict(tables)["reason"].startswith(
+        "It does harm. Sessions score 0.044 lower with it: 0.656 against 0.700, on a scale of 0 to 1."
+    )
+    assert "It looks harmless in a plain comparison" in verdict(tables)["reason"]
+    assert verdict(tables)["next_step"] == "Archive it, or rewrite it."
+    assert (verdict(tables)["action"], verdict(tables)["does_harm"]) == ("archive", True)
+    assert tables["holdout_plan"].select("reason", "rate").rows() == [("harmful", 0.5)]
 
 
 def test_a_lesson_that_is_bad_in_all_three_gates_is_archived_unless_exempt(agent):
@@ -53,11 +57,11 @@ def test_a_lesson_that_has_lately_done_well_is_not_archived(agent):
     )
 
 
-@pytest.mark.parametrize(("kept", "expected"), [(0.4, "review"), (0.6, "keep")])
-def test_an_unhealthy_experiment_holds_back_archive_and_promote(agent, kept, expected):
+@pytest.mark.parametrize("kept", [0.4, 0.6])
+def test_an_unhealthy_experiment_gives_no_verdict(agent, kept):
     experiment(agent, kept=kept, withheld=0.5, others=0.5, epsilon=0.05)
     tables = agent.run()
-    assert (verdict(tables)["verdict"], "unhealthy" in verdict(tables)["reason"]) == (expected, True)
+    assert (verdict(tables)["verdict"], "unhealthy" in verdict(tables)["reason"]) == ("wait", True)
     assert tables.check("withheld_share")["holds_back"] == ["archive", "promote"]
 
 
@@ -104,7 +108,7 @@ def test_an_over_broad_keyword_is_named_and_a_mended_trigger_clears(agent):
     assert tables.last("observational_loo", "x")["delta"] == pytest.approx(-0.13)
     assert tables.last("lesson_diagnostics", "x")["trigger_acc"] == pytest.approx(0.08)
     assert verdict(tables)["verdict"] == "narrow_trigger"
-    assert '"Git" alone caused 94% of its fires' in verdict(tables)["reason"]
+    assert '94% of its matches come from the keyword "Git" alone' in verdict(tables)["reason"]
 
     agent.lesson("x", match={"keywords": ["git rebase --onto"]})
     fire(agent, 5, "git rebase --onto", 0.72, week=4)
@@ -212,7 +216,7 @@ def test_a_lesson_whose_effect_has_reversed_is_not_promoted(agent):
         row["verdict"],
         "that it lowers the reward by about 0.10" in row["reason"],
         "compare" in row["next_step"],
-    ) == ("keep", True, True)
+    ) == ("wait", True, True)
 
 
 def test_a_fault_in_one_lessons_arms_holds_it_back_although_the_whole_looks_sound(agent):
@@ -220,7 +224,7 @@ def test_a_fault_in_one_lessons_arms_holds_it_back_although_the_whole_looks_soun
     add(agent, 50, 0.7, kept=["x"])
     add(agent, 35, 0.5, withheld=["x"])
     tables = agent.run()
-    assert (verdict(tables)["verdict"], "logged rate" in verdict(tables)["reason"]) == ("keep", True)
+    assert (verdict(tables)["verdict"], "logged rate" in verdict(tables)["reason"]) == ("wait", True)
     assert verdict(tables, "sound")["verdict"] == "promote"
 
 

@@ -93,6 +93,8 @@ class Case(NamedTuple):
     """Its row of `holdout_by_twins`, unless its twins' own effects account for that."""
     all_texts: Row | None
     """Its effect over all its texts, if that is a strong harm."""
+    n_known_harmful: int | None
+    """The sessions of those texts that were each shown to do harm."""
     gate_observational: bool
     gate_recent: bool
 
@@ -171,15 +173,17 @@ def gather_cases(
     limits, sign = settings.verdicts, pl.col("direction")
     blamed = keywords.select("week", "lesson", "sole_share", keyword_to_drop="keyword")
     associations = observational.select(*_KEY, "recent_delta", "^version_.*$", observational_delta="delta")
-    all_texts = effects.causal.filter(_IS_STRONG, direction(health["metric"], settings) * pl.col("delta") < 0).select(
-        *_KEY, all_texts=pl.struct("delta", "mean_with", n=pl.col("n_kept") + pl.col("n_withheld"))
-    )
+    hurts = _IS_STRONG & (direction(health["metric"], settings) * pl.col("delta") < 0)
+    n_sessions = pl.col("n_kept") + pl.col("n_withheld")
+    all_texts = effects.causal.filter(hurts).select(*_KEY, all_texts=pl.struct("delta", "mean_with", n=n_sessions))
+    harmful_texts = effects.by_version.filter(hurts).group_by(_KEY).agg(n_known_harmful=n_sessions.sum())
     looks_bad = (sign * pl.col("version_delta") < limits.archive_delta) & (pl.col("version_p_value") < limits.archive_p)
     may_be_covered = pl.col("together").struct.field("is_open")
     return (
         own.join(blamed, on=("week", "lesson", "keyword_to_drop"), how="left")
         .join(associations, on=_KEY, how="left")
         .join(all_texts, on=_KEY, how="left")
+        .join(harmful_texts, on=_KEY, how="left")
         .join(_other_metrics(effects.by_version, own, health, settings), on=_TEXT, how="left")
         .join(_parts(effects.by_segment, effects.by_task), on=(*_KEY, "version"), how="left")
         .join(_together(effects.by_twins, own, settings), on=(*_KEY, "version"), how="left")

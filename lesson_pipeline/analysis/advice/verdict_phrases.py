@@ -29,7 +29,7 @@ def _remarks(case: Case, ruling: Ruling) -> list[str]:
     if case.is_ghost and not case.is_trial:
         remarks.append("Its file was not found, but it is still being delivered.")
     if case.rewritten_at:
-        counts = "" if ruling.code == "hurt_before" else ", and only the new text counts"
+        counts = "" if ruling.code in ("hurts_over_all_texts", "maybe_mended") else ", and only the new text counts"
         remarks.append(f"It was rewritten on {case.rewritten_at.date()}{counts}.")
     if case.metric.name != case.target_grade:
         remarks.append("Its target, {case.target_grade}, has no scores, so this is on the reward.")

@@ -120,7 +120,9 @@ def _harmful_elsewhere(case: Case, settings: Settings) -> Ruling | None:
             return Ruling("mixed_harmful" if _hurts(case) else "mixed", _those(helps_in_parts=parts(case, 1)))
         return Ruling("hurts_on_tasks" if case.is_trial else "hurts_in_segments")
     if case.rewritten_at and case.all_texts and not _has_own_answer(case, case.all_texts["delta"], settings):
-        return Ruling("hurt_before")
+        # An edit that follows a finding of harm is probably the mend that we asked for.
+        n_earlier = case.all_texts["n"] - case.n_kept - case.n_withheld
+        return Ruling("maybe_mended" if 2 * (case.n_known_harmful or 0) > n_earlier else "hurts_over_all_texts")
     if case.costs:
         code = "worsens_a_score" if any(row["is_score"] for row in case.costs) else "costs"
         is_unknown = case.standing in (None, "untrusted")

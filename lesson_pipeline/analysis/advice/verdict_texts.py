@@ -34,6 +34,7 @@ _SUSPECT = "In a plain comparison, its sessions score {plain_gap} than similar o
 _TWINS = (
     "It mostly matches together with {twins}. Having any of them {joint_effect}. Strong evidence, but not of which."
 )
+_ALL_TEXTS = "{effect_of_all_texts} The new text has too little evidence of its own to show that it is any better."
 _OFF_TARGET = "It is seldom relevant where it fires, and its sessions score worse than the rest (an association)."
 _IDLE = "Its effect on {metric} is {range}, which is too small to matter."
 _SETUP_COSTS = "Against the other set-up, today's {costs}. Strong evidence."
@@ -84,12 +85,17 @@ _HARMFUL = {
         "Among graded {session}s it {does}, but that reverses if those without a score count as failures.",
         f"{_GRADE_ALL} Until then, do not archive it on this evidence.",
     ),
-    "hurt_before": Text(
+    "hurts_over_all_texts": Text(
         "review",
-        "{effect_of_all_texts} The new text has too little evidence of its own to show that it is any better.",
+        _ALL_TEXTS,
         "Archive it, unless your last edit changed its advice. If it did, wait for the new text's own answer.",
         "archive",
         does_harm=True,
+    ),
+    "maybe_mended": Text(
+        "review",
+        _ALL_TEXTS,
+        "If your last edit changed its advice, wait for the new text's own answer. If it did not, archive it.",
     ),
     "hurts_together": Text(
         "review", _TWINS, "Read it and {twins}; then archive or rewrite them together.", does_harm=True
