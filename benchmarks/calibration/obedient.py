@@ -73,9 +73,9 @@ class User:
             self.listed_while_helpful |= pruned & {name for name, x in zip(names, effects, strict=True) if x >= HELPFUL}
         self.listed |= pruned
         at = datetime.combine(week + WEEK, time())
-        for lesson in sorted({*pruned, *to_do.filter(pl.col("verdict").is_in(["archive", "review"]))["lesson"]}):
+        for lesson in sorted({*pruned, *to_do.filter(action="archive")["lesson"]}):
             self._edit(self.archived, lesson, at, "archival", "active", "archived")
-        for lesson in to_do.filter(verdict="promote")["lesson"]:
+        for lesson in to_do.filter(action="promote")["lesson"]:
             self._edit(self.promoted, lesson, at, "promotion", None, "validated_core")
         rates = dict(analysis.plan.select("lesson", "rate").iter_rows())
         return np.array([_ARCHIVED if name in self.archived else rates[name] for name in names])
