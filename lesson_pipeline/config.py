@@ -116,7 +116,13 @@ class Linking(Section):
     """The withholding rate of `validated_core` lessons, for the hook and where logs do not give it."""
     silent_holdout_p: Level = 1e-4
     """A harness's holdout counts as off in a week when withholding nothing had a smaller chance than this."""
-    infrastructure_failures: tuple[str, ...] = ("auth", "rate_limit", "pre_response_api_failure")
+    infrastructure_failures: tuple[str, ...] = (
+        "auth",
+        "rate_limit",
+        "quota",
+        "upstream_overloaded",
+        "pre_response_api_failure",
+    )
     """A session whose record has one of these as `failure_reason`, and a `token_count` of 0, is left out."""
     stray_days: Positive = 180
     """A few sessions that are dated over this many days before all the others are left out, as wrongly dated."""

@@ -83,6 +83,10 @@ def too_few_sessions(agent):
 
 
 FAULTS = {
+    "several_rows": (
+        lambda agent: agent.append(OUTCOMES, [outcome(name, grades={"tokens": n}) for name in "ab" for n in (1, 2)]),
+        "2 of 2 sessions have several rows with different values of tokens",
+    ),
     "arms_interleaved": (one_batch_after_the_other, "y was withheld 30 times in a row"),
     "all_off_fair": (
         lambda agent: add(agent, 9, 0.5, all_off=True, all_off_rate=0.1),

@@ -9,6 +9,7 @@ from lesson_pipeline.config import Settings
 
 OWN_FAULTS = ("is_coin_broken", "is_missing_unevenly", "is_prediction_uneven")
 """What may bias one lesson's estimate although the experiment as a whole is healthy."""
+_METRIC_FAULTS = ("is_inverted", "is_combined_unclearly")
 _TEXT = ("week", "metric", "lesson", "version")
 _IF_LACKING = {
     **dict.fromkeys(("ci_low", "ci_high", "q_value", "worst_delta", "worst_low", "worst_high", "uncapped_delta")),
@@ -25,7 +26,7 @@ def with_standing(
     that text's own faults from `by_version`.
     """
     rows = effects.fill_nan(None).join(
-        health.select("week", "metric", "is_healthy", "is_inverted"),
+        health.select("week", "metric", "is_healthy", *_METRIC_FAULTS),
         on=("week", "metric"),
         how="left",
         maintain_order="left",
@@ -43,7 +44,7 @@ def with_standing(
         .otherwise(pl.col("worst_delta") * delta < 0)
     )
     first_that_holds = {
-        "untrusted": pl.any_horizontal(~pl.col("is_healthy"), "is_inverted", *OWN_FAULTS),
+        "untrusted": pl.any_horizontal(~pl.col("is_healthy"), *_METRIC_FAULTS, *OWN_FAULTS),
         "early_sign": ~is_shown() & (pl.col("q_value") <= settings.holdout.q_level) & ~pl.col("has_faded"),
         "unsure": ~is_shown(),
         "faded": pl.col("has_faded"),

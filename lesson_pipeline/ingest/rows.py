@@ -24,7 +24,7 @@ Exceptions = Mapping[int, Bounds | None]
 _BAD = (msgspec.DecodeError, ValueError)
 _TIDIED: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("category", "recommended_category", "trigger", *LABELS), segment),
-    **dict.fromkeys(("version", "failure_reason", "transcript_path"), label),
+    **dict.fromkeys(("version", "failure_reason", "attempt_kind", "transcript_path"), label),
     **dict.fromkeys(("tokens", "token_count"), count),
 }
 """Parsers pass these columns on as logged. They repeat, so each distinct value is tidied once."""

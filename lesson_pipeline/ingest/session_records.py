@@ -44,6 +44,7 @@ class Record(Struct, gc=False):
     category: str | None = None
     recommended_category: str | None = None
     failure_reason: Any = None
+    attempt_kind: Any = None
     token_count: Any = None
     trigger: str | None = None
     llm_judge_model: str | None = None
@@ -78,6 +79,7 @@ def parse_record(record: Record, row_id: int, bounds: Bounds) -> Parsed:
         duplicate_of=label(record.duplicate_of),
         workers=record.child_session_ids if record.execution_role == "controller" else None,
         failure_reason=record.failure_reason,
+        attempt_kind=record.attempt_kind,
         token_count=record.token_count,
     )
     lessons = [

@@ -44,7 +44,7 @@ def merge_records(raw: pl.DataFrame, settings: Linking, *, with_transcripts: boo
         )
     ).sort("record", "yields", maintain_order=True)
     merged = rows.group_by("record", maintain_order=True).agg(
-        pl.col("ts", "is_placeholder", "failure_reason", "token_count", "file", "n_ends").first(),
+        pl.col("ts", "is_placeholder", "failure_reason", "attempt_kind", "token_count", "file", "n_ends").first(),
         pl.col(_VALUES).first(ignore_nulls=True),
     )
     timed = rows.drop("ts", "is_placeholder").join(merged.select("record", "ts", "is_placeholder"), on="record")

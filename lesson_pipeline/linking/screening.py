@@ -30,19 +30,20 @@ def screen_sessions(sessions: pl.DataFrame, settings: Settings) -> tuple[pl.Data
     ended, is_instrumented = pl.col("ended_at").dt.epoch("us") / 1e6, pl.col("is_instrumented")
     start = start_of_history(sessions.filter(is_instrumented).select(ended).to_series(), linking)
     began_early = is_instrumented & (pl.min_horizontal(ended, "first_ts") < start - linking.stray_days * DAY)
-    is_dead = is_instrumented & (pl.col("match_method") == "id") & (pl.col("token_count") == 0)
-    is_dead &= pl.col("failure_reason").is_not_null()
+    is_retry = pl.col("attempt_kind").eq_missing("infra_retry")
+    has_failed = (pl.col("token_count") == 0) & pl.col("failure_reason").is_not_null()
+    is_dead = is_instrumented & (pl.col("match_method") == "id") & (has_failed | is_retry)
     left_out = (
         pl.when(is_instrumented & (ended < start))
         .then(pl.lit("stray_time"))
-        .when(is_dead & pl.col("failure_reason").is_in(linking.infrastructure_failures))
+        .when(is_dead & (is_retry | pl.col("failure_reason").is_in(linking.infrastructure_failures)))
         .then(pl.lit("never_answered"))
     )
     sessions = sessions.with_columns(left_out=left_out)
     earliest = pl.from_epoch(pl.min_horizontal(ended, "first_ts").cast(pl.Int64)).dt.date()
     problems = {
         "stray_time": (began_early, earliest),
-        "never_answered": (is_dead, pl.col("failure_reason")),
+        "never_answered": (is_dead, pl.coalesce("failure_reason", pl.col("attempt_kind").cast(pl.String))),
         "no_hook_log": (pl.col("lacks_hook_log"), pl.lit(None)),
         "shared_id": (
             (pl.col("n_ends") > limits.max_ends_per_session) | (pl.col("n_days") > limits.max_days_per_session),

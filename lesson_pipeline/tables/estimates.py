@@ -308,6 +308,7 @@ EXPERIMENT_HEALTH = table(
     delivered_anyway_share=(NUMBER, "Share of withheld pairs that were delivered later."),
     efficiency=(NUMBER, "The share of the sample's information that is left after that: (1 − share)²."),
     is_inverted=(FLAG, "The metric looks logged upside down, so no verdict rests on it."),
+    is_combined_unclearly=(FLAG, "Many sessions have several values of it, and no setting says how they combine."),
     is_healthy=(
         FLAG,
         "Balanced, independent, interleaved, and every score missing evenly. If false, advice is held back.",

@@ -88,6 +88,7 @@ RAW_RECORDS = table(
     duplicate_of=(TEXT, "The id of the record that this one repeats."),
     workers=(TEXTS, "A controller's `child_session_ids`."),
     failure_reason=(TEXT, "Why the session failed, as logged."),
+    attempt_kind=(LABEL, "`infra_retry` for an attempt that the recorder says to leave out."),
     token_count=(NUMBER, "The tokens that it used."),
 )
 RAW_RECORD_LESSONS = table(

@@ -14,7 +14,13 @@ HARM = {"delta": -0.1, "ci_low": -0.15, "ci_high": -0.05, "is_decisive": True}
 
 def standing(row, by_version=None, **health):
     row = KEY | row
-    health = {"week": 0, "metric": row["metric"], "is_healthy": True, "is_inverted": False} | health
+    health = {
+        "week": 0,
+        "metric": row["metric"],
+        "is_healthy": True,
+        "is_inverted": False,
+        "is_combined_unclearly": False,
+    } | health
     return with_standing(pl.DataFrame([row]), pl.DataFrame([health]), Settings(), by_version)["standing"].item()
 
 
@@ -43,6 +49,7 @@ def test_standing(row, expected):
 def test_nothing_is_believed_of_an_unhealthy_experiment_an_inverted_grade_or_a_part_of_a_faulty_text():
     faults = pl.DataFrame([KEY | {"is_coin_broken": True, "is_missing_unevenly": False, "is_prediction_uneven": False}])
     assert {standing(GAIN, is_healthy=False), standing(GAIN, is_inverted=True), standing(GAIN, faults)} == {"untrusted"}
+    assert standing(GAIN, is_combined_unclearly=True) == "untrusted"
 
 
 def test_a_range_reaches_zero_while_the_effect_may_be_chance():

@@ -13,6 +13,13 @@ def flip(session_id, ts, **keys):
     return {"session_id": session_id, "ts": ts, "epsilon": 0.2, "matched": [{"path": "x"}], "withheld": [], **keys}
 
 
+def test_an_attempt_that_the_recorder_calls_a_retry_is_left_out_whatever_it_used(agent):
+    for kind in ("infra_retry", "first"):
+        agent.record(f"{kind}-attempt", attempt_kind=kind, token_count=900, lesson_events=[{"lesson_file": "x"}])
+    tables = agent.link()
+    assert (tables.column("sessions", "session_id"), tables.funnel["never_answered"]) == (["first-attempt"], 1)
+
+
 def test_only_failures_that_no_lesson_can_cause_are_left_out(agent):
     fates = {
         "succeeded": (None, None),

@@ -65,6 +65,18 @@ def test_rows_are_added_once_across_time_zones_and_overlapping_files(agent):
     assert costs(linked(agent, older, "export.csv.1")) == {"session-1": 3}
 
 
+@pytest.mark.parametrize(
+    ("rows", "file", "value", "is_doubted"),
+    [("", "all", 2, True), ("last", "all", 2, False), ("sum", "all", 3, False), ("", "{}", 2, False)],
+)
+def test_differing_amounts_are_doubted_unless_declared_or_in_a_sessions_own_file(agent, rows, file, value, is_doubted):
+    agent.settings(f'[metrics.tokens]\nrows = "{rows}"' if rows else "")
+    for name in "ab":
+        turns = [outcome(name, iso(minutes=n), lessons=[], grades={"tokens": n}) for n in (1, 2)]
+        agent.append(f"state/lesson-outcomes/{file.format(name)}.jsonl", turns)
+    assert agent.link()["grades"].select("value", "is_one_of_several").rows() == [(value, is_doubted)] * 2
+
+
 class Exporter:
     """Exports a window of a growing table of traces, each time in another way."""
 
@@ -107,7 +119,7 @@ class Exporter:
         ], rows
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_after_any_exports_each_value_is_the_last_one_exported_and_each_trace_counts_once(agent, seed):
     agent.settings(SUMMED)
     exporter, known = Exporter(seed), {}

@@ -9,7 +9,7 @@ import polars as pl
 from lesson_pipeline.analysis.checks.check import NOT_FOR_TRIALS, Evidence, Finding, check, judged
 from lesson_pipeline.analysis.estimates.health import looks_inverted
 from lesson_pipeline.catalog.ids import LessonIds
-from lesson_pipeline.tables.estimates import WEEKLY_CONTEXT
+from lesson_pipeline.tables.estimates import EXPERIMENT_HEALTH, WEEKLY_CONTEXT
 from lesson_pipeline.tables.linked import FUNNEL, GRADES, LEFT_OUT_GRADES, LESSONS, QUARANTINE, SESSIONS, UNKNOWN
 from lesson_pipeline.weeks import DAY
 from lesson_pipeline.wording import counted, percent, some
@@ -37,14 +37,32 @@ def grades_on_scale(evidence: Evidence) -> Finding:
         for metric, n, n_off, lowest, highest in left_out.rows()
     ]
     name = left_out["metric"][0]
-    key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json.dumps(name, ensure_ascii=False)
     advice = (
         "An amount is 0 or more; log null where it is unknown."
         if evidence.settings.metric(name).kind == "amount"
-        else f'Declare it in the settings under `[metrics.{key}]`, with `kind = "amount"` or '
+        else f'Declare it in the settings under `{_heading(name)}`, with `kind = "amount"` or '
         '`scale = [LOWEST, HIGHEST]`, and `better = "higher"` or `"lower"`.'
     )
     return Finding(False, f"Left out whole, since its other values alone would mislead: {some(found)}. {advice}")
+
+
+@check(EXPERIMENT_HEALTH, "It is unclear whether to add up a session's rows", gravity="doubt")
+def several_rows(evidence: Evidence) -> Finding:
+    """Few sessions have rows that differ in an amount, unless the settings say how those combine."""
+    unclear = evidence.read(EXPERIMENT_HEALTH).filter(
+        "is_combined_unclearly", pl.col("week") >= pl.lit(evidence.week, pl.Date)
+    )
+    if unclear.is_empty():
+        return Finding(True, "Few or no sessions have rows that differ in an amount with no `rows` setting.")
+    names = sorted(set(unclear["metric"]))
+    differs = evidence.read(GRADES).filter(metric=names[0])["is_one_of_several"]
+    return Finding(
+        False,
+        f"{differs.sum():,} of {counted(len(differs), 'session')} have several rows with different values of "
+        f"{names[0]}. Only the last value counts, so nothing is claimed about {some(names)}. Under "
+        f'`{_heading(names[0])}` in the settings, add `rows = "sum"` if each row is a part of its session, such as '
+        'one trace, or `rows = "last"` if the last row has the total.',
+    )
 
 
 @check(LESSONS, "Some lesson files have a problem", gravity="remark")
@@ -163,6 +181,11 @@ def judge_changed(evidence: Evidence) -> Finding:
         "it. The holdout still compares like with like.",
         is_note=True,
     )
+
+
+def _heading(metric: str) -> str:
+    key = metric if re.fullmatch(r"[\w-]+", metric, re.ASCII) else json.dumps(metric, ensure_ascii=False)
+    return f"[metrics.{key}]"
 
 
 def _share(rows: pl.DataFrame, condition: pl.Expr) -> float:

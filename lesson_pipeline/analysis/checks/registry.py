@@ -20,6 +20,7 @@ CHECKS = (
     experiment.both_arms_logged,
     data.harm_orientation,
     data.grades_on_scale,
+    data.several_rows,
     data.missing_rewards,
     linking.hook_logs_found,
     data.join_rate,

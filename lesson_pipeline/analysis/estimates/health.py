@@ -54,12 +54,14 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
         "delivered_anyway_share": anyway,
         "efficiency": (1 - anyway) ** 2,
     }
+    several = grades.filter("is_one_of_several")
     rows = pl.concat(
         scores.rows(
             np.ones(n.shape, dtype=bool),
             balance
             | _missingness(scores, settings)
-            | {"is_inverted": looks_inverted(scores.metric, scores.mean, settings.checks)},
+            | {"is_inverted": looks_inverted(scores.metric, scores.mean, settings.checks)}
+            | {"is_combined_unclearly": _is_combined_unclearly(scores, several, settings.checks)},
         )
         for scores in each_metric(history, grades, settings)
     )
@@ -78,6 +80,15 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
             worst_harness=pl.when(pl.col("n_pairs") > 0).then("worst_harness"),
         )
     )
+
+
+def _is_combined_unclearly(scores: Scores, several: pl.DataFrame, settings: Checks) -> Flags:
+    """By week: so many sessions have differing values that these look like parts of a total, and not corrections."""
+    history = scores.history
+    has_several = np.zeros_like(scores.known)
+    has_several[history.session_positions(several.filter(metric=scores.metric.name))] = True
+    total = history.session_totals(scores.known)
+    return total(has_several[scores.known]) > np.maximum(settings.max_several_rows * total(), 1)
 
 
 def looks_inverted(metric: Metric, mean: Floats, settings: Checks) -> Flags:
