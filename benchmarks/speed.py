@@ -1,17 +1,19 @@
-"""`make bench`: the whole command, start-up included, beside two yardsticks on simulated hook workspaces.
+"""`make bench`: the whole command, start-up included, on simulated hook workspaces. Prints Markdown tables.
 
-Prints Markdown tables. Times are medians of wall time with the logs in the page cache. Memory is the peak of the
-summed resident sets of the command and its workers.
+It is timed beside two yardsticks or, with --against, beside an earlier commit. Times are medians, with the logs in the
+page cache. Memory is the peak of the summed resident sets of the command and its workers.
 """
 
 import argparse
+import compileall
 import json
 import os
+import resource
 import shutil
 import statistics
 import subprocess
 import sys
-import sysconfig
+import tempfile
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -20,19 +22,17 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import formats, hook_speed
-from benchmarks.calibration.estimates import scenario
+from benchmarks import formats, hook_speed, workspaces
 from benchmarks.calibration.figures import print_table
-from lesson_pipeline.simulation.model import simulate
-from lesson_pipeline.simulation.scenario import REPEATED_FLIPS
-from lesson_pipeline.simulation.workspace import write_workspace
 
-PIPELINE = Path(sysconfig.get_path("scripts"), "lesson-pipeline")
+CHECKOUT = Path(__file__).parents[1]
 YARDSTICKS = Path(__file__).with_name("yardsticks.py")
-SMALL, LARGE = 16_000, 160_000
+SMALL, LARGE = workspaces.SMALL, 160_000
+PIPELINE = ("-P", "-m", "lesson_pipeline")
+OURS = "this checkout"
+RUNS = {"first run": workspaces.EARLIER, "one new week": workspaces.LATER}
 _QUICK_REPEATS = 9
 """For commands of about a second, which vary most."""
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 @dataclass
@@ -40,14 +40,21 @@ class Timing:
     """One command's cost."""
 
     seconds: float
+    cpu_seconds: float
     gigabytes: float
     steps: dict[str, float] = field(default_factory=dict)
 
 
-def timed(*command: object) -> Timing:
-    """Run a command once."""
-    began, peak = time.perf_counter(), 0
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=ENVIRONMENT)
+Timings = dict[tuple[str, str], list[Timing]]
+"""Those of each round, by the work and by who did it."""
+
+
+def timed(*arguments: object, code: Path = CHECKOUT) -> Timing:
+    """Run Python once, with the package that is in the folder `code`."""
+    command = [sys.executable, *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(code), "PYTHONDONTWRITEBYTECODE": ""}
+    began, cpu_before, peak = time.perf_counter(), _cpu_of_children(), 0
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
     watched = psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -57,151 +64,163 @@ def timed(*command: object) -> Timing:
             process.wait(0.01 if watched_for < 2 else 0.1)
     if process.returncode:
         raise SystemExit(f"{command} failed with status {process.returncode}")
-    return Timing(time.perf_counter() - began, peak / 1e9)
+    return Timing(time.perf_counter() - began, _cpu_of_children() - cpu_before, peak / 1e9)
 
 
-def timed_run(workspace: Path, out: Path, history: Path | None = None) -> Timing:
-    """One `run`, on an empty output folder or on a copy of `history`."""
-    shutil.rmtree(out, ignore_errors=True)
-    if history:
-        shutil.copytree(history, out)
-    timing = timed(PIPELINE, "run", workspace, "--out", out)
+def _cpu_of_children() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def timed_run(workspace: Path, out: Path, code: Path) -> Timing:
+    """One `run`, with the times of its steps."""
+    timing = timed(*PIPELINE, "run", workspace, "--out", out, code=code)
     timing.steps = json.loads((out / "status.json").read_text())["step_seconds"]
     return timing
 
 
 def median(timings: list[Timing]) -> Timing:
-    """The run of median time, with the highest memory of any."""
-    middle = statistics.median_low(timing.seconds for timing in timings)
-    steps = next(timing.steps for timing in timings if timing.seconds == middle)
-    return Timing(middle, max(timing.gigabytes for timing in timings), steps)
+    """The median of each time, with the highest memory of any."""
+    return Timing(
+        statistics.median(timing.seconds for timing in timings),
+        statistics.median(timing.cpu_seconds for timing in timings),
+        max(timing.gigabytes for timing in timings),
+        {step: statistics.median(timing.steps[step] for timing in timings) for step in timings[0].steps},
+    )
 
 
-def prepare(workspace: Path, history: Path, n_sessions: int) -> None:
-    """Write the workspace, and but for the largest size the `history` of a run before its last week."""
-    finished = workspace / "finished"
-    if finished.exists() and (n_sessions > LARGE or history.exists()):
-        return
-    n_weeks = 26 if n_sessions <= SMALL else 52
-    shutil.rmtree(workspace, ignore_errors=True)
-    simulation = simulate(scenario(0, 0.1, n_sessions=n_sessions, n_weeks=n_weeks, rematch=REPEATED_FLIPS))
-    write_workspace(simulation, workspace, range(n_weeks - 1))
-    if n_sessions <= LARGE:
-        timed_run(workspace, history)
-    write_workspace(simulation, workspace, range(n_weeks - 1, n_weeks))
-    _rewrite(workspace / "state/sessions/session-records.jsonl")
-    finished.touch()
-    os.sync()
+def unpack(commit: str, folder: Path) -> Path:
+    """The package as it was at a commit. It runs on the libraries that are installed now."""
+    archive = subprocess.run(["git", "archive", commit, "lesson_pipeline"], cwd=CHECKOUT, stdout=subprocess.PIPE)
+    if archive.returncode:
+        raise SystemExit(f"Cannot compare with {commit}: git has no such commit of this package.")
+    folder.mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
 
 
-def measure_size(workspace: Path, folder: Path, n_sessions: int, repeats: int) -> dict[str, Timing]:
-    """Time a first run on all weeks and, but for the largest size, a run that adds the last week to the others."""
-    history, out = folder / "history", folder / "out"
-    is_small, is_huge = n_sessions <= SMALL, n_sessions > LARGE
-    prepare(workspace, history, n_sessions)
-    logs = list(map(str, workspace.rglob("*.jsonl")))
-    print(f"{n_sessions:,} sessions: {sum(map(os.path.getsize, logs)) / 1e9:.2f} GB of logs", flush=True)
+def measure(logs: Path, outs: Path, programs: dict[str, Path], repeats: int, *, is_small: bool) -> Timings:
+    """In each round every program makes a first run, and then adds the last week to its own history.
 
-    work = {"parse": lambda: timed(sys.executable, YARDSTICKS, "parse", workspace)}
-    if is_small:
-        work["script"] = lambda: timed(sys.executable, YARDSTICKS, "script", workspace)
-    work["first run"] = lambda: timed_run(workspace, out)
-    if not is_huge:
-        work["one new week"] = lambda: timed_run(workspace, out, history)
-    timings = defaultdict(list)
-    for _ in range(1 if is_huge else repeats):
-        for name, measure in work.items():
-            _warm(logs)
-            timings[name].append(measure())
-    timings["explain"] = [timed(PIPELINE, "explain", "simulated-000", "--out", out) for _ in range(_QUICK_REPEATS)]
-    return {name: median(each) for name, each in timings.items()}
+    The programs swap places from round to round, so that a machine that speeds up or slows down favours none.
+    """
+    timings: Timings = defaultdict(list)
+    out_of = {name: outs / f"out-{index}" for index, name in enumerate(programs)}
+    yardsticks = [] if len(programs) > 1 else ["parse", "script"] if is_small else ["parse"]
+    for round_number in range(repeats):
+        order = list(programs)[:: -1 if round_number % 2 else 1]
+        for out in out_of.values():
+            shutil.rmtree(out, ignore_errors=True)
+        for work, state in RUNS.items():
+            with workspaces.in_state(logs, state) as workspace:
+                _warm(workspace)
+                for name in order:
+                    timings[work, name].append(timed_run(workspace, out_of[name], programs[name]))
+                for name in yardsticks:
+                    timings[work, name].append(timed(YARDSTICKS, name, workspace))
+    if yardsticks:
+        explain = (*PIPELINE, "explain", "simulated-000", "--out", out_of[OURS])
+        timings["explain", OURS] = [timed(*explain) for _ in range(_QUICK_REPEATS)]
+    return dict(timings)
 
 
-def _warm(paths: list[str]) -> None:
-    """Read every file, so that no command pays for the disk on behalf of the next."""
-    for path in paths:
+def _warm(workspace: Path) -> None:
+    """Read every log, so that no command pays for the disk on behalf of the next."""
+    for path in workspace.rglob("*.jsonl"):
         with open(path, "rb", buffering=0) as file:
             while file.read(1 << 16):
                 pass
 
 
-def _rewrite(records: Path) -> None:
-    """Reorder the records as the recorder does, so that a later run has to read all of them again."""
-    reordered = records.with_suffix(".tmp")
-    with records.open("rb") as old, reordered.open("wb") as new:
-        first = old.readline()
-        shutil.copyfileobj(old, new)
-        new.write(first)
-    reordered.replace(records)
-
-
-def report(sizes: dict[int, dict[str, Timing]]) -> None:
-    """The table of times, and that of where a run's time goes."""
-    runs = {
-        f"{n:,}, {name}": (timings, timings[name])
-        for n, timings in sorted(sizes.items())
-        for name in ("first run", "one new week")
-        if name in timings
+def _medians(sizes: dict[int, Timings], name: str) -> dict[str, Timing]:
+    """One program's, by the size and the work."""
+    return {
+        f"{n:,}, {work}": median(timings[work, name])
+        for n, timings in sizes.items()
+        for work in RUNS
+        if (work, name) in timings
     }
-    rows = []
-    for label, (timings, run) in runs.items():
-        ratios = [
-            f"{run.seconds / timings[name].seconds:.2f} × {timings[name].seconds:.1f} s" if name in timings else ""
-            for name in ("parse", "script")
-        ]
+
+
+def report_comparison(sizes: dict[int, Timings], commit: str) -> None:
+    """This checkout beside a commit: whole runs, and then their steps."""
+    ours, theirs, rows = _medians(sizes, OURS), _medians(sizes, commit), []
+    for label, now in ours.items():
+        then = theirs[label]
+        times = [f"{now.seconds:.1f} s", f"{then.seconds:.1f} s"]
+        ratios = [f"{now.seconds / then.seconds:.2f}", f"{now.cpu_seconds / then.cpu_seconds:.2f}"]
+        rows.append([label, *times, *ratios, f"{now.gigabytes:.2f} GB", f"{then.gigabytes:.2f} GB"])
+    header = ["Sessions and work", "Time", f"At {commit}", "Ratio", "Ratio of CPU time", "Memory", f"At {commit}"]
+    print_table(header, rows)
+    for run in (*ours.values(), *theirs.values()):
+        run.steps["(start-up and Dagster)"] = run.seconds - sum(run.steps.values())
+    steps = dict.fromkeys(step for run in (*ours.values(), *theirs.values()) for step in run.steps)
+    rows = [
+        [step, *(f"{ours[label].steps.get(step, 0):.2f} ({theirs[label].steps.get(step, 0):.2f})" for label in ours)]
+        for step in steps
+    ]
+    print_table([f"Seconds (at {commit})", *ours], rows)
+
+
+def report(sizes: dict[int, Timings]) -> None:
+    """This checkout beside the yardsticks, where a run's time goes, and the quick commands."""
+    runs, yardsticks, rows = _medians(sizes, OURS), [_medians(sizes, name) for name in ("parse", "script")], []
+    for label, run in runs.items():
+        seconds = [each[label].seconds if label in each else None for each in yardsticks]
+        ratios = [f"{run.seconds / each:.2f} × {each:.1f} s" if each else "" for each in seconds]
         rows.append([label, f"{run.seconds:.1f} s", f"{run.gigabytes:.2f} GB", *ratios])
     print_table(["Sessions and work", "Time", "Memory", "Against *parse*", "Against *script*"], rows)
 
-    def seconds(*command: object) -> float:
-        return median([timed(*command) for _ in range(_QUICK_REPEATS)]).seconds
-
-    imports = seconds(sys.executable, "-c", "import lesson_pipeline.orchestration.launch")
-    of_dagster = seconds(sys.executable, "-c", "import dagster")
-    timings = [run for _, run in runs.values()]
-    parts = {f"`{step}`": [run.steps[step] for run in timings] for step in timings[0].steps}
-    parts["Other imports"] = [imports - of_dagster] * len(timings)
-    parts["Dagster: import and bookkeeping"] = dagster = [
-        run.seconds - sum(run.steps.values()) - (imports - of_dagster) for run in timings
-    ]
-    rows = [[name, *(f"{value:.2f}" for value in values)] for name, values in parts.items()]
-    rows.append(["Dagster's share", *(f"{own / run.seconds:.0%}" for own, run in zip(dagster, timings, strict=True))])
+    steps = next(iter(runs.values())).steps
+    rows = [[f"`{step}`", *(f"{run.steps[step]:.2f}" for run in runs.values())] for step in steps]
+    rows.append(["Start-up and Dagster", *(f"{run.seconds - sum(run.steps.values()):.2f}" for run in runs.values())])
     print_table(["Seconds", *runs], rows)
 
-    hook = hook_speed.measure()
-    rows = [["`--help`", f"{seconds(PIPELINE, '--help'):.2f} s"]]
-    rows += [[f"`explain`, {n:,} sessions", f"{timings['explain'].seconds:.2f} s"] for n, timings in sizes.items()]
-    rows += [
-        [
-            f"`lesson-hook match`, {cache} cache",
-            f"{hook[f'{cache}_ms']:.0f} ms, {hook[f'{cache}_ratio']:.1f} × a bare Python",
-        ]
-        for cache in ("warm", "cold")
-    ]
-    reading = hook_speed.measure_transcript()
-    rows += [["`lesson-hook measure`, 50 MB", f"{reading['seconds']:.1f} s, {reading['megabytes']:.0f} MB"]]
+    hook, reading = hook_speed.measure(), hook_speed.measure_transcript()
+    rows = [["`--help`", f"{median([timed(*PIPELINE, '--help') for _ in range(_QUICK_REPEATS)]).seconds:.2f} s"]]
+    for n, timings in sizes.items():
+        rows.append([f"`explain`, {n:,} sessions", f"{median(timings['explain', OURS]).seconds:.2f} s"])
+    for cache in ("warm", "cold"):
+        took = f"{hook[f'{cache}_ms']:.0f} ms, {hook[f'{cache}_ratio']:.1f} × a bare Python"
+        rows.append([f"`lesson-hook match`, {cache} cache", took])
+    rows.append(["`lesson-hook measure`, 50 MB", f"{reading['seconds']:.1f} s, {reading['megabytes']:.0f} MB"])
     print_table(["Command", "Time"], rows)
 
 
 def main() -> None:
-    """Run the benchmark, and remove its workspaces."""
+    """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", metavar="COMMIT", help="time this commit too, and no yardsticks")
     parser.add_argument("--sessions", type=int, nargs="+", default=[SMALL, LARGE])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="with 0 and --keep, only write the workspaces")
     parser.add_argument("--folder", type=Path, default=Path("data/bench"), help="where the runs write")
     parser.add_argument("--logs", type=Path, help="another place for the workspaces, such as a folder in /dev/shm")
-    parser.add_argument("--keep", action="store_true", help="leave both there, for profiling or the next benchmark")
+    parser.add_argument("--keep", action="store_true", help="leave the workspaces for the next benchmark")
     arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     sizes = {}
-    for n in arguments.sessions:
-        folder = arguments.folder / f"{n}-sessions"
-        workspace = (arguments.logs or arguments.folder) / f"{n}-sessions-workspace"
-        sizes[n] = measure_size(workspace, folder, n, arguments.repeats)
-        if not arguments.keep:
-            shutil.rmtree(workspace)
-            shutil.rmtree(folder)
-    print()
-    report(sizes)
-    formats.report(min(max(sizes), LARGE), arguments.repeats)
+    with tempfile.TemporaryDirectory(dir=arguments.folder.resolve()) as scratch:
+        programs = {OURS: CHECKOUT}
+        if arguments.against:
+            programs[arguments.against] = unpack(arguments.against, Path(scratch, "code"))
+        for code in programs.values():
+            compileall.compile_dir(code / "lesson_pipeline", quiet=1)
+        for n in sorted(arguments.sessions):
+            logs = (arguments.logs or arguments.folder) / f"{n}-sessions"
+            print(f"{n:,} sessions, in {logs}", file=sys.stderr)
+            workspaces.prepare(logs, n)
+            sizes[n] = (
+                measure(logs, Path(scratch), programs, arguments.repeats, is_small=n <= SMALL)
+                if arguments.repeats
+                else {}
+            )
+            if not arguments.keep:
+                shutil.rmtree(logs)
+    if arguments.repeats and arguments.against:
+        report_comparison(sizes, arguments.against)
+    elif arguments.repeats:
+        report(sizes)
+        formats.report(min(max(sizes), LARGE), arguments.repeats)
 
 
 if __name__ == "__main__":
