@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 CLIENTS ?= $(CURDIR)/data/agents
 
-.PHONY: install demo test test-agents lint calibrate bench reference
+.PHONY: install demo test test-daemon test-agents lint calibrate bench reference
 
 install: .venv/installed
 
@@ -14,6 +14,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q lesson_pipeline
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+test-daemon: .venv/installed-dev
+	$(BIN)/pytest -m daemon lesson_pipeline_tests/orchestration
 
 # The clients run in a network namespace of their own, which has only loopback.
 test-agents: .venv/installed-dev $(CLIENTS)/installed
