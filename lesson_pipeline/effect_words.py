@@ -4,6 +4,8 @@ import math
 
 from lesson_pipeline.metrics import REWARD, Metric
 
+MEMORY_CAVEAT = "If your agent remembers lessons from session to session, a good one can look useless."
+
 _NOUNS = {
     REWARD: "the reward",
     "cost_usd": "the cost",
@@ -24,12 +26,37 @@ def noun(metric: Metric) -> str:
     return _NOUNS.get(metric.name, metric.name)
 
 
-def in_unit(metric: Metric, delta: float, *, signed: bool = False) -> str:
-    """A difference in the tables as its size in the metric's own unit: `0.4 stars`, `+$0.21`."""
+def in_unit(metric: Metric, delta: float, *, signed: bool = False, width: float = 0) -> str:
+    """A difference in the tables as its size in the metric's own unit: `0.4 stars`, `+$0.21`.
+
+    `width` is that of its range. An amount gets no digits that are far too fine for that, as in `+$0.00027`.
+    """
     size = abs(delta) * (1 if metric.kind == "amount" else metric.scale[1] - metric.scale[0])
-    number = f"{float(f'{size:.3g}'):,.{_decimals(metric, size)}f}"
+    decimals = _decimals(metric, max(size, width / 4) if size and metric.kind == "amount" else size)
+    number = f"{float(f'{size:.3g}'):,.{decimals}f}"
     sign = ("-" if _as_read(metric, delta) < 0 else "+") if signed and float(number.replace(",", "")) else ""
-    return sign + (metric.unit + number if metric.unit in _CURRENCIES else f"{number} {metric.unit}".strip())
+    return sign + _with_unit(metric, number)
+
+
+def level_words(metric: Metric, mean: float) -> str:
+    """A mean in the tables, on the metric's own scale: `0.56`, `3.9 stars`, `$0.54`."""
+    if metric.kind == "amount":
+        return in_unit(metric, mean)
+    low, high = metric.scale
+    return _with_unit(metric, f"{low + mean * (high - low):z,.{_decimals(metric, (high - low) / 2)}f}")
+
+
+def with_and_without(metric: Metric, mean_with: float | None, delta: float) -> tuple[str, str] | None:
+    """The mean with a lesson, and that without it which the effect implies, so that the numbers agree as printed."""
+    if mean_with is None:
+        return None
+    if metric.kind == "amount":
+        return (in_unit(metric, mean_with), in_unit(metric, mean_with - delta)) if mean_with >= delta else None
+    low, high = metric.scale
+    decimals = _decimals(metric, abs(delta) * (high - low) or (high - low) / 2)
+    gap = round(delta * (high - low), decimals)
+    with_it = round(min(max(low + mean_with * (high - low), low + max(gap, 0)), high + min(gap, 0)), decimals)
+    return f"{with_it:z,.{decimals}f}", f"{with_it - gap:z,.{decimals}f}"
 
 
 def effect_words(metric: Metric, delta: float, relative_delta: float | None = None) -> str:
@@ -49,15 +76,9 @@ def effect_words(metric: Metric, delta: float, relative_delta: float | None = No
 
 
 def against_words(metric: Metric, mean_with: float, delta: float, session: str = "session", it: str = "it") -> str:
-    """A score with a lesson against without: `Sessions score 0.15 lower with it: 0.46 against 0.61, on a scale ...`.
-
-    The mean without it is the one that the effect implies, so that the three numbers agree as printed.
-    """
+    """A score with a lesson against without: `Sessions score 0.15 lower with it: 0.46 against 0.61, on a scale ...`."""
     low, high = metric.scale
-    decimals = _decimals(metric, abs(delta) * (high - low))
-    gap = round(delta * (high - low), decimals)
-    with_it = round(min(max(low + mean_with * (high - low), low + max(gap, 0)), high + min(gap, 0)), decimals)
-    means = f"{with_it:z,.{decimals}f} against {with_it - gap:z,.{decimals}f}, on a scale of {low:g} to {high:g}"
+    means = f"{' against '.join(with_and_without(metric, mean_with, delta) or ())}, on a scale of {low:g} to {high:g}"
     if metric.is_fault:
         way, clean = "more" if _as_read(metric, delta) > 0 else "less", high if metric.direction > 0 else low
         return f"There is {in_unit(metric, delta)} {way} {noun(metric)} with {it}: {means} where {clean:g} is none."
@@ -77,13 +98,19 @@ def stated_range(standing: str | None, seq_low: float, seq_high: float) -> tuple
 def range_words(metric: Metric, low: float, high: float) -> str:
     """`between -0.02 and +0.05`."""
     low, high = sorted((low, high), key=lambda end: _as_read(metric, end))
-    return f"between {in_unit(metric, low, signed=True)} and {in_unit(metric, high, signed=True)}"
+    ends = (in_unit(metric, end, signed=True, width=abs(high - low)) for end in (low, high))
+    return f"between {' and '.join(ends)}"
+
+
+def _with_unit(metric: Metric, number: str) -> str:
+    return metric.unit + number if metric.unit in _CURRENCIES else f"{number} {metric.unit}".strip()
 
 
 def _decimals(metric: Metric, size: float) -> int:
     """Enough for two digits that count."""
     most = 3 if metric.kind == "score" else 6
-    return min(max(1 - math.floor(math.log10(float(f"{size:.2g}"))), 0), most) if size else 0
+    decimals = min(max(1 - math.floor(math.log10(float(f"{size:.2g}"))), 0), most) if size else 0
+    return 2 if decimals == 1 and metric.unit in _CURRENCIES else decimals
 
 
 def _as_read(metric: Metric, delta: float) -> float:

@@ -43,6 +43,11 @@ def counted(n: float, noun: str) -> str:
     return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
 
 
+def last_weeks(n: int) -> str:
+    """`the last week`, `the last 12 weeks`."""
+    return "the last week" if n == 1 else f"the last {counted(n, 'week')}"
+
+
 def some(items: Sequence[object], most: int = 3) -> str:
     """The first few of a list, and how many more there are."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""

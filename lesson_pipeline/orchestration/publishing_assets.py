@@ -24,6 +24,7 @@ from lesson_pipeline.report.gptme_export import export_to_gptme
 from lesson_pipeline.report.results import gather_results
 from lesson_pipeline.store.derived import Label, Stamp, require_stamp
 from lesson_pipeline.store.folder import DATABASE, RESULTS
+from lesson_pipeline.store.notes import coin_logs
 from lesson_pipeline.store.pending_notes import clear_notes
 from lesson_pipeline.store.publishing import publish
 from lesson_pipeline.store.snapshots import issue_snapshots, last_issues
@@ -115,6 +116,7 @@ def _publish(run: Run, stamp: Stamp, checks: list[dict[str, Any]]) -> tuple[Resu
         "out": printable(str(run.folder.path)),
         "simulated": run.settings.inputs.simulated,
         "ingested": ingestion.ingested if ingestion.run_id == run.run_id else None,
+        "coin_logs": coin_logs(run.store),
     }
     week = week_to_report(run, run.tables.read, stamp)
     results = gather_results(tables.__getitem__, week, about, run.settings)

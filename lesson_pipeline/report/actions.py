@@ -1,33 +1,30 @@
-"""What should I do? To-dos with their commands, the user's own changes, and what could go."""
+"""What should I do? The to-dos in groups of one kind, each lesson's one next step, and the commands."""
 
 import shlex
+from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.effect_words import noun
-from lesson_pipeline.metrics import REWARD
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.document import Lesson, Results
-from lesson_pipeline.report.effects import Effect, Row, effect_of, size_of, tokens_text, tone_of
-from lesson_pipeline.report.rows import Candidate, Change, Group
-from lesson_pipeline.wording import counted, percent
+from lesson_pipeline.wording import counted
 
-CHANGE_KINDS = {
-    "rewrite": "rewritten",
-    "keywords": "new keywords",
-    "rename": "renamed",
-    "archival": "archived",
-    "promotion": "promoted",
+PREVIEW = "This only shows the edit. Add `--write` to make it."
+ON_HOLD = "All advice is on hold until the experiment is mended."
+
+_HEADINGS = {
+    "undo": "Undo a change to {lessons}",
+    "archive": "Archive {lessons}",
+    "decide": "Decide about {lessons}",
+    "drop_keyword": "Drop a keyword from {lessons}",
+    "promote": "Promote {lessons}",
 }
-OUTCOMES = {
-    "worked": "Worked",
-    "made_it_worse": "Made it worse",
-    "changed": "Changed",
-    "within_noise": "Within noise",
-    "too_early": "Too early",
-    "cannot_tell": "Cannot tell",
+"""The kinds of to-do, bad news first."""
+_PURPOSES = {
+    "archive": "To archive {it}",
+    "promote": "To promote {it}",
+    "drop_keyword": "To drop the keyword",
+    "unarchive": "To bring {it} back",
 }
-CANDIDATES = "The list holds candidates, not verdicts: a lesson on it may still help."
-_UNPROVEN = "unproven"
 
 
 class Command(NamedTuple):
@@ -37,116 +34,85 @@ class Command(NamedTuple):
     line: str
 
 
-def apply_line(results: Results, *lessons: str) -> str:
-    """The `apply` command for this run's folders."""
-    names = ["--", *lessons] if any(name.startswith("-") for name in lessons) else lessons
-    return shlex.join(["lesson-pipeline", "apply", results["run"]["source"], "--out", results["run"]["out"], *names])
+class Step(NamedTuple):
+    """What to do about one lesson, and why. Every view of the lesson gives this."""
+
+    lesson: Lesson
+    kind: str
+    reason: str
+    words: str
+    action: str | None
+    """What `apply` would do, if that is what the words ask for."""
 
 
-def candidacy(lesson: Lesson, results: Results) -> Candidate | None:
-    """Its row of the prune list, if it is on it."""
-    name = lesson["lesson"]
-    return next((row for row in results["prune_candidates"] if row["lesson"] == name), None)
+class Group(NamedTuple):
+    """To-dos of one kind."""
+
+    kind: str
+    heading: str
+    steps: list[Step]
+    shared_words: str | None
+    """The next step, if it is the same for all."""
+    command: Command | None
+
+
+def step_of(lesson: Lesson, results: Results) -> Step:
+    """Undoing a bad change comes before what the verdict asks."""
+    for change in results["lesson_changes"]:
+        if change["is_to_do"] and change["lesson"] == lesson["lesson"]:
+            action = change["action"] if change["action"] in _PURPOSES else None
+            return Step(lesson, "undo", change["summary"], reading.known(change["next_step"]), action)
+    return Step(lesson, lesson["action"] or "decide", lesson["reason"], lesson["next_step"], lesson["action"])
+
+
+def to_do_groups(results: Results) -> list[Group]:
+    """A group of each kind that occurs. Lessons on the prune list are left to "What can go"."""
+    steps = [step_of(lesson, results) for lesson in reading.to_dos(results) if not reading.can_go(lesson)]
+    groups = []
+    for kind, heading in _HEADINGS.items():
+        if found := [step for step in steps if step.kind == kind]:
+            shared = found[0].words if all(step.words == found[0].words for step in found) else None
+            title = heading.format(lessons=counted(len(found), "lesson"))
+            groups.append(Group(kind, title, found, shared, _command(found, results)))
+    return groups
+
+
+def to_prune(results: Results) -> str | None:
+    """For the to-dos that no group holds."""
+    if n := sum(map(reading.can_go, reading.to_dos(results))):
+        return f"Archive {counted(n, 'lesson')} whose effect is too small to matter: see “What can go”."
+    return None
 
 
 def command_for(lesson: Lesson, results: Results) -> Command | None:
-    """Only where `apply` would accept the lesson."""
-    verdict = lesson["verdict"]
-    purposes = {
-        "To archive it": verdict == "archive",
-        "To promote it": verdict == "promote",
-        "To drop the keyword": verdict == "narrow_trigger" and lesson["keyword_to_drop"],
-        "If you archive it": verdict in ("review", "negligible") or candidacy(lesson, results),
-    }
-    purpose = next((purpose for purpose, applies in purposes.items() if applies), None)
-    if purpose is None or not results["is_healthy"] or not lesson["file"]:
+    """The command that takes its next step. Where the step is a decision, the one that would archive it."""
+    step = step_of(lesson, results)
+    if step.kind == "decide" and lesson["verdict"] in ("review", "negligible") and lesson["policy"] != "exempt":
+        command = _command([step._replace(action="archive")], results)
+        return command and command._replace(purpose="If you decide to archive it")
+    return _command([step], results)
+
+
+def _command(steps: list[Step], results: Results) -> Command | None:
+    """One command for those of the steps that `apply` can take."""
+    able = [step for step in steps if step.action and step.lesson["file"]]
+    if not able or not results["is_healthy"]:
         return None
-    return Command(purpose, apply_line(results, lesson["lesson"]))
+    names = [step.lesson["lesson"] for step in able]
+    which = names[0] if len(able) == 1 < len(steps) else "it" if len(able) == 1 else f"these {len(able):,}"
+    ends_options = ["--"] if any(name.startswith("-") for name in names) else []
+    return Command(_PURPOSES[able[0].action or ""].format(it=which), apply_line(results, *ends_options, *names))
 
 
-def change_effect(change: Change, results: Results) -> Effect | None:
-    """What a change did to the lesson's effect, where that is what it is judged by."""
-    if change["quantity"] != "delta":
-        return None
-    tone = {"worked": "helps", "made_it_worse": "hurts"}.get(change["outcome"], "unsure")
-    return effect_of(
-        reading.metric_of(results, change["metric"]), change["difference"], change["ci_low"], change["ci_high"], tone
-    )
+def apply_line(results: Results, *arguments: str) -> str:
+    """The `apply` command for this run's folders."""
+    source, out = (shell_path(path) for path in (results["run"]["source"], results["run"]["out"]))
+    return f"lesson-pipeline apply {source} --out {out} {shlex.join(arguments)}"
 
 
-def prune_sentence(results: Results) -> str | None:
-    """The prune list in all."""
-    candidates = results["prune_candidates"]
-    if not candidates:
-        return None
-    sizes = [row["tokens_per_session"] for row in candidates if row["tokens_per_session"] is not None]
-    saving = f", which would save an estimated {tokens_text(sum(sizes))} tokens a session" if sum(sizes) >= 1 else ""
-    return f"{counted(len(candidates), 'lesson')} could go{saving}. {CANDIDATES}"
-
-
-def largest_benefit(candidate: Candidate, results: Results) -> str:
-    """The most that the data still allow a candidate to be worth."""
-    benefit, metric = candidate["largest_benefit"], reading.metric_of(results, candidate["metric"])
-    if benefit is None:
-        return "Nothing shows how much it could help."
-    if benefit <= 0:
-        return "The data leave no room for a benefit."
-    return f"It could still be worth up to {size_of(metric, benefit * metric.direction)}."
-
-
-def unproven_rows(results: Results) -> list[Row]:
-    """What removing all the unproven lessons would save, risk and assume; nothing without an estimate on the reward."""
-    groups = [row for row in results["lesson_groups"] if row["group"] == _UNPROVEN and row["removal_delta"] is not None]
-    main = next((row for row in groups if row["metric"] == REWARD), None)
-    if main is None or not reading.is_readable(results, main["metric"]):
-        return []
-    saves = f"Their sizes are not known, but the average session has {main['deliveries_per_session']:.1f} of them."
-    if main["tokens_per_session"] is not None:
-        share = percent(main["tokens_per_session"] / reading.known(results["tokens"]["per_session"]))
-        saves = (
-            f"An estimated {tokens_text(main['tokens_per_session'])} tokens a session, {share} of all lesson tokens."
-        )
-    risks = [_removal(row, results) for row in groups if row is main or row["finding"]]
-    n_weeks = sum(str(row["week"]) <= str(results["week"]) for row in results["weekly_context"])
-    weeks = counted(min(n_weeks, results["settings"]["pruning"]["group_weeks"]), "week")
-    assumes = (
-        f"That their effects add up, and are today what they were on average over the last {weeks}. A mean can hide "
-        "one valuable lesson, or one that guards against something rare, so read them first."
-    )
-    return [
-        Row("It would remove", f"{counted(main['n_lessons'], 'lesson')} with no proven effect."),
-        Row("It would save", saves),
-        Row("It would risk", " ".join(risks)),
-        Row("This assumes", assumes),
-    ]
-
-
-def _removal(group: Group, results: Results) -> str:
-    metric = reading.metric_of(results, group["metric"])
-    effect = reading.known(
-        effect_of(metric, group["removal_delta"], group["removal_low"], group["removal_high"], "unsure")
-    )
-    change = f"In the average session, {noun(metric)} could change by anything from {effect.range}"
-    way = {"helps": "better", "hurts": "worse"}.get(group["finding"] or "")
-    finding = f" There is strong evidence that the average unproven lesson makes it {way}." if way else ""
-    return f"{change}; the best estimate is {effect.size}.{finding}"
-
-
-def folder_rows(results: Results) -> list[Row]:
-    """The mean effect of a lesson in each folder."""
-    name = results["main_metric"]
-    return [
-        Row(
-            row["group"],
-            f"{counted(row['n_lessons'], 'lesson')}; tokens a session: {tokens_text(row['tokens_per_session'])}",
-            effect_of(
-                reading.metric_of(results, name),
-                row["delta"],
-                row["seq_low"],
-                row["seq_high"],
-                row["finding"] or tone_of(name, results),
-            ),
-        )
-        for row in results["lesson_groups"]
-        if row["metric"] == name and row["group"] != _UNPROVEN and row["delta"] is not None
-    ]
+def shell_path(path: str) -> str:
+    """A path to type. The home folder is `~`, so that a report can be passed on."""
+    home = Path("~").expanduser()
+    if home.name and Path(path).is_relative_to(home):
+        return f"~/{shlex.quote(str(Path(path).relative_to(home)))}"
+    return shlex.quote(path)

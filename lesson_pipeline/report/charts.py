@@ -8,23 +8,25 @@ from statistics import median
 from typing import NamedTuple
 from urllib.parse import quote
 
-from lesson_pipeline.effect_words import in_unit, noun
+from lesson_pipeline.effect_words import in_unit, noun, stated_range
 from lesson_pipeline.metrics import Metric
 from lesson_pipeline.report import reading
-from lesson_pipeline.report.actions import CHANGE_KINDS
+from lesson_pipeline.report.changes import KINDS
 from lesson_pipeline.report.document import Lesson, Results
-from lesson_pipeline.report.effects import Effect, lesson_effect, size_of
-from lesson_pipeline.report.rows import Kpi, When
+from lesson_pipeline.report.effects import Effect, lesson_effect, main_effects, size_of
+from lesson_pipeline.report.rows import When
 from lesson_pipeline.weeks import monday_of
 from lesson_pipeline.wording import counted, inert
 
 _MARGIN = 1.1
 _DIGITS = 3
+_ALWAYS = 0.99
+"""A lesson that matches this often has no sessions of a special kind, so its association is its effect."""
 
 Chart = dict[str, object]
 """What the page's script needs to draw one."""
-Point = tuple[When, tuple[float, float, float], int, str]
-"""A week; an estimate and the ends of its range; the sessions behind it; and a remark."""
+Point = tuple[When, Effect, int, str]
+"""A week; an estimate; the sessions behind it; and a remark."""
 
 
 class Bar(NamedTuple):
@@ -44,31 +46,32 @@ class Mark(NamedTuple):
 
 
 class Axes:
-    """One axis for all scores and one for each amount, wide enough for every strong effect and most others."""
+    """One axis for all scores and one for each amount, wide enough for these effects.
 
-    def __init__(self, results: Results) -> None:
-        effects: dict[str, list[Effect]] = defaultdict(list)
-        for lesson in results["lessons"]:
-            for name in lesson["estimates"]:
-                if effect := lesson_effect(lesson, results, name):
-                    effects[_axis_of(effect.metric)].append(effect)
-        self._reaches = {
-            axis: _MARGIN * max([median(map(_extent, found)), *(_extent(each) for each in found if each.is_strong)])
-            for axis, found in effects.items()
-        }
+    In a long list a few wide ranges would shrink all the others. With `most_only`, they may be drawn open.
+    """
 
-    def reach(self, metric: Metric) -> float | None:
-        """How far the axis goes on either side of 0."""
-        return self._reaches.get(_axis_of(metric))
+    def __init__(self, effects: Iterable[Effect | None], *, most_only: bool = False) -> None:
+        by_axis: dict[str, list[Effect]] = defaultdict(list)
+        for effect in filter(None, effects):
+            by_axis[_axis_of(effect.metric)].append(effect)
+        self._reaches = {}
+        for axis, found in by_axis.items():
+            needs = (abs(each.delta) if most_only and not each.is_strong else _extent(each) for each in found)
+            self._reaches[axis] = _MARGIN * max(median(map(_extent, found)), *needs) or 1
 
     def bar(self, effect: Effect) -> Bar:
-        """Better is always to the right. An end that lies beyond the axis is drawn open."""
-        reach = self.reach(effect.metric) or _MARGIN * _extent(effect) or 1
-        ends = (effect.low, effect.delta, effect.high)
+        """Better is always to the right."""
+        reach, ends = self._reaches[_axis_of(effect.metric)], (effect.low, effect.delta, effect.high)
         low, point, high = sorted(50 + 50 * value * effect.metric.direction / reach for value in ends)
-        classes = effect.tone + " open-low" * (low < 0) + " open-high" * (high > 100)
+        classes = {effect.tone: True, "open-low": low < 0, "open-high": high > 100}
         low, point, high = (round(min(max(place, 0), 100)) for place in (low, point, high))
-        return Bar(low, point, high, classes)
+        return Bar(low, point, high, " ".join(name for name, applies in classes.items() if applies))
+
+
+def card_axes(lessons: Iterable[Lesson], results: Results) -> Axes:
+    """For the effects on these lessons' cards."""
+    return Axes(effect for lesson in lessons for effect in main_effects(lesson, results))
 
 
 def _axis_of(metric: Metric) -> str:
@@ -85,37 +88,25 @@ def address_of(lesson: str) -> str:
 
 
 def trend_chart(results: Results) -> Chart | None:
-    """The average lesson's effect in each week."""
-    metric = reading.metric_of(results, results["main_metric"])
-    weeks = _estimated_weeks(results)
+    """The average lesson's effect in each week, within as many errors as looking every week calls for."""
+    metric, errors = reading.metric_of(results, results["main_metric"]), results["settings"]["plateau"]["bound_errors"]
     points = [
         (
             row["week"],
-            (reading.known(row["lesson_delta"]), reading.known(row["ci_low"]), reading.known(row["ci_high"])),
+            Effect(metric, delta, delta - errors * se, delta + errors * se, "unsure"),
             row["n_sessions"],
-            "only an association" * (row["basis"] != "causal") or "provisional" * (not row["is_complete"]),
+            "" if row["is_complete"] else "provisional",
         )
-        for row in weeks
+        for row in reading.weeks_on(results, metric.name)
+        if row["basis"] == "causal" and (delta := row["lesson_delta"]) is not None and (se := row["se"]) is not None
     ]
     return _weekly(metric, points, trend_marks(results))
-
-
-def _estimated_weeks(results: Results) -> list[Kpi]:
-    return [row for row in reading.weeks_on(results, results["main_metric"]) if row["ci_low"] is not None]
 
 
 def trend_caption(results: Results) -> str:
     """What that chart shows."""
     metric = reading.metric_of(results, results["main_metric"])
-    weeks = _estimated_weeks(results)
-    if all(row["basis"] != "causal" for row in weeks):
-        return f"How {noun(metric)} goes with one more lesson, each week: an association, with its 95% interval."
-    hollow = " A hollow point is provisional, or only an association." * any(
-        row["basis"] != "causal" or not row["is_complete"] for row in weeks
-    )
-    return (
-        f"What one more lesson does to {noun(metric)}, each week, with its 95% interval. {_which_way(metric)}{hollow}"
-    )
+    return f"What the average lesson does to {noun(metric)} in each week, with its range. {_which_way(metric)}"
 
 
 def lesson_caption(lesson: Lesson, results: Results) -> str:
@@ -130,7 +121,7 @@ def _which_way(metric: Metric) -> str:
 
 def trend_marks(results: Results) -> list[Mark]:
     """The user's changes, and those of the judge and the holdout."""
-    edits = [(each["at"], CHANGE_KINDS[each["kind"]], each["lesson"]) for each in results["lesson_changes"]]
+    edits = [(each["at"], KINDS[each["kind"]], each["lesson"]) for each in results["lesson_changes"]]
     others = [
         (week["week"], words, None)
         for week in results["weekly_context"]
@@ -140,21 +131,23 @@ def trend_marks(results: Results) -> list[Mark]:
     return _by_week([*edits, *others])
 
 
-def lesson_points(lesson: Lesson) -> list[Point]:
-    """A lesson's estimate as of each week, as the points of a chart."""
-    if (columns := lesson["by_week"]) is None:
+def lesson_points(lesson: Lesson, results: Results) -> list[Point]:
+    """A lesson's estimate as of each week, as the points of a chart. A trial has no weeks."""
+    columns, metric = lesson["by_week"], reading.metric_of(results, reading.shown_metric(lesson, results))
+    if columns is None or results["trial"]:
         return []
-    estimates = zip(columns["delta"], columns["seq_low"], columns["seq_high"], strict=True)
-    texts = ("" if version == lesson["judged_version"] else f"earlier text {version}" for version in columns["version"])
-    return list(zip(columns["week"], estimates, columns["n_sessions"], texts, strict=True))
+    estimates = zip(columns["delta"], columns["seq_low"], columns["seq_high"], columns["standing"], strict=True)
+    effects = (Effect(metric, delta, *stated_range(standing, *ends), standing) for delta, *ends, standing in estimates)
+    remarks = ("" if version == lesson["judged_version"] else "earlier text" for version in columns["version"])
+    return list(zip(columns["week"], effects, columns["n_sessions"], remarks, strict=True))
 
 
 def lesson_chart(lesson: Lesson, results: Results) -> tuple[Chart | None, list[Mark]]:
     """The chart of a lesson's view, and its changes."""
     changes = (each for each in results["lesson_changes"] if each["lesson"] == lesson["lesson"])
-    marks = _by_week((each["at"], CHANGE_KINDS[each["kind"]], None) for each in changes)
+    marks = _by_week((each["at"], KINDS[each["kind"]], None) for each in changes)
     metric = reading.metric_of(results, reading.shown_metric(lesson, results))
-    return _weekly(metric, lesson_points(lesson), marks), marks
+    return _weekly(metric, lesson_points(lesson, results), marks), marks
 
 
 def _by_week(events: Iterable[tuple[When, str, str | None]]) -> list[Mark]:
@@ -165,8 +158,8 @@ def _by_week(events: Iterable[tuple[When, str, str | None]]) -> list[Mark]:
 
 
 def _weekly(metric: Metric, points: list[Point], marks: list[Mark]) -> Chart | None:
-    """Weeks are counted from the first. A gap, or a change of remark, breaks the line."""
-    if not points:
+    """Weeks are counted from the first. A gap, or a change of remark, breaks the line. One point is no chart."""
+    if not points[1:]:
         return None
     first, factor = reading.day(points[0][0]), _factor(metric)
     first = min([first, *(mark.week for mark in marks)])
@@ -177,12 +170,12 @@ def _weekly(metric: Metric, points: list[Point], marks: list[Mark]) -> Chart | N
         "points": [
             [
                 (reading.day(week) - first).days // 7,
-                _rounded(value * factor),
-                *sorted(_rounded(end * factor) for end in ends),
+                _rounded(effect.delta * factor),
+                *sorted(_rounded(end * factor) for end in (effect.low, effect.high)),
                 n,
                 inert(remark),
             ]
-            for week, (value, *ends), n, remark in points
+            for week, effect, n, remark in points
         ],
         "marks": [[(mark.week - first).days // 7, _mark_text(mark)] for mark in marks],
     }
@@ -190,7 +183,7 @@ def _weekly(metric: Metric, points: list[Point], marks: list[Mark]) -> Chart | N
 
 def _mark_text(mark: Mark) -> str:
     texts = [inert(f"{lesson}: {words}" if lesson else words.capitalize()) for words, lesson in mark.events]
-    return "\n".join(texts[:3] + [counted(len(texts) - 3, "more change")] * (len(texts) > 3))
+    return "\n".join([*texts[:3], counted(len(texts) - 3, "more change")] if texts[3:] else texts)
 
 
 def scatter_chart(results: Results) -> Chart | None:
@@ -199,14 +192,22 @@ def scatter_chart(results: Results) -> Chart | None:
     points = []
     for lesson in results["lessons"]:
         bias, effect = reading.bias_of(lesson, metric.name), lesson_effect(lesson, results, metric.name)
-        if effect and bias and bias["selection_bias_gap"] is not None and not lesson["rewritten_at"]:
+        is_comparable = not lesson["rewritten_at"] and lesson["match_rate"] < _ALWAYS
+        if effect and bias and bias["selection_bias_gap"] is not None and is_comparable:
             place = (
                 _rounded(reading.known(delta) * _factor(metric))
                 for delta in (bias["observational_delta"], bias["causal_delta"])
             )
-            classes = effect.tone + " flipped" * reading.is_flipped(lesson, metric.name)
+            classes = f"{effect.tone} flipped" if reading.is_flipped(lesson, metric.name) else effect.tone
             points.append([*place, inert(lesson["lesson"]), address_of(lesson["lesson"]), classes])
-    return {"kind": "scatter", "unit": _unit(metric), "points": points[::-1]} if points else None
+    return {"kind": "scatter", "unit": _unit(metric), "points": points[::-1]} if points[1:] else None
+
+
+def flip_sentence(lesson: Lesson, results: Results) -> str:
+    """For a lesson whose association and effect have opposite signs."""
+    effect = reading.known(lesson_effect(lesson, results, lesson["metric"]))
+    looks, kind = ("harmful", "hard") if effect.tone == "helps" else ("helpful", "easy")
+    return f"It looks {looks} in a plain comparison, because it fires in {kind} sessions. In fact it {effect.words}."
 
 
 def _factor(metric: Metric) -> float:

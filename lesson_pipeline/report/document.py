@@ -21,6 +21,8 @@ class About(TypedDict):
     out: str
     simulated: bool
     ingested: dict[str, int] | None
+    coin_logs: list[str]
+    """Where the coins are logged: a file, or a folder of several."""
 
 
 class Estimates(TypedDict):
@@ -41,6 +43,7 @@ class ByWeek(TypedDict):
     delta: list[float]
     seq_low: list[float]
     seq_high: list[float]
+    standing: list[str]
 
 
 class RecentSession(TypedDict):
@@ -62,6 +65,7 @@ class Lesson(rows.Identity, rows.Verdict, rows.Diagnostics):
     earlier_versions: list[rows.EarlierEffect]
     segments: list[rows.SegmentEffect]
     twins: list[rows.TwinsEffect]
+    by_task: list[rows.TaskEffect]
     by_week: ByWeek | None
     recent_sessions: list[RecentSession]
     keyword_fires: list[rows.Keyword]
@@ -108,6 +112,23 @@ class Claim(TypedDict):
     survive: int
 
 
+class Trial(TypedDict):
+    """A history that is made of runs of a set of tasks."""
+
+    n_runs: int
+    tasks: list[str]
+    is_comparison: bool
+
+
+class AllOffAdvice(TypedDict):
+    """A value for `hook.all_off_rate`, and how much sooner it would bring an answer."""
+
+    rate: float
+    n_lessons: int
+    weeks_to_answer: int
+    weeks_one_by_one: int
+
+
 class Trust(TypedDict):
     """Whether to rely on the results, and why."""
 
@@ -124,17 +145,23 @@ class Results(TypedDict):
     is_complete: bool
     metrics: list[str]
     main_metric: str
+    typical: float | None
+    """The mean of the main metric."""
+    trial: Trial | None
     metric_details: dict[str, dict[str, Any]]
     """By name: the fields of `Metric`, and `is_inverted`."""
     checks: list[rows.Check]
     is_healthy: bool
     notes: list[str]
+    settings_to_add: list[rows.Note]
     verdict_counts: dict[str, int]
     actions: list[str]
     changes: SinceSnapshot | None
     lesson_changes: list[rows.Change]
     lesson_groups: list[rows.Group]
     prune_candidates: list[rows.Candidate]
+    all_off_effect: list[rows.AllOff]
+    all_off_advice: AllOffAdvice | None
     tokens: Tokens
     plan: Plan
     weekly_kpi: list[rows.Kpi]

@@ -1,51 +1,72 @@
 """An estimate as the reader meets it: its size in the metric's own unit, its range, and how sure it is."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from lesson_pipeline.effect_words import effect_words, in_unit, noun
+from lesson_pipeline.effect_words import effect_words, in_unit, noun, stated_range, with_and_without
 from lesson_pipeline.metrics import REWARD, Metric
 from lesson_pipeline.report.document import Lesson, Results
-from lesson_pipeline.report.reading import OUT_OF_USE, bias_of, causal_of, is_readable, known, metric_of, shown_metric
+from lesson_pipeline.report.reading import causal_of, is_in_use, metric_of, shown_metric, unit
 from lesson_pipeline.report.rows import Arms, Estimate
 from lesson_pipeline.wording import counted
 
-_STRENGTHS = {
-    "helps": "Strong evidence",
-    "hurts": "Strong evidence",
+_STANDINGS = {
     "strong": "Strong evidence",
     "early_sign": "An early sign, which may be chance",
     "faded": "An effect that has not held lately",
-    "capped": "A saving that is not there without the cap",
-    "graded_only": "A gain that is not shown if sessions without a score count as failures",
+    "capped": "An effect that is not there once the most extreme values count in full",
+    "graded_only": "An effect that is not shown if missing scores count as failures",
     "unsure": "Not enough evidence",
     "untrusted": "Not to be trusted",
 }
 
 
 class Effect(NamedTuple):
-    """A difference in one metric, with its range."""
+    """A difference in one metric, with a range that holds however often one looks."""
 
     metric: Metric
     delta: float
     low: float
     high: float
-    tone: str = "unsure"
-    """A key of `_STRENGTHS`. Only a finding of the analysis is `helps` or `hurts`."""
+    standing: str
+    sample: str = ""
+    """What it rests on: `412 sessions`."""
+    mean_with: float | None = None
     relative: float | None = None
+
+    @property
+    def is_strong(self) -> bool:
+        """Whether it may be claimed."""
+        return self.standing == "strong"
+
+    @property
+    def tone(self) -> str:
+        """How it is drawn: `helps` or `hurts` if it is strong, and otherwise its standing."""
+        if not self.is_strong:
+            return self.standing
+        return "helps" if self.delta * self.metric.direction > 0 else "hurts"
 
     @property
     def size(self) -> str:
         """`+0.12`, `+$0.21`."""
-        return size_of(self.metric, self.delta)
+        return size_of(self.metric, self.delta, self.high - self.low)
 
     @property
     def range(self) -> str:
         """`+0.05 to +0.19`."""
-        low, high = (size_of(self.metric, end) for end in (self.low, self.high))
+        low, high = (size_of(self.metric, end, self.high - self.low) for end in (self.low, self.high))
         if self.metric.is_fault:
             fault = f" {noun(self.metric)}"
             low = low.removesuffix(high[-len(f" less{fault}") :]).removesuffix(fault)
         return f"{low} to {high}"
+
+    @property
+    def against(self) -> str:
+        """`0.46 with, 0.61 without`; empty where that is unknown, or would read as the opposite of "less harm"."""
+        if self.standing == "untrusted" or self.metric.is_fault:
+            return ""
+        levels = with_and_without(self.metric, self.mean_with, self.delta)
+        return f"{levels[0]} with, {levels[1]} without" if levels else ""
 
     @property
     def words(self) -> str:
@@ -53,9 +74,15 @@ class Effect(NamedTuple):
         return effect_words(self.metric, self.delta, self.relative)
 
     @property
-    def is_strong(self) -> bool:
-        """Whether its evidence holds over weekly looks."""
-        return self.tone in ("helps", "hurts", "strong")
+    def strength(self) -> str:
+        """`Strong evidence, from 412 sessions.`"""
+        return f"{_STANDINGS[self.standing]}, from {self.sample}." if self.sample else f"{_STANDINGS[self.standing]}."
+
+    @property
+    def figures(self) -> str:
+        """`-0.15 on the reward (range -0.19 to -0.11; 904 sessions)`."""
+        name = "" if self.metric.is_fault else f" on {noun(self.metric)}"
+        return f"{self.size}{name} (range {self.range}; {self.sample})"
 
     def __str__(self) -> str:
         return f"{self.size} ({self.range})"
@@ -68,12 +95,29 @@ class Row(NamedTuple):
     text: str = ""
     effect: Effect | None = None
 
+    @property
+    def line(self) -> str:
+        """Its effect and its text, where no bar can be drawn."""
+        if self.effect is None:
+            return self.text
+        return f"{', '.join(filter(None, (str(self.effect), self.effect.against)))}. {self.text}"
 
-def size_of(metric: Metric, delta: float) -> str:
+
+class Section(NamedTuple):
+    """A heading, rows, and a remark on them."""
+
+    heading: str
+    rows: Sequence[Row]
+    remark: str = ""
+
+
+def size_of(metric: Metric, delta: float, width: float = 0) -> str:
     """A difference with its direction. A sign would mislead for `harm`, where a higher grade is less harm."""
-    if metric.is_fault:
-        return f"{in_unit(metric, delta)} {'less' if delta * metric.direction > 0 else 'more'} {noun(metric)}"
-    return in_unit(metric, delta, signed=True)
+    if not metric.is_fault:
+        return in_unit(metric, delta, signed=True, width=width)
+    if not delta:
+        return "0"
+    return f"{in_unit(metric, delta, width=width)} {'less' if delta * metric.direction > 0 else 'more'} {noun(metric)}"
 
 
 def metric_label(metric: Metric) -> str:
@@ -82,75 +126,56 @@ def metric_label(metric: Metric) -> str:
     return name[:1].upper() + name[1:]
 
 
-def effect_of(metric: Metric, delta: float | None, low: float | None, high: float | None, tone: str) -> Effect | None:
-    """None if a number is missing."""
-    return None if delta is None or low is None or high is None else Effect(metric, delta, low, high, tone)
+def on_metric(metric: Metric) -> str:
+    """What must follow a size for it to be understood, among sizes that are mostly on the reward."""
+    is_plain = metric.name in (REWARD, metric.unit) or metric.is_fault
+    return "" if is_plain else f" on {noun(metric)}"
 
 
-def effect_in(row: Estimate, metric: Metric) -> Effect | None:
-    """A row's estimate, with the range that allows for weekly looks."""
-    return effect_of(metric, row["delta"], row["seq_low"], row["seq_high"], row["standing"] or "unsure")
+def effect_in(row: Estimate, metric: Metric, sample: str = "") -> Effect | None:
+    """A row's estimate, if it has one."""
+    delta, low, high, standing = row["delta"], row["seq_low"], row["seq_high"], row["standing"]
+    if delta is None or low is None or high is None or standing is None:
+        return None
+    return Effect(metric, delta, *stated_range(standing, low, high), standing, sample)
 
 
-def tone_of(metric: str, results: Results) -> str:
-    """For an estimate that has no standing of its own."""
-    return "unsure" if is_readable(results, metric) else "untrusted"
+def effect_of_arms(row: Arms, metric: str, results: Results) -> Effect | None:
+    """The same, with the number of sessions behind it."""
+    return effect_in(row, metric_of(results, metric), counted(row["n_kept"] + row["n_withheld"], unit(results)))
 
 
 def lesson_effect(lesson: Lesson, results: Results, metric: str | None = None) -> Effect | None:
     """The effect of its current text, by default on the metric that it is shown on."""
     metric = metric or shown_metric(lesson, results)
     causal = causal_of(lesson, metric)
-    if causal is None or (effect := effect_in(causal, metric_of(results, metric))) is None:
+    if causal is None or (effect := effect_of_arms(causal, metric, results)) is None:
         return None
-    finding = lesson["finding"] if metric == lesson["metric"] else None
-    return effect._replace(tone=finding or effect.tone, relative=causal["relative_delta"])
+    return effect._replace(mean_with=causal["mean_with"], relative=causal["relative_delta"])
 
 
 def side_effects(lesson: Lesson, results: Results) -> list[Effect]:
-    """What it decisively does to the metrics on which it is not judged."""
-    others = (lesson_effect(lesson, results, name) for name in lesson["estimates"] if name != lesson["metric"])
-    return [effect for effect in others if effect and effect.is_strong]
+    """Its strong effects on the metrics on which it is not judged."""
+    names = (name for name in lesson["estimates"] if name != lesson["metric"] and _is_strong(lesson, name))
+    return list(filter(None, (lesson_effect(lesson, results, name) for name in names)))
 
 
 def strong_effects(lesson: Lesson, results: Results) -> list[Effect]:
-    """All that it decisively does, its own metric first."""
-    own = lesson_effect(lesson, results, lesson["metric"])
-    return [*([own] if own and own.is_strong else []), *side_effects(lesson, results)]
+    """All its strong effects, that on its own metric first."""
+    own = lesson_effect(lesson, results, lesson["metric"]) if _is_strong(lesson, lesson["metric"]) else None
+    return [*filter(None, [own]), *side_effects(lesson, results)]
+
+
+def main_effects(lesson: Lesson, results: Results) -> list[Effect]:
+    """What a to-do shows: the effect on its own metric, whatever its standing, and two strong ones on others."""
+    return [*filter(None, [lesson_effect(lesson, results, lesson["metric"])]), *side_effects(lesson, results)[:2]]
 
 
 def settled(results: Results) -> list[Lesson]:
     """The lessons in use that have a clear effect and ask for no change."""
-    quiet = (each for each in results["lessons"] if not (each["is_to_do"] or each["dismissed"]))
-    return [each for each in quiet if each["verdict"] not in OUT_OF_USE and strong_effects(each, results)]
-
-
-def clear_effects(lesson: Lesson, results: Results) -> str:
-    """Its strong effects in a sentence, which is empty if there are none."""
-    does = " and ".join(effect.words for effect in strong_effects(lesson, results))
-    return f"It {does}." if does else ""
-
-
-def flip_sentence(lesson: Lesson, results: Results) -> str:
-    """For a lesson whose association and effect have opposite signs."""
-    metric, bias = metric_of(results, lesson["metric"]), known(bias_of(lesson))
-    looks, does = size_of(metric, known(bias["observational_delta"])), effect_words(metric, known(bias["causal_delta"]))
-    return f"Its sessions score {looks} against the rest, but it {does}."
-
-
-def strength(effect: Effect, row: Arms) -> str:
-    """`Strong evidence, from 412 sessions.`"""
-    return f"{_STRENGTHS[effect.tone]}, from {counted(row['n_kept'] + row['n_withheld'], 'session')}."
-
-
-def segment_text(dimension: str, n_sessions: int) -> str:
-    """`Planned category; 412 sessions.`"""
-    return f"{dimension.replace('_', ' ').capitalize()}; {counted(n_sessions, 'session')}."
-
-
-def on_metric(metric: Metric) -> str:
-    """What must follow a size for it to be understood, among sizes that are mostly on the reward."""
-    return "" if metric.name == REWARD or metric.is_fault else f" on {noun(metric)}"
+    quiet = (each for each in results["lessons"] if is_in_use(each) and not each["dismissed"])
+    clear = (each for each in quiet if each["verdict"] == "keep" or side_effects(each, results))
+    return [each for each in clear if each["lesson"] not in results["actions"]]
 
 
 def tokens_text(tokens: float | None) -> str:
@@ -158,3 +183,14 @@ def tokens_text(tokens: float | None) -> str:
     if tokens is None:
         return "unknown"
     return "under 1" if 0 < tokens < 1 else f"{float(f'{tokens:.3g}'):,.0f}"
+
+
+def tokens_words(tokens: float) -> str:
+    """`1 token`, `1,160 tokens`."""
+    number = tokens_text(tokens)
+    return f"{number} token" if number in ("1", "under 1") else f"{number} tokens"
+
+
+def _is_strong(lesson: Lesson, metric: str) -> bool:
+    causal = causal_of(lesson, metric)
+    return causal is not None and causal["standing"] == "strong"

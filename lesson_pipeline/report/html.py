@@ -12,11 +12,29 @@ import jinja2
 from markupsafe import Markup, escape
 
 from lesson_pipeline import effect_words, wording
-from lesson_pipeline.report import actions, charts, effects, lesson_view, overview, reading, trend, trust
+from lesson_pipeline.report import (
+    actions,
+    changes,
+    charts,
+    effects,
+    lesson_list,
+    lesson_statistics,
+    lesson_view,
+    library,
+    outlook,
+    overview,
+    reading,
+    trend,
+    trial,
+    trust,
+)
 from lesson_pipeline.report.document import Results
 from lesson_pipeline.report.markdown import CODE
 
-_MODULES = (actions, charts, effect_words, effects, lesson_view, overview, reading, trend, trust, wording)
+_MODULES = (
+    *(actions, changes, charts, effect_words, effects, lesson_list, lesson_statistics, lesson_view, library),
+    *(outlook, overview, reading, trend, trial, trust, wording),
+)
 _STYLES = ("page.css", "figures.css", "lessons.css")
 _SCRIPTS = ("charts.js", "table.js", "views.js")
 _REPEATED_TEXTS = 1024
@@ -25,7 +43,7 @@ _AFTER_SEPARATOR = re.compile(r"(?<=[/_.])(?=\w)")
 
 def render_report(results: Results) -> str:
     """The page. Everything from the logs is escaped, and the page's policy lets only its own script run."""
-    environment, context = _environment(), {"results": results, "axes": charts.Axes(results)}
+    environment, context = _environment(), {"results": results}
     views = environment.get_template("lesson.html").make_module(context)
     by_lesson = {lesson["lesson"]: str(views.view(lesson)) for lesson in results["lessons"]}  # type: ignore[attr-defined]
     script = '"use strict";\n' + _joined(_SCRIPTS)

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-_OF_WEEKS = ("week", "version", "n_sessions", "delta", "seq_low", "seq_high")
+_OF_WEEKS = ("week", "version", "n_sessions", "delta", "seq_low", "seq_high", "standing")
 _DIGITS = 4
 
 

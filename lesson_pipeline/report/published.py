@@ -15,7 +15,6 @@ from lesson_pipeline.catalog.ids import LessonIds, name_of
 from lesson_pipeline.connection import connect
 from lesson_pipeline.errors import PipelineError, UsageError
 from lesson_pipeline.report.document import SCHEMA_VERSION, Explained, Results
-from lesson_pipeline.report.upgrade import upgraded
 from lesson_pipeline.store.folder import DATABASE, MARKDOWN, REPORT, RESULTS, OutputFolder
 from lesson_pipeline.weeks import monday_of
 from lesson_pipeline.wording import some
@@ -121,8 +120,6 @@ def find_lesson(connection: duckdb.DuckDBPyConnection, spelling: str) -> str:
 
 def explanation(connection: duckdb.DuckDBPyConnection, results: Results, lesson: str) -> Explained:
     """The results narrowed to one lesson, with its `history`."""
-    if not is_from_earlier_release(results):
-        results = upgraded(results)
     weekly = connection.sql(_HISTORY, params=[lesson])
     history = [dict(zip(weekly.columns, row, strict=True)) for row in weekly.fetchall()]
     return {

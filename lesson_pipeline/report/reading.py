@@ -1,20 +1,24 @@
 """Finding things in the results document. Its views import no table, so that `explain` need not load polars."""
 
 from datetime import date
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from lesson_pipeline.metrics import REWARD, Metric, metric_in
+from lesson_pipeline.catalog.ids import COMPARISON
+from lesson_pipeline.metrics import REWARD, Metric
 from lesson_pipeline.report.document import Lesson, Results
 from lesson_pipeline.report.rows import Association, Bias, Causal, Kpi, When
+from lesson_pipeline.wording import counted
 
-OUT_OF_USE = ("retired", "graduated", "ghost")
-VERDICT_LABELS = {"narrow_trigger": "Badly aimed", "ghost": "File gone"}
+_OUT_OF_USE = ("retired", "graduated", "ghost")
+_VERDICT_LABELS = {"wait": "Unknown", "narrow_trigger": "Badly aimed", "ghost": "File gone"}
 SKIP_REASONS = {
     "too_few_with": "too few graded sessions with it",
     "too_few_without": "too few graded sessions without it",
     "too_few_kept": "too few graded sessions had it",
     "too_few_withheld": "too few graded sessions had a lesson withheld",
     "too_few_sessions": "too few graded sessions",
+    "too_few_repeats": "most tasks have not yet run both with it and without it",
+    "trial": "a trial has no weeks",
     "too_few_scores": "too few scores",
     "no_graded_sessions": "no graded sessions",
     "no_holdout": "no coin flips",
@@ -28,14 +32,47 @@ CHANGES = {"judge_changed": "new judge", "rates_changed": "new rates", "exempt_c
 _T = TypeVar("_T")
 
 
+class Badge(NamedTuple):
+    """A lesson's state in a word or two. `kind` is its verdict, or `can_go` or `on_hold`."""
+
+    kind: str
+    label: str
+
+
+def period(results: Results) -> str:
+    """What the results cover: a week, or a trial's runs."""
+    if trial := results["trial"]:
+        return f"trial of {counted(trial['n_runs'], 'run')} on {counted(len(trial['tasks']), 'task')}"
+    return f"week of {results['week']}" if results["week"] else "no sessions yet"
+
+
+def is_provisional(results: Results) -> bool:
+    """Whether they are of a week that has not ended."""
+    return bool(results["week"]) and not (results["is_complete"] or results["trial"])
+
+
 def title(results: Results) -> str:
-    """Which week, and whether the data is real."""
-    week = f"week of {results['week']}" if results["week"] else "no sessions yet"
-    marks = {
-        "provisional": results["week"] and not results["is_complete"],
-        "SIMULATED DATA": results["run"]["simulated"],
-    }
-    return week + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
+    """The period, and whether the data is real."""
+    marks = {"provisional": is_provisional(results), "SIMULATED DATA": results["run"]["simulated"]}
+    return period(results) + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
+
+
+def unit(results: Results) -> str:
+    """What is counted: `session`, or in a trial `run`."""
+    return "run" if results["trial"] else "session"
+
+
+def comparison_of(results: Results) -> Lesson | None:
+    """In a trial of two whole set-ups, the one "lesson" that stands for today's."""
+    if not (results["trial"] and results["trial"]["is_comparison"]):
+        return None
+    return next((lesson for lesson in results["lessons"] if lesson["lesson"] == COMPARISON), None)
+
+
+def plain_notes(results: Results) -> list[str]:
+    """The notes but for those that lead the report, with a setting to paste."""
+    leading = {row["note"] for row in results["settings_to_add"]}
+    return [note for note in results["notes"] if note not in leading]
 
 
 def day(moment: When) -> date:
@@ -45,13 +82,40 @@ def day(moment: When) -> date:
 
 def verdict_label(verdict: str) -> str:
     """A verdict as people read it."""
-    return VERDICT_LABELS.get(verdict, verdict.capitalize())
+    return _VERDICT_LABELS.get(verdict, verdict.capitalize())
+
+
+def badge_of(lesson: Lesson, results: Results) -> Badge:
+    """Its verdict, unless that would say something else than its next step."""
+    if can_go(lesson):
+        return Badge("can_go", "Can go")
+    if not results["is_healthy"] and is_in_use(lesson) and not lesson["is_to_do"]:
+        return Badge("on_hold", "On hold")
+    return Badge(lesson["verdict"], verdict_label(lesson["verdict"]))
+
+
+def is_in_use(lesson: Lesson) -> bool:
+    """Whether it can still be delivered and withheld."""
+    return lesson["verdict"] not in _OUT_OF_USE
+
+
+def can_go(lesson: Lesson) -> bool:
+    """Whether it is on the prune list."""
+    return lesson["action"] == "archive" and lesson["verdict"] in ("wait", "negligible")
+
+
+def unknown(results: Results) -> list[Lesson]:
+    """The lessons of which nothing is shown either way."""
+    return [lesson for lesson in results["lessons"] if lesson["verdict"] == "wait" and not can_go(lesson)]
 
 
 def metric_of(results: Results, name: str) -> Metric:
     """A metric as the run had it declared."""
-    details = results["metric_details"].get(name, {})
-    return metric_in({}, name)._replace(**{key: details[key] for key in Metric._fields if key in details})
+    if (details := results["metric_details"].get(name)) is None:
+        return Metric(name)
+    return Metric(
+        name, details["kind"], details["better"], tuple(details["scale"]), details["unit"], details["is_fault"]
+    )
 
 
 def is_readable(results: Results, metric: str) -> bool:
@@ -104,20 +168,32 @@ def count_of(results: Results, *steps: str) -> int:
     return sum(row["count"] for row in results["funnel"] if row["step"] in steps)
 
 
-def with_finding(results: Results, finding: str) -> list[Lesson]:
-    """The lessons with this finding, the largest shrunk effect first."""
-    found = (lesson for lesson in results["lessons"] if lesson["finding"] == finding)
-    return sorted(found, key=lambda lesson: -abs(known(causal_of(lesson))["shrunk_delta"] or 0))
+def way_of(lesson: Lesson) -> str | None:
+    """`helps` or `hurts`, if that is shown: on balance, or else on some tasks or in some other part."""
+    if lesson["finding"] in ("helps", "hurts"):
+        return lesson["finding"]
+    if lesson["does_harm"]:
+        return "hurts"
+    has_clear_tasks = any(
+        row["standing"] == "strong" and row["metric"] == lesson["metric"] for row in lesson["by_task"]
+    )
+    return "helps" if lesson["verdict"] == "keep" and has_clear_tasks else None
+
+
+def shown_to(results: Results, way: str) -> list[Lesson]:
+    """The lessons that are shown to help, or to hurt."""
+    return [lesson for lesson in results["lessons"] if way_of(lesson) == way]
 
 
 def to_dos(results: Results) -> list[Lesson]:
-    """The lessons that ask for a change, the most urgent first."""
-    return [lesson for lesson in results["lessons"] if lesson["is_to_do"]]
+    """The lessons of `actions`."""
+    named = set(results["actions"])
+    return [lesson for lesson in results["lessons"] if lesson["lesson"] in named]
 
 
 def early_signs(results: Results) -> list[Lesson]:
-    """Those that hold at this look only, unless something else makes the lesson a to-do."""
-    return [lesson for lesson in with_finding(results, "early_sign") if not lesson["is_to_do"]]
+    """The unknown lessons whose effect holds at this look only."""
+    return [lesson for lesson in unknown(results) if lesson["finding"] == "early_sign"]
 
 
 def is_flipped(lesson: Lesson, metric: str | None = None) -> bool:

@@ -7,12 +7,15 @@ from typing import Any, cast
 
 import polars as pl
 
+from lesson_pipeline.analysis.advice.all_off_advice import recommend_all_off
 from lesson_pipeline.analysis.advice.diagnostics import CONFOUNDS
 from lesson_pipeline.analysis.advice.plan import plan_entries
 from lesson_pipeline.analysis.advice.verdicts import VERDICTS
+from lesson_pipeline.analysis.history import is_trial
 from lesson_pipeline.analysis.trend.kpi import pool_segments
+from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.config import Settings
-from lesson_pipeline.report.document import SCHEMA_VERSION, About, Claim, Lesson, Results, SinceSnapshot, Tokens
+from lesson_pipeline.report.document import SCHEMA_VERSION, About, Claim, Lesson, Results, SinceSnapshot, Tokens, Trial
 from lesson_pipeline.report.lesson_details import effects_by_week, recent_sessions
 from lesson_pipeline.report.overview import headline
 from lesson_pipeline.report.reading import shown_metric
@@ -56,13 +59,20 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
     counts = Counter(lesson["verdict"] for lesson in lessons)
     plateau = this_week(estimates.PLATEAU)
     segments = read(estimates.KPI_BY_SEGMENT).filter(pl.col("week") <= pl.lit(week, pl.Date))
+    sessions = read(linked.SESSIONS).filter(pl.col("week") <= pl.lit(week, pl.Date))
+    main_metric, typical = _main_metric(sessions, read(linked.GRADES))
+    edits = this_week(advice.LESSON_CHANGES).sort("at", descending=True, maintain_order=True)
+    to_dos = [*edits.filter("is_to_do")["lesson"], *(lesson["lesson"] for lesson in lessons if lesson["is_to_do"])]
+    trial = _trial(sessions, lessons)
     gathered = {
         "schema_version": SCHEMA_VERSION,
         "run": run,
         "week": week,
         "is_complete": week is not None and week not in open_weeks,
         "metrics": plateau["metric"].to_list(),
-        "main_metric": _main_metric(read, week),
+        "main_metric": main_metric,
+        "typical": typical,
+        "trial": trial,
         "metric_details": {
             name: settings.metric(name)._asdict() | {"is_inverted": is_inverted}
             for name, is_inverted in this_week(estimates.EXPERIMENT_HEALTH).select("metric", "is_inverted").iter_rows()
@@ -70,12 +80,15 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
         "checks": read(linked.CHECK_RESULTS).to_dicts(),
         "is_healthy": this_week(estimates.EXPERIMENT_HEALTH)["is_healthy"].all(),
         "notes": read(linked.NOTES)["note"].to_list(),
+        "settings_to_add": read(linked.NOTES).drop_nulls("setting").to_dicts(),
         "verdict_counts": {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
-        "actions": [lesson["lesson"] for lesson in lessons if lesson["is_to_do"]],
-        "changes": _changes(read, week, lessons),
-        "lesson_changes": this_week(advice.LESSON_CHANGES).sort("at", descending=True, maintain_order=True).to_dicts(),
+        "actions": list(dict.fromkeys(to_dos)),
+        "changes": None if trial else _changes(read, week, lessons),
+        "lesson_changes": edits.to_dicts(),
         "lesson_groups": this_week(advice.LESSON_GROUPS).to_dicts(),
         "prune_candidates": this_week(advice.PRUNE_CANDIDATES).to_dicts(),
+        "all_off_effect": this_week(estimates.ALL_OFF_EFFECT).to_dicts(),
+        "all_off_advice": recommend_all_off(sessions, read(estimates.HOLDOUT_CAUSAL), week, settings),
         "tokens": _tokens(lessons),
         "plan": plan_entries(read(advice.HOLDOUT_PLAN), settings),
         "weekly_kpi": kpi.filter(is_listed).to_dicts(),
@@ -94,14 +107,23 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
     return results
 
 
-def _main_metric(read: Read, week: date | None) -> str:
-    """The reward; or, while no session has one, the metric that most sessions have."""
-    sessions = read(linked.SESSIONS).filter(pl.col("week") <= pl.lit(week, pl.Date))
+def _main_metric(sessions: pl.DataFrame, grades: pl.DataFrame) -> tuple[str, float | None]:
+    """The reward, or while no session has one, the metric that most sessions have; and its mean."""
     if sessions["reward"].count():
-        return linked.REWARD
-    keys = sessions["session_key"].cast(pl.String).implode()
-    metrics = read(linked.GRADES).filter(pl.col("session_key").cast(pl.String).is_in(keys))["metric"]
-    return str(min(metrics.cast(pl.String).mode(), default=linked.REWARD))
+        return linked.REWARD, sessions.select(pl.mean("reward")).item()
+    grades = grades.filter(pl.col("session_key").cast(pl.String).is_in(sessions["session_key"].implode()))
+    name = str(min(grades["metric"].cast(pl.String).mode(), default=linked.REWARD))
+    return name, grades.filter(metric=name).select(pl.mean("value")).item()
+
+
+def _trial(sessions: pl.DataFrame, lessons: list[Lesson]) -> Trial | None:
+    if not is_trial(sessions):
+        return None
+    return {
+        "n_runs": sessions.height,
+        "tasks": sessions["task"].drop_nulls().unique().sort().to_list(),
+        "is_comparison": any(lesson["lesson"] == COMPARISON for lesson in lessons),
+    }
 
 
 def _add_details(results: Results, read: Read, week: date | None, settings: Settings) -> None:
@@ -117,7 +139,8 @@ def _add_details(results: Results, read: Read, week: date | None, settings: Sett
     latest: dict[str, Any] = recent_sessions(
         read(linked.ASSIGNMENTS), read(linked.SESSIONS), week, settings.report.recent_sessions
     ).rows_by_key("lesson", named=True)
-    versions: dict[str, Any] = read(linked.LESSON_VERSIONS).rows_by_key("lesson", named=True)
+    texts = read(linked.LESSON_VERSIONS).with_columns(pl.when(settings.report.lesson_text).then("body"))
+    versions: dict[str, Any] = texts.rows_by_key("lesson", named=True)
     for lesson in lessons:
         name = lesson["lesson"]
         lesson |= {
@@ -146,6 +169,7 @@ def _lessons(this_week: Read, lessons: pl.DataFrame) -> list[Any]:
         "keyword_fires": this_week(estimates.KEYWORD_DIAGNOSTICS).sort("fires", descending=True, maintain_order=True),
         "earlier_versions": versions.join(judged, on=("lesson", "version"), how="anti").select(_OF_EARLIER_VERSIONS),
         "segments": this_week(estimates.HOLDOUT_BY_SEGMENT).join(judged, on=("lesson", "version"), how="semi"),
+        "by_task": this_week(estimates.HOLDOUT_BY_TASK).join(judged, on=("lesson", "version"), how="semi"),
         "twins": this_week(estimates.HOLDOUT_BY_TWINS).join(judged, on=("lesson", "version"), how="semi"),
     }
     by_lesson = {name: rows.rows_by_key("lesson", named=True) for name, rows in lists.items()}

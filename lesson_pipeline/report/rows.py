@@ -46,6 +46,10 @@ class Causal(Arms):
     shrunk_sd: float | None
     detectable_delta: float | None
     weeks_to_answer: float | None
+    runs_to_answer: float | None
+    new_tasks_low: float | None
+    new_tasks_high: float | None
+    mean_with: float | None
     is_coin_broken: bool | None
     relative_delta: float | None
     over_cap_kept: float | None
@@ -69,6 +73,18 @@ class SegmentEffect(Arms):
     dimension: str
     segment: str
     differs: bool
+
+
+class TaskEffect(TypedDict):
+    """Of `holdout_by_task`."""
+
+    metric: str
+    task: str
+    n_kept: int
+    n_withheld: int
+    mean_with: float | None
+    delta: float | None
+    standing: str | None
 
 
 class TwinsEffect(Arms):
@@ -121,6 +137,8 @@ class Verdict(TypedDict):
     verdict: str
     reason: str
     next_step: str
+    action: str | None
+    does_harm: bool
     metric: str
     gate_observational: bool
     gate_recent: bool
@@ -151,6 +169,7 @@ class Version(TypedDict):
 
     version: str
     since: When | None
+    body: str | None
 
 
 class Keyword(TypedDict):
@@ -162,44 +181,49 @@ class Keyword(TypedDict):
     trigger_acc: float | None
 
 
-class Change(Interval):
+class Change(TypedDict):
     """Of `lesson_changes`."""
 
     lesson: str
     at: When
     kind: str
     metric: str
-    quantity: str | None
-    difference: float | None
     outcome: str
+    gain_per_session: float | None
     summary: str
+    action: str | None
+    next_step: str | None
+    is_to_do: bool
 
 
-class Group(TypedDict):
+class Group(Estimate):
     """Of `lesson_groups`."""
 
     metric: str
     group: str
     n_lessons: int
-    tokens_per_session: float | None
-    deliveries_per_session: float | None
-    delta: float | None
-    seq_low: float | None
-    seq_high: float | None
-    finding: str | None
-    removal_delta: float | None
-    removal_low: float | None
-    removal_high: float | None
+
+
+class AllOff(Estimate):
+    """Of `all_off_effect`."""
+
+    metric: str
+    n_on: int
+    n_off: int
+    mean_on: float | None
+    relative_delta: float | None
+    weeks_to_answer: float | None
 
 
 class Candidate(TypedDict):
     """Of `prune_candidates`."""
 
     lesson: str
+    reason: str
     detail: str
     tokens_per_session: float | None
     metric: str
-    largest_benefit: float | None
+    risk_per_session: float | None
 
 
 class Kpi(Interval):
@@ -208,9 +232,9 @@ class Kpi(Interval):
     week: When
     metric: str
     lesson_delta: float | None
+    se: float | None
     basis: str
     n_sessions: int
-    n_withheld: int
     is_complete: bool
 
 
@@ -234,20 +258,20 @@ class Context(TypedDict):
     starved_categories: list[str]
 
 
-class Plateau(Interval):
+class Plateau(TypedDict):
     """Of `plateau`."""
 
     metric: str
     state: str
-    slope: float | None
     basis: str | None
-    n_weeks: int
     level: float | None
     level_ci_low: float | None
     level_ci_high: float | None
+    level_seq_low: float | None
+    level_seq_high: float | None
     level_weeks: int | None
     level_is_decisive: bool | None
-    reward_stalled: bool | None
+    departed_lessons: list[str] | None
     spans_change: bool | None
 
 
@@ -261,6 +285,13 @@ class Check(TypedDict):
     is_note: bool
     title: str
     gravity: str
+
+
+class Note(TypedDict):
+    """Of `notes`."""
+
+    note: str
+    setting: str | None
 
 
 class FunnelStep(TypedDict):

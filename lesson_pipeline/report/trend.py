@@ -1,18 +1,31 @@
-"""Is it getting better? The average effect of a lesson, and its course."""
+"""Is it getting better? One answer, from the course of the average lesson's effect."""
+
+from typing import NamedTuple
 
 from lesson_pipeline.effect_words import noun
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.document import Results
-from lesson_pipeline.report.effects import Effect, Row, effect_of, metric_label, segment_text, tone_of
+from lesson_pipeline.report.effects import Effect, Row, metric_label, size_of
 from lesson_pipeline.report.rows import Plateau
-from lesson_pipeline.wording import counted, some
+from lesson_pipeline.wording import counted, last_weeks, some
 
-STATES = {
-    "improving": "improving",
-    "declining": "declining",
-    "plateau": "steady",
-    "inconclusive": "no clear trend",
-    "insufficient_data": "no trend yet",
+
+class Answer(NamedTuple):
+    """In a word or two, and the reason in a few more."""
+
+    word: str
+    remark: str
+    tone: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.word}: {self.remark}."
+
+
+_ANSWERS = {
+    "improving": Answer("Yes", "the average lesson does better than it did", "helps"),
+    "declining": Answer("No", "the average lesson does worse than it did", "hurts"),
+    "plateau": Answer("Not lately", "the average lesson's effect is steady"),
+    "inconclusive": Answer("Cannot tell", "the weeks are too noisy to show a trend"),
 }
 
 
@@ -21,92 +34,83 @@ def main_trend(results: Results) -> Plateau | None:
     return next((row for row in results["plateau"] if row["metric"] == results["main_metric"]), None)
 
 
+def answer(results: Results) -> Answer:
+    """The one answer that every view gives."""
+    row = main_trend(results)
+    if not reading.is_readable(results, results["main_metric"]):
+        return Answer("On hold", "mend the failed checks first")
+    if row and row["basis"] == "observational":
+        return Answer("Cannot tell", "that takes a holdout")
+    if row is None or row["state"] not in _ANSWERS:
+        return Answer("Too early", f"a trend takes {results['settings']['plateau']['min_weeks']} full weeks of data")
+    found, metric = _ANSWERS[row["state"]], reading.metric_of(results, row["metric"])
+    return found._replace(remark=f"on {noun(metric)}, {found.remark}") if metric.kind == "amount" else found
+
+
 def level_of(row: Plateau, results: Results) -> Effect | None:
     """The average effect of a lesson over the window, which pools weeks that are too thin alone."""
-    if row["level"] is None:
+    level, low, high = row["level"], row["level_seq_low"], row["level_seq_high"]
+    if level is None or low is None or high is None or row["basis"] != "causal":
         return None
-    metric, tone = reading.metric_of(results, row["metric"]), tone_of(row["metric"], results)
-    if tone != "untrusted" and row["level_is_decisive"] and row["basis"] == "causal":
-        tone = "helps" if row["level"] * metric.direction > 0 else "hurts"
-        tone = tone if metric.kind == "score" else "strong"  # A saving alone is no help: giving up is cheap too.
-    return effect_of(metric, row["level"], row["level_ci_low"], row["level_ci_high"], tone)
+    if not reading.is_readable(results, row["metric"]):
+        return None
+    standing = "strong" if row["level_is_decisive"] else "unsure"
+    return Effect(reading.metric_of(results, row["metric"]), level, low, high, standing)
 
 
-def trend_sentences(results: Results) -> list[str]:
-    """The level and the trend on the main metric."""
-    if not reading.is_readable(results, results["main_metric"]):
-        return ["Neither the effect of the average lesson nor its trend can be judged until the failed checks pass."]
+def details(results: Results) -> list[str]:
+    """What follows the answer: the average lesson's effect, and what could be mistaken for a trend."""
     row = main_trend(results)
-    level = level_of(row, results) if row else None
-    if row is None or level is None:
-        floors = results["settings"]["kpi"]
-        return [
-            f"There is no estimate of the average lesson yet. It takes finished weeks with {floors['min_sessions']} "
-            f"graded sessions in all, in which lessons were withheld {floors['min_withheld']} times."
-        ]
-    return [_level_sentence(row, level), _course_sentence(row, results)]
+    if row is None or (level := level_of(row, results)) is None:
+        return []
+    context = (week for week in results["weekly_context"] if week["week"] == results["week"])
+    rare, departed = next((week["starved_categories"] for week in context), []), row["departed_lessons"] or []
+    sentences = {
+        _level_sentence(row, level): True,
+        "Grading or the exempt lessons changed within these weeks, which is not counted as progress.": row[
+            "spans_change"
+        ],
+        f"These categories have become rare: {some(rare, 5)}.": rare,
+        f"Left out of the trend, for being no longer measured: {some(departed)}.": departed,
+    }
+    return [sentence for sentence, applies in sentences.items() if applies]
 
 
 def _level_sentence(row: Plateau, level: Effect) -> str:
-    weeks = f"Over the last {counted(n, 'week')}" if (n := row["level_weeks"] or 1) > 1 else "In one week"
-    if row["basis"] != "causal":
-        return f"{weeks}, one more lesson goes with {level} on {noun(level.metric)}. That is only an association."
+    weeks = f"In {last_weeks(row['level_weeks'] or 1)}"
     if level.is_strong:
-        return f"{weeks}, the average lesson {level.words} ({level.range}). Strong evidence."
-    sense = "an early sign, which may still be chance" if level.low * level.high > 0 else "no gain or loss is shown"
-    return f"{weeks}, the average lesson's effect on {noun(level.metric)} is {level}: {sense}."
-
-
-def _course_sentence(row: Plateau, results: Results) -> str:
-    state = row["state"]
-    if state == "insufficient_data":
-        needed = results["settings"]["plateau"]["min_weeks"]
-        return f"A trend takes {needed} weeks with an estimate of their own; it has {row['n_weeks']}."
-    if state != "inconclusive":
-        return f"Within those weeks, it is {STATES[state]}."
-    if reading.known(row["ci_low"]) * reading.known(row["ci_high"]) > 0:
-        return (
-            f"There is an early sign of a {'rise' if reading.known(row['slope']) > 0 else 'fall'}, which may be chance."
-        )
-    return "There is no clear trend, and too much noise to call it steady."
-
-
-def side_remarks(results: Results) -> list[str]:
-    """What else could be mistaken for progress, or for its lack."""
-    row = main_trend(results)
-    starved: list[str] = next(
-        (week["starved_categories"] for week in results["weekly_context"] if week["week"] == results["week"]), []
+        return f"{weeks}, the average lesson {level.words} (range {level.range}). {level.strength}"
+    return (
+        f"{weeks}, the average lesson had no clear effect on {noun(level.metric)}: it is somewhere from {level.range}."
     )
-    remarks = {
-        "Sessions as a whole are not shown to be scoring better.": row and row["reward_stalled"],
-        "Grading or the exempt lessons changed within these weeks, which is not progress.": row and row["spans_change"],
-        f"These categories have become rare: {some(starved, 5)}.": starved,
-    }
-    return [remark for remark, applies in remarks.items() if applies]
 
 
 def other_levels(results: Results) -> list[Row]:
     """The average lesson on each other metric."""
-    rows = []
-    for row in results["plateau"]:
-        if row["metric"] != results["main_metric"] and (level := level_of(row, results)):
-            said = f"{_level_sentence(row, level)} {STATES[row['state']].capitalize()}."
-            rows.append(
-                Row(metric_label(level.metric), "Not to be trusted." if level.tone == "untrusted" else said, level)
-            )
-    return rows
-
-
-def segment_levels(results: Results) -> list[Row]:
-    """The average lesson in each planned category, model, harness and agent."""
-    name = results["main_metric"]
-    metric, tone = reading.metric_of(results, name), tone_of(name, results)
     return [
+        Row(metric_label(level.metric), level.strength, level)
+        for row in results["plateau"]
+        if row["metric"] != results["main_metric"] and (level := level_of(row, results))
+    ]
+
+
+def statistics(results: Results) -> list[Row]:
+    """The average lesson overall and in each segment, with intervals that hold for a single look only."""
+    metric, rows = reading.metric_of(results, results["main_metric"]), []
+
+    def interval(value: float | None, low: float | None, high: float | None) -> str:
+        ends = [reading.known(number) for number in (value, low, high)]
+        return "{} ({} to {})".format(*(size_of(metric, end, ends[2] - ends[1]) for end in ends))
+
+    if (row := main_trend(results)) and row["level"] is not None:
+        basis = "" if row["basis"] == "causal" else " That is only an association."
+        rows.append(Row("All sessions", f"{interval(row['level'], row['level_ci_low'], row['level_ci_high'])}.{basis}"))
+    return rows + [
         Row(
-            row["segment"],
-            segment_text(row["dimension"], row["n_sessions"]),
-            effect_of(metric, row["lesson_delta"], row["ci_low"], row["ci_high"], tone),
+            each["segment"],
+            f"{interval(each['lesson_delta'], each['ci_low'], each['ci_high'])}, from "
+            f"{counted(each['n_sessions'], 'session')} of this {each['dimension'].replace('_', ' ')}.",
         )
-        for row in results["segments"]
-        if row["metric"] == name
+        for each in results["segments"]
+        if each["metric"] == metric.name
     ]

@@ -1,6 +1,7 @@
 """The `notes` table: what changed in the logs, and what is missing from them."""
 
 import json
+import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,6 +32,13 @@ def write_notes(store: Database, source: Path, settings: Settings, catalog: Cata
         if metric not in logged
     ]
     return NOTES.from_tuples([*((note, None) for note in remarks), *unread])
+
+
+def coin_logs(store: Database) -> list[str]:
+    """The files that say which lessons were withheld; for several in one folder, that folder."""
+    rows = store.rows("SELECT log, file FROM raw_files WHERE log IN ('dropout', 'outcomes') AND NOT is_missing")
+    files = [file for log, file in rows if log == "dropout"] or [file for _, file in rows]
+    return sorted({f"{posixpath.dirname(file) or '.'}/" for file in files}) if files[1:] else files
 
 
 def _about_empty_metrics(settings: Settings, logged: set[str]) -> Iterator[str]:

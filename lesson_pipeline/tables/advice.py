@@ -11,7 +11,6 @@ PRUNE_REASONS = {
     "never_matched": "It has never matched.",
     "worth_little": "The evidence shows that it is worth little.",
 }
-MEMORY_CAVEAT = "If your agent remembers lessons from session to session, a good one can look useless."
 
 LESSON_CHANGES = table(
     "lesson_changes",

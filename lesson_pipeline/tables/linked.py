@@ -73,6 +73,7 @@ LESSON_VERSIONS = table(
     tokens=(INTEGER, "An estimate of its size."),
     same_as=(TEXTS, "The versions that the settings declare the same, and that count as this one."),
     source=(TEXT, "What first showed it: `log`, `git`, or `run` for a run's look at the file. Null if nothing did."),
+    body=(TEXT, "An earlier text itself, where git has it."),
 )
 LESSON_EDITS = table(
     "lesson_edits",

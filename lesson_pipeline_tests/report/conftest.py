@@ -1,12 +1,18 @@
+import random
+from datetime import timedelta
+
 import pytest
 
+from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.catalog.versions import version_of
-from lesson_pipeline_tests.agent import OUTCOMES, Agent, at, iso, outcome
+from lesson_pipeline.weeks import WEEK
+from lesson_pipeline_tests.agent import OUTCOMES, START, Agent, at, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, experiment
 
 HOSTILE = "</script><img src=x onerror=alert(1)>[/bold]\x1b[2J'\"; DROP TABLE lessons; --"
 HOSTILE_ID = "<img src=x onerror=alert(2)>[bold]\x1b[31m"
 TITLE = "Check the exit status"
+SIX = ["commits", "docs", "naming", "plan", "style", "tests"]
 LONG_NAMES = [
     f"workflow/check_the_deployment_before_{word}_anything_in_production" for word in ("changing", "deleting")
 ]
@@ -92,3 +98,67 @@ def broken(tmp_path_factory):
     add(agent, 310, 0.6, kept=["x"])
     add(agent, 190, 0.5, withheld=["x"])
     return _run(agent)
+
+
+def _play(agent, n, row_of, hours=100):
+    """`n` rows of the one-file format in the first week. `row_of` gets a random generator and the row's number."""
+    draw = random.Random(1)
+    rows = [outcome(f"s-{index}", iso(hours=hours * index / n), **row_of(draw, index)) for index in range(n)]
+    agent.append(OUTCOMES, rows)
+    agent.results = agent.run(published=True, now=START + WEEK + timedelta(hours=9)).results
+    return agent
+
+
+def _flips(draw, lessons, epsilon):
+    kept = [lesson for lesson in lessons if draw.random() >= epsilon]
+    return {"lessons": kept, "withheld": [lesson for lesson in lessons if lesson not in kept], "epsilon": epsilon}
+
+
+def _with_lessons(folder):
+    agent = Agent(folder)
+    for lesson in SIX:
+        agent.lesson(lesson)
+    return agent
+
+
+@pytest.fixture(scope="package")
+def first_week(tmp_path_factory):
+    """60 pass-or-fail sessions, in all of which six lessons match. They do nothing."""
+    agent = _with_lessons(tmp_path_factory.mktemp("first-week"))
+    return _play(agent, 60, lambda draw, _: _flips(draw, SIX, 0.2) | {"reward": draw.random() < 0.6})
+
+
+@pytest.fixture(scope="package")
+def costs_only(tmp_path_factory):
+    """No rewards. One lesson doubles the tokens, and the cost is logged where it is not read."""
+
+    def row(draw, _):
+        flips = _flips(draw, SIX, 0.2)
+        tokens = draw.lognormvariate(10, 0.2) * (2 if "plan" in flips["lessons"] else 1)
+        return flips | {"grades": {"tokens": tokens}, "cost_usd": tokens / 50_000}
+
+    return _play(_with_lessons(tmp_path_factory.mktemp("costs-only")), 300, row)
+
+
+@pytest.fixture(scope="package")
+def trial(tmp_path_factory):
+    """600 runs of 12 tasks. `tests` rescues tasks 0 to 3, `style` ruins 4 to 7, and `plan` adds half to the tokens."""
+
+    def row(draw, index):
+        flips, task = _flips(draw, SIX, 0.5), index % 12
+        passes = ("tests" in flips["lessons"], "style" not in flips["lessons"], draw.random() < 0.5)[task // 4]
+        tokens = draw.lognormvariate(10, 0.2) * (1.5 if "plan" in flips["lessons"] else 1)
+        return flips | {"task": f"task-{task:02}", "reward": passes, "grades": {"tokens": tokens}}
+
+    return _play(_with_lessons(tmp_path_factory.mktemp("trial")), 600, row, hours=8)
+
+
+@pytest.fixture(scope="package")
+def against(tmp_path_factory):
+    """200 runs of 10 tasks, which pass 45% of the time with today's lessons and 85% with the others."""
+
+    def row(draw, index):
+        flips = _flips(draw, [COMPARISON], 0.5)
+        return flips | {"task": f"task-{index % 10}", "reward": draw.random() < (0.45 if flips["lessons"] else 0.85)}
+
+    return _play(Agent(tmp_path_factory.mktemp("against")), 200, row, hours=8)

@@ -5,7 +5,7 @@ A name in braces is a phrase of `verdict_phrases.PHRASES`.
 
 from typing import Literal, NamedTuple
 
-from lesson_pipeline.tables.advice import MEMORY_CAVEAT
+from lesson_pipeline.effect_words import MEMORY_CAVEAT
 
 OUT_OF_USE = ("retired", "graduated", "ghost")
 

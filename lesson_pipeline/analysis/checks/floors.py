@@ -65,10 +65,14 @@ def enough_sessions(evidence: Evidence) -> Finding:
 
 @check(WEEKLY_KPI, "Some weeks have too little data of their own", gravity="remark")
 def thin_weeks(evidence: Evidence) -> Finding:
-    """Each recent complete week has enough data for a KPI."""
+    """Each recent complete week has enough data for a KPI: on the reward, or without one, on any metric."""
     if evidence.is_trial:
         return NOT_FOR_TRIALS
-    weeks = evidence.read(WEEKLY_KPI).filter("is_complete", metric=REWARD).tail(evidence.settings.plateau.window_weeks)
+    weeks = evidence.read(WEEKLY_KPI).filter("is_complete")
+    if evidence.read(SESSIONS)["reward"].count():
+        weeks = weeks.filter(metric=REWARD)
+    weeks = weeks.sort("week", "skip_reason").unique("week", keep="first", maintain_order=True)
+    weeks = weeks.tail(evidence.settings.plateau.window_weeks)
     thin = [
         f"{week} ({reason.replace('_', ' ')})"
         for week, reason in weeks.select("week", "skip_reason").reverse().iter_rows()
@@ -77,25 +81,26 @@ def thin_weeks(evidence: Evidence) -> Finding:
     floors = evidence.settings.kpi
     return judged(
         not thin,
-        f"{len(thin)} of the last {counted(weeks.height, 'complete week')} have no estimate of their own"
-        f"{': ' * bool(thin)}{some(thin)}.",
-        f"A week needs {floors.min_sessions} graded sessions, and {floors.min_withheld} withheld pairs of known order. "
+        f"Recent weeks with no estimate of their own: {some(thin) or 'none'}.",
+        f"A week needs {floors.min_sessions} graded sessions, and {floors.min_withheld} lessons withheld in them. "
         "Thin weeks still count together, in the average effect of a lesson.",
         is_note=True,
     )
 
 
-@check(HOLDOUT_CAUSAL, "Most lessons have no estimate yet", gravity="remark")
+@check(HOLDOUT_CAUSAL, "Most lessons need more sessions", gravity="remark")
 def causal_coverage(evidence: Evidence) -> Finding:
-    """Enough of the lessons that have matched have a causal estimate."""
+    """Enough of the lessons that have matched have a causal estimate: on the reward, or without one, on any metric."""
     if evidence.read(ASSIGNMENTS)["left_out"].null_count() == 0:
         return Finding(
             False,
             "No lesson has had a usable coin flip, so every number is an association. To start a holdout, run "
             "`lesson-hook setup`, or log `withheld` and `epsilon` in the one-file format.",
         )
-    rows = evidence.of_report_week(HOLDOUT_CAUSAL).filter(metric=REWARD)
-    deltas = rows["delta"]
+    rows = evidence.of_report_week(HOLDOUT_CAUSAL)
+    if evidence.read(SESSIONS)["reward"].count():
+        rows = rows.filter(metric=REWARD)
+    deltas = rows.group_by("lesson").agg(pl.col("delta").max())["delta"]
     share = deltas.count() / max(len(deltas), 1)
     if not (rows["n_kept"] + rows["n_withheld"]).sum():
         need = "They need graded sessions."

@@ -54,10 +54,15 @@ function restoreList(query) {
   filterRows();
 }
 
-function changeList() {
+/** The address of the list as it was last seen. */
+function listAddress() {
   const state = { search: search.value, show: show.value, sort: order === "order" ? "" : order };
   const query = String(new URLSearchParams(Object.entries(state).filter(([, value]) => value)));
-  history.replaceState(null, "", `#lessons${query && "?"}${query}`);
+  return `#lessons${query && "?"}${query}`;
+}
+
+function changeList() {
+  history.replaceState(null, "", listAddress());
   filterRows();
 }
 

@@ -26,6 +26,7 @@ async function showAddress() {
     const markup = await markupOf(address);
     if (address !== location.hash) return;
     lessonView.innerHTML = markup;
+    lessonView.querySelector(".back a")?.setAttribute("href", listAddress());
     drawCharts(lessonView);
     target = lessonView;
   } else if (!target?.closest(".view") || target === lessonView) {
@@ -73,7 +74,11 @@ document.addEventListener("click", (event) => {
   if (button) {
     const code = button.parentElement.querySelector("code");
     getSelection().selectAllChildren(code);
-    navigator.clipboard?.writeText(code.textContent).then(() => (button.textContent = "Copied"), () => {});
+    const say = (text) => {
+      button.textContent = text;
+      setTimeout(() => (button.textContent = "Copy"), 1500);
+    };
+    (navigator.clipboard?.writeText(code.textContent) ?? Promise.reject()).then(() => say("Copied"), () => say("Selected"));
   }
 });
 
