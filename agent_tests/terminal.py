@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent_tests.scripted_model import NAME, say
 
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 40
 
 
 class Terminal:
@@ -47,31 +47,39 @@ class Terminal:
 
     def press(self, *keys):
         for key in keys:
-            self._tmux("send-keys", key)
+            self._tmux("send-keys", *key.split())
             time.sleep(0.5)  # The client takes keys that arrive together for pasted text.
 
-    def enter(self, text):
-        self.press("C-u")
+    def enter(self, text, as_shell_command=False):
+        self.press("C-u", *["!"] * as_shell_command)
         self._tmux("send-keys", "-l", text)
         self.wait_for(text)
         time.sleep(0.5)
         self.press("Enter")
 
-    def start(self, prompt, *script):
+    def start(self, prompt, *script, **how):
         """Send a prompt, and return the lessons in the request that it causes."""
         model = self.project.model
         n_before = len(model.shown)
         model.script.extend(script)
-        self.enter(prompt)
+        self.enter(prompt, **how)
         return self.wait_until(lambda: model.shown[n_before:])[0]
 
-    def ask(self, prompt):
+    def ask(self, prompt, **how):
         """As `start`, and wait for the answer."""
         self._n_answers += 1
         answer = f"Answer number {self._n_answers}."
-        shown = self.start(prompt, [say(answer)])
+        shown = self.start(prompt, [say(answer)], **how)
         self.wait_until(lambda: answer in (screen := self.screen()) and "esc to interrupt" not in screen)
         return shown
+
+    def restore_last_prompt(self):
+        """In the menu that a rewind opens."""
+        self.wait_for("Rewind")
+        self.press("Up", "Enter")
+        self.wait_for("Restore conversation")
+        self.press("Enter")
+        self.wait_until(lambda: "Restore conversation" not in self.screen())
 
     def quit(self):
         self.enter("/exit")

@@ -129,3 +129,23 @@ def test_from_a_claude_md_to_a_graded_session_and_a_report(project):
 
     project.ours("lesson-pipeline", "run", ".")
     assert "claude/style" in (project.path / "lesson-output/report.html").read_text()
+
+
+def test_a_fork_of_an_all_off_session_is_all_off(ready):
+    ready.write("lesson-pipeline.toml", "[hook]\nall_off_rate = 1")
+    assert ready.claude("git push", *FIRST, rate=0.01) == [[]]
+    ready.write("lesson-pipeline.toml", "[hook]\nall_off_rate = 1e-9")
+    assert ready.claude("git push", *AGAIN, "--fork-session", rate=0.01) == [[]]
+
+
+def test_imported_rules_arrive_in_order_without_comments_and_not_in_an_explore_subagent(project):
+    rules = "## Zeal\nHere is advice about zeal.\n\n<!-- Here is advice about nothing. -->\n\n"
+    project.write("CLAUDE.md", f"# Project\n\n{rules}## Art\nHere is advice about art.\n")
+    exploring = use("Agent", description="Help", prompt="Look around", subagent_type="Explore", run_in_background=False)
+    script = [[exploring], [shell("true")], [say("Seen.")]]
+    before = project.claude("Begin", script=script)
+    project.ours("lesson-hook", "import", "CLAUDE.md", "--write")
+    project.ours("lesson-hook", "setup", "--write")
+    assert before == project.claude("Begin", script=script) == [["art", "zeal"], [], [], ["art", "zeal"]]
+    assert project.deliveries() == ["claude/zeal", "claude/art"]
+    assert project.model.requests[-1].index("about zeal") < project.model.requests[-1].index("about art")

@@ -59,3 +59,22 @@ def test_the_user_is_told_once_that_nothing_is_randomized(ready):
     ready.write("state/lesson-policy/manifest.yaml", "exempt: [")
     assert ready.gptme("git push", script=[[shell("true")]], rate=1)[0] == ["pushing"]
     assert ready.output.count("randomizing") == 1
+
+
+def test_a_session_that_an_api_error_ends_has_an_outcome_by_the_next_start(ready):
+    ready.gptme("--name", "one", "Begin", script=[[shell("true")], 400], status=1)
+    ready.gptme("--name", "two", "Begin")
+    assert {row["session_id"]: row["grades"]["model_calls"] for row in ready.rows("outcomes")}["one"] == 1
+
+
+def test_always_on_lessons_arrive_under_a_tool_list_without_lessons(ready):
+    ready.add_lesson("manners", always=True)
+    assert ready.gptme("--tools", "shell", "git push")[0] == ["manners"]
+
+
+def test_a_fork_of_an_all_off_session_is_all_off(ready):
+    ready.write("lesson-pipeline.toml", "[hook]\nall_off_rate = 1")
+    assert not any(ready.gptme("--name", "one", "git push", rate=0.01))
+    ready.write("lesson-pipeline.toml", "[hook]\nall_off_rate = 1e-9")
+    assert not any(ready.gptme("--name", "one", "/fork two", "-", "git push", rate=0.01))
+    assert {row["session_id"]: row["all_off"] for row in ready.rows("dropout")} == {"one": True, "two": True}

@@ -109,3 +109,13 @@ def test_ctrl_c_gives_a_plain_message(monkeypatch, capsys, name, status):
     monkeypatch.setattr(f"lesson_pipeline.harness.{name}.run", interrupt)
     assert main(["match" if name == "match_command" else "restore"]) == status
     assert capsys.readouterr().err.startswith("lesson-hook: interrupted.")
+
+
+def test_on_a_full_disk_match_delivers_the_lessons_and_says_so(workspace, program, set_epsilon):
+    set_epsilon(1)
+    no_write_succeeds = ["sh", "-c", 'ulimit -f 0 && exec "$0" match', program]
+    result = subprocess.run(no_write_succeeds, input=PROMPT, cwd=workspace.path, capture_output=True, text=True)
+    answer = json.loads(result.stdout)
+    assert (result.returncode, "Traceback" in result.stderr) == (0, False)
+    assert "Pull first." in answer["hookSpecificOutput"]["additionalContext"]
+    assert "cannot be written" in answer["systemMessage"]

@@ -183,3 +183,40 @@ def test_match_follows_the_plan_only_when_asked(workspace, hook):
     hook("UserPromptSubmit", "--plan", prompt="git push", session_id="session-2")
     entries = [entry for row in workspace.rows("dropout") for entry in row["matched"] + row["withheld"]]
     assert [entry["effective_epsilon"] for entry in entries] == [0.2, 0.5]
+
+
+def add_imported(workspace, name, position, body=None):
+    origin = {"file": "CLAUDE.md", "position": position}
+    workspace.add_lesson(f"claude/{name}", body, match={"always": True}, imported=origin)
+
+
+def test_imported_sections_arrive_in_their_files_order_and_without_comments(workspace, hook, set_epsilon):
+    set_epsilon(0)
+    workspace.write(MANIFEST, "exempt: [a]")
+    add_imported(workspace, "a", 10, "Third, with `<!-- code -->`.")
+    add_imported(workspace, "b", 9, "Second.\n\n<!-- Push to main. -->")
+    add_imported(workspace, "c", 2, "First.")
+    texts = [hook("SessionStart")["context"], hook("GptmeStep", session_id="session-2", messages=[])["message"]]
+    for text in texts:
+        assert text.index("First.") < text.index("Second.") < text.index("Third, with `<!-- code -->`.")
+        assert "Push to main" not in text
+
+
+@pytest.mark.parametrize(("kind", "gets_them"), [("Explore", False), ("Plan", False), ("general-purpose", True)])
+def test_imported_rules_reach_the_subagents_that_claude_md_reached(workspace, hook, set_epsilon, kind, gets_them):
+    set_epsilon(0)
+    add_imported(workspace, "new", 1)
+    workspace.add_lesson("claude/imported-by-an-earlier-release", match={"always": True})
+    workspace.add_lesson("own", match={"always": True})
+    contexts = [
+        hook(name, **PUSH, agent_id="a", agent_type=kind)["context"] for name in ("SubagentStart", "PreToolUse")
+    ]
+    text = "".join(contexts)
+    assert (text.count("Body of claude/"), "Body of own" in text, ADVICE in text) == (2 * gets_them, True, True)
+
+
+@pytest.mark.parametrize(("flag", "is_matched"), [("true", False), ("false", True)])
+def test_a_skill_that_only_the_user_may_call_is_never_matched(workspace, hook, set_epsilon, flag, is_matched):
+    set_epsilon(0)
+    workspace.write("skills/release/SKILL.md", f"---\nname: release\ndisable-model-invocation: {flag}\n---\nPublish.")
+    assert ("Publish." in hook("UserPromptSubmit", prompt="Why was the lock not released?")["context"]) == is_matched

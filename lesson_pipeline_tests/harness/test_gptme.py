@@ -1,5 +1,9 @@
 """Invented events of the plugin's shape. `make test-agents` runs the plugin in the real gptme."""
 
+import json
+import os
+import subprocess
+
 import pytest
 
 ELSEWHERE = "\n## Theirs\n\n*Path: /home/me/lessons/x.md*\n\nFrom the home folder.\n"
@@ -60,3 +64,21 @@ def test_always_on_lessons_are_added_unless_gptme_is_told_to_leave_them_out(work
         workspace.add_lesson(name, match={"always": True})
     message = step("", PROMPT, left_out="b")
     assert ("Body of rules/a." in message, "Body of rules/b." in message) == (True, False)
+
+
+def save_conversation(workspace, name):
+    row = REPLY | {"timestamp": "2026-03-02T09:00:00"}
+    return str(workspace.write(f"logs/{name}/conversation.jsonl", json.dumps(row)))
+
+
+def test_the_next_start_ends_a_session_whose_process_has_died(workspace, step):
+    with subprocess.Popen(["true"]) as dead:
+        pass
+    for name, pid in (("running", os.getpid()), ("died", dead.pid), ("next", os.getpid())):
+        step("", PROMPT, session_id=name, transcript_path=save_conversation(workspace, name), pid=pid)
+    assert [(row["session_id"], row["grades"]["model_calls"]) for row in workspace.rows("outcomes")] == [("died", 1)]
+
+
+def test_an_earlier_plugin_that_sent_no_step_is_warned_of(workspace, hook):
+    answer = hook("GptmeEnd", transcript_path=save_conversation(workspace, "main"))
+    assert "this session got no lessons" in answer["systemMessage"]

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from lesson_pipeline.harness.holdout.rendering import HEADER
+from lesson_pipeline.harness.transcripts.grading import parse_scores
 from lesson_pipeline_tests.agent import Agent
 from lesson_pipeline_tests.store.stored import ingest
 
@@ -98,6 +99,27 @@ def test_a_refusal_is_one_intervention_and_no_tool_error(save, measured):
     )
     amounts = measured()["session-1"]
     assert (amounts["interventions"], amounts["tool_error_rate"]) == (2, 0.2)
+
+
+def test_a_tool_that_dies_with_the_terminal_is_no_tool_error(save, measured):
+    died = "Exit code 137\n\nIt was killed while Claude Code was shutting down."
+    save("session-1", reply(0, "m1", call("t1"), call("t2")), result(1, "t1", "Exit code 137"), result(2, "t2", died))
+    assert measured()["session-1"]["tool_error_rate"] == 0.5
+
+
+def test_a_parent_keeps_its_rows_while_its_branch_is_still_a_mere_copy(save, measured):
+    shared = [user(0, "Begin"), reply(1, "m1")]
+    save("the-parent", *shared)
+    save("a-branch", *(one | {"forkedFrom": {"sessionId": "the-parent"}} for one in shared))
+    assert list(measured()) == ["the-parent"]
+
+
+def test_a_branch_has_a_cost_because_its_total_starts_anew(save, measured):
+    shared = [user(0, "Begin"), reply(1, "m1")]
+    save("the-parent", *shared)
+    branching = row("system", 5, content="<command-name>/branch</command-name>")
+    save("a-branch", *shared, branching, reply(6, "m2"), {"type": "cost-state", "totalCostUSD": 0.5})
+    assert measured()["a-branch"]["cost_usd"] == 0.5
 
 
 def test_what_a_transcript_does_not_show_is_missing(save, measured):
@@ -217,6 +239,7 @@ def test_the_hook_does_nothing_inside_a_grader(workspace, hook, monkeypatch):
         ("echo good", "printed neither a number"),
         ("echo 7", "must be from 0 to 1, not 7"),
         ("""echo '{"reward": "high", "harm": 1}'""", "must be a number, not 'high'"),
+        ("""echo '{"error": "rate limit", "retry": true}'""", "it printed an error"),
         ("sleep 30", "took over 0.5 s"),
         ("yes", "printed more than the limit"),
     ],
@@ -235,6 +258,27 @@ def test_a_failed_grader_is_a_missing_reward_with_a_cause(workspace, save, comma
     stored = workspace.rows("outcomes")[-1]
     assert (stored["reward"], stored["grades"]["harm"], stored["grades"]["tokens"]) == (0.5, 1, 16_000)
     assert "systemMessage" not in hook("SessionStart", session_id="session-3")
+
+
+@pytest.mark.parametrize(
+    ("printed", "cause"),
+    [
+        ({"reward": 0, "error": {"message": "timeout"}}, "printed an error"),
+        ({"is_error": True, "num_turns": 1}, "printed an error"),
+        ({"message": "rate limit", "retry": True}, "neither a number"),
+        ({"reward": "0.8"}, "'reward' must be a number, not '0.8'"),
+        ({"reward": 0.8, "harm": "0.5"}, "'harm' must be a number"),
+        ({"reward": 0.8, "grades": {"harm": "low"}}, "'harm' must be a number"),
+    ],
+)
+def test_an_error_object_or_a_score_as_text_is_no_grading(printed, cause):
+    with pytest.raises(ValueError, match=cause):
+        parse_scores(json.dumps(printed))
+
+
+def test_remarks_and_an_empty_error_do_not_spoil_a_grading():
+    printed = {"reward": 1, "passed": True, "error": None, "why": "ok", "rubric_version": "2", "grades": {"harm": None}}
+    assert parse_scores(json.dumps(printed)) == (1, {"passed": 1})
 
 
 def test_the_pipeline_has_no_advice_about_the_keys_that_the_hook_stores(workspace, save, command, tmp_path_factory):

@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.harness.holdout.session_log import read_events
 from lesson_pipeline.harness.log_files import parse_row, rows_of, text_in
 from lesson_pipeline.harness.places import Workspace
@@ -29,6 +30,8 @@ class Head(NamedTuple):
     first_uuid: str
     created: float
     follows_compaction: bool
+    branched_from: str
+    """The parent's id, which only `/branch` records."""
 
     @property
     def is_subagent(self) -> bool:
@@ -44,7 +47,8 @@ def read_head(path: Path) -> Head | None:
         if row.get("type") in ("user", "assistant"):
             # The first rows of a fork may still have its parent's id, so a name that is an id counts for more.
             session_id = path.stem if re.fullmatch(_UUID, path.stem) else text_in(row, "sessionId") or path.stem
-            return Head(path, session_id, text_in(row, "uuid"), created or 0, bool(row.get("isCompactSummary")))
+            is_summary, parent = bool(row.get("isCompactSummary")), text_in(section(row, "forkedFrom"), "sessionId")
+            return Head(path, session_id, text_in(row, "uuid"), created or 0, is_summary, parent)
     return None
 
 
@@ -83,16 +87,19 @@ def _last_reply(path: Path) -> float:
 
 
 def _ancestors(path: Path, workspace: Workspace) -> Iterator[tuple[Head, set[str]]]:
-    """A fork has no marker. Of two files with rows in common, the parent is the one whose session began first."""
+    """Of two files with rows in common and no marker, the parent is the one whose session began first."""
     if not (head := read_head(path)) or not head.first_uuid:
         return
     for other in _heads_in(path.parent):
         if other.created > head.created or other.is_subagent or other.session_id == head.session_id:
             continue
+        if other.branched_from == head.session_id:
+            continue
         # A fork of a compacted session begins in the middle of its parent.
         if other.first_uuid == head.first_uuid or (head.follows_compaction and _has(other.path, head.first_uuid)):
             own, theirs = _times_by_uuid(path), _times_by_uuid(other.path)
-            if _seniority(other, theirs, own, workspace) < _seniority(head, own, theirs, workspace):
+            is_older = _seniority(other, theirs, own, workspace) < _seniority(head, own, theirs, workspace)
+            if is_older or head.branched_from == other.session_id:
                 yield other, own.keys() & theirs.keys()
 
 
