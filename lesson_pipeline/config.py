@@ -430,8 +430,12 @@ class Schedule(Section):
 
 
 class Hook(Section):
-    """What `lesson-hook` does when a session ends."""
+    """How often `lesson-hook` withholds lessons, and what it does when a session ends."""
 
+    rate: Share = 0.2
+    """The chance that a matched lesson is withheld from a session. `LESSON_DROPOUT_EPSILON` overrides it."""
+    all_off_rate: Share = 0.0
+    """The share of sessions that get only the exempt and the promoted lessons, to measure all the others together."""
     grader: str = ""
     """A shell command that reads a session's transcript on standard input, and prints a reward or grades."""
     grader_seconds: Positive = 600
