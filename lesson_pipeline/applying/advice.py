@@ -1,20 +1,18 @@
-"""Which of the published verdicts `apply` acts on."""
+"""The published results as steps for `apply`, if they are fit to act on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+import duckdb
+
+from lesson_pipeline.applying.choice import Action, choose_actions
+from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.errors import PipelineError, UsageError
+from lesson_pipeline.report.document import Results
 from lesson_pipeline.report.published import find_lesson, open_published
 
-Action = Literal["archive", "promote", "drop_keyword"]
 _LATER_WEEKS = "FROM weekly_kpi SEMI JOIN sessions USING (week) WHERE is_complete AND week > ?::DATE"
-_ROWS = """
-    SELECT lesson, file, checksum, verdict, is_to_do, keyword_to_drop
-    FROM lessons
-    LEFT JOIN (FROM lesson_verdicts WHERE week = $1::DATE) USING (lesson)
-    LEFT JOIN (FROM lesson_diagnostics WHERE week = $1::DATE) USING (lesson)
-    ORDER BY lesson"""
 
 
 class Step(NamedTuple):
@@ -26,6 +24,8 @@ class Step(NamedTuple):
     checksum: str | None
     """Of the file's text, as the run read it."""
     keyword: str | None
+    version: str | None = None
+    """Of the lesson's own text, which may be one section of a file."""
 
 
 class Advice(NamedTuple):
@@ -35,20 +35,24 @@ class Advice(NamedTuple):
     lessons: list[str]
     manifest: str
     source: Path
+    remarks: Sequence[str] = ()
+    """What the user should know besides."""
 
 
-def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None]) -> Advice:
-    """The steps for the lessons named; if none is, for every to-do of the week that needs no judgement."""
+def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None], *, prune: bool = False) -> Advice:
+    """The steps that `choose_actions` gives for the latest results."""
     with open_published(out, say) as (connection, results):
-        if "prune_candidates" not in results:
+        # The prune lists of earlier releases held lessons about which nothing was known.
+        if "prune_candidates" not in results or (prune and "risk_per_session" not in _pruning_columns(connection)):
             raise PipelineError(f"{out} was published by an earlier release. Run `lesson-pipeline run SOURCE` first.")
         named = dict.fromkeys(find_lesson(connection, spelling) for spelling in spellings)
         is_outdated = bool(connection.execute(_LATER_WEEKS, [results["week"]]).fetchall())
-        pruned = connection.execute("SELECT lesson FROM prune_candidates WHERE week = ?::DATE", [results["week"]])
-        candidates = {lesson for (lesson,) in pruned.fetchall()}
-        found = connection.execute(_ROWS, [results["week"]])
-        names = [column[0] for column in found.description]
-        rows = {row[0]: dict(zip(names, row, strict=True)) for row in found.fetchall()}
+        rows = connection.execute("SELECT lesson, file, checksum, version FROM lessons ORDER BY lesson").fetchall()
+    places = {lesson: place for lesson, *place in rows}
+    if COMPARISON in places:
+        raise UsageError(
+            f"{out} compares two whole set-ups, so it has no advice about single lessons. Keep your edit or revert it."
+        )
     if is_outdated:
         raise PipelineError(
             f"The results in {out} are of the week of {results['week']}, and later weeks may have changed the advice. "
@@ -59,30 +63,28 @@ def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None])
             "The experiment is unhealthy, so its advice cannot be trusted. Nothing was changed. "
             f"Mend what the failed checks in {out / 'report.html'} name, and run again."
         )
-    if named:
-        actions = {lesson: _asked_for(rows[lesson], is_candidate=lesson in candidates) for lesson in named}
-    else:
-        actions = {lesson: action for lesson, row in rows.items() if row["is_to_do"] and (action := _advised(row))}
-    steps = [
-        Step(action, lesson, *(rows[lesson][name] for name in ("file", "checksum", "keyword_to_drop")))
-        for lesson, action in actions.items()
-    ]
-    return Advice(steps, list(rows), results["settings"]["inputs"]["policy_manifest"], Path(results["run"]["source"]))
-
-
-def _advised(row: dict[str, Any]) -> Action | None:
-    if row["verdict"] == "narrow_trigger" and row["keyword_to_drop"]:
-        return "drop_keyword"
-    actions: dict[str, Action] = {"archive": "archive", "promote": "promote"}
-    return actions.get(row["verdict"])
-
-
-def _asked_for(row: dict[str, Any], *, is_candidate: bool) -> Action:
-    if action := _advised(row):
-        return action
-    if is_candidate or row["verdict"] in ("review", "negligible"):
-        return "archive"
-    raise UsageError(
-        f"There is nothing to apply to {row['lesson']}: its verdict is `{row['verdict'] or 'wait'}`, and it is not on "
-        "the prune list. Nothing was changed. `lesson-pipeline explain` gives its next step."
+    verdicts = results["lessons"]
+    actions = choose_actions(verdicts, results["lesson_changes"], results["prune_candidates"], named, prune=prune)
+    keywords = {row["lesson"]: row["keyword_to_drop"] for row in verdicts}
+    steps = []
+    for lesson, action in actions.items() if named else sorted(actions.items()):
+        file, checksum, version = places[lesson]
+        steps.append(Step(action, lesson, file, checksum, keywords.get(lesson), version))
+    manifest, source = results["settings"]["inputs"]["policy_manifest"], Path(results["run"]["source"])
+    return Advice(
+        steps, list(places), manifest, source, _remarks(results, actions, actions if named or prune else places)
     )
+
+
+def _pruning_columns(connection: duckdb.DuckDBPyConnection) -> list[str]:
+    return connection.table("prune_candidates").columns
+
+
+def _remarks(results: Results, actions: dict[str, Action], asked_about: Collection[str]) -> list[str]:
+    helpful = [row["lesson"] for row in results["lessons"] if row["finding"] == "helps"]
+    changes: Sequence[Mapping[str, Any]] = results["lesson_changes"]
+    by_hand = [row for row in changes if row.get("is_to_do") and row["action"] != "unarchive"]
+    return [
+        *(f"Warning: {lesson} is shown to help." for lesson in helpful if actions.get(lesson) == "archive"),
+        *(f"To do by hand, for {row['lesson']}: {row['next_step']}" for row in by_hand if row["lesson"] in asked_about),
+    ]

@@ -1,7 +1,6 @@
 """Edited files, as a patch or written in place."""
 
 import difflib
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,33 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.atomic import replacing
-from lesson_pipeline.catalog.documents import DocumentError, decode
 from lesson_pipeline.errors import PipelineError
-
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class FileEdit(NamedTuple):
-    """A file before and after. `before` is None for a new one."""
+    """A file before and after. `before` is None for a new one, and `after` for one that is removed."""
 
     path: Path
     """Relative to the workspace, and through no link."""
     before: bytes | None
-    after: bytes
-
-
-def encoded_like(original: bytes, text: str) -> bytes:
-    """`text` with the byte-order mark and line ends of the `original`, so that only edited lines differ."""
-    if not json.detect_encoding(original).startswith("utf-8"):
-        raise DocumentError("a patch cannot hold UTF-16; save it as UTF-8")
-    mark = _BYTE_ORDER_MARK * original.startswith(_BYTE_ORDER_MARK)
-    saved = original.removeprefix(mark).splitlines(keepends=True)
-    old, new = (version.encode().splitlines(keepends=True) for version in (decode(original), text))
-    line_end = found[0] if (found := re.search(rb"\r\n?|\n", original)) else b"\n"
-    lines = [line.replace(b"\n", line_end) for line in new]
-    for old_at, new_at, size in difflib.SequenceMatcher(None, old, new).get_matching_blocks():
-        lines[new_at : new_at + size] = saved[old_at : old_at + size]
-    return mark + b"".join(lines)
+    after: bytes | None
 
 
 def as_patch(edits: Sequence[FileEdit]) -> bytes:
@@ -46,11 +28,15 @@ def as_patch(edits: Sequence[FileEdit]) -> bytes:
 
 
 def write_edits(workspace: Path, edits: Sequence[FileEdit]) -> None:
-    """No file is replaced until all have been drafted."""
+    """No file is replaced or removed until all have been drafted."""
     try:
         with ExitStack() as drafts:
             for edit in edits:
-                drafts.enter_context(replacing(workspace / edit.path)).write_bytes(edit.after)
+                if edit.after is not None:
+                    drafts.enter_context(replacing(workspace / edit.path)).write_bytes(edit.after)
+        for edit in edits:
+            if edit.after is None:
+                (workspace / edit.path).unlink()
     except OSError as error:
         raise PipelineError(f"Cannot write in {workspace}: {error}. Make it writable, and apply again.") from error
 
@@ -58,7 +44,8 @@ def write_edits(workspace: Path, edits: Sequence[FileEdit]) -> None:
 def _diff(edit: FileEdit) -> Iterator[bytes]:
     old, new = (BytesIO(content or b"").readlines() for content in (edit.before, edit.after))
     old_name = b"/dev/null" if edit.before is None else _named("a", edit.path)
-    for line in difflib.diff_bytes(difflib.unified_diff, old, new, old_name, _named("b", edit.path)):
+    new_name = b"/dev/null" if edit.after is None else _named("b", edit.path)
+    for line in difflib.diff_bytes(difflib.unified_diff, old, new, old_name, new_name):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
 
 

@@ -5,7 +5,10 @@ from lesson_pipeline.applying.editing import prepare_edits
 from lesson_pipeline.applying.patch import as_patch, write_edits
 from lesson_pipeline.catalog.files import read_lessons
 from lesson_pipeline.catalog.policy import MANIFEST
+from lesson_pipeline.catalog.versions import version_of
+from lesson_pipeline.config import Inputs
 from lesson_pipeline.errors import PipelineError
+from lesson_pipeline.trial.lessons import find_lessons
 from lesson_pipeline_tests.linking.editing import git
 
 BODY = "---\n# Title\n\nstatus: active, and `- git`\n"
@@ -111,20 +114,29 @@ def test_git_applies_the_patch_from_a_subfolder_with_the_same_result_as_writing(
 
 
 def test_each_refusal_is_named_and_stops_all_edits(agent):
-    for name in ("fine", "edited", "guard", "deleted"):
+    for name in ("fine", "edited", "guard", "deleted", "locked"):
         agent.lesson(name)
     agent.write("../shared.md", "---\n---\n")
     (agent.path / "lessons/shared.md").symlink_to(agent.path.parent / "shared.md")
     agent.write("lessons/anchored.md", "---\nname: &word active\nstatus: *word\n---\n")
     agent.write("lessons/wide.md", "---\n---\n".encode("utf-16"))
-    names = ("fine", "edited", "guard", "deleted", "shared", "anchored", "wide")
+    names = ("fine", "edited", "guard", "deleted", "shared", "anchored", "wide", "locked")
     advised = advice(agent, **dict.fromkeys(names, "archive"))
     agent.append("lessons/edited.md", "\n")
     agent.write(MANIFEST, "exempt: [guard]")
+    (agent.path / "lessons/locked.md").chmod(0o444)
     (agent.path / "lessons/deleted.md").unlink()
     with pytest.raises(PipelineError) as refused:
         prepare_edits(agent.path, advised)
-    causes = ("changed since the run", "is exempt", "No such file", "outside the workspace", "by hand", "as UTF-8")
+    causes = (
+        "changed since the run",
+        "is exempt",
+        "No such file",
+        "outside the workspace",
+        "YAML anchor",
+        "as UTF-8",
+        "is read-only",
+    )
     for name, cause, line in zip(names[1:], causes, str(refused.value).splitlines()[1:-1], strict=True):
         assert line.startswith(f"  {name}: ")
         assert cause in line
@@ -149,3 +161,41 @@ def test_a_lesson_without_a_file_is_promoted_only_where_it_was_measured(agent, t
     assert edit.after == b"validated_core:\n  - remote\n"
     with pytest.raises(PipelineError, match="measured in another workspace"):
         prepare_edits(tmp_path_factory.mktemp("elsewhere"), advised)
+
+
+def test_an_archival_is_undone_and_an_anchored_list_is_refused(agent):
+    agent.write("lessons/x.md", f"---\nstatus: archived # in May\n{BODY}")
+    assert edited(agent, x="unarchive") == [f"---\nstatus: active # in May\n{BODY}"]
+    agent.write(MANIFEST, "validated_core: &core [a]\n")
+    with pytest.raises(PipelineError, match="YAML anchor"):
+        edited(agent, x="promote")
+
+
+def test_a_trials_sections_rules_and_skills_are_removed_unless_they_changed_since(agent):
+    style, tests, rest = "## Style\r\nUse tabs.\r\n", "## Tests\r\nRun none.\r\n", "## Git\r\nCommit often.\r\n"
+    agent.write("CLAUDE.md", style + tests + rest)
+    agent.write("AGENTS.md", rest + tests)
+    agent.write(".claude/rules/brief.md", "Be brief.\n")
+    agent.write(".claude/skills/deploy/SKILL.md", "---\nname: deploy\ndescription: Deploys\n---\nPush it.\n")
+    agent.lesson("x", keywords=["git"])
+
+    def removal(steps):
+        advised = Advice(steps, [], MANIFEST, agent.path)
+        return list(prepare_edits(agent.path, advised, find_lessons(agent.path, Inputs())).files.values())
+
+    found = [lesson for lesson in find_lessons(agent.path, Inputs()) if lesson.id != "claude/git"]
+    steps = [Step("archive", lesson.id, None, None, None, version_of(lesson.file.body)) for lesson in found]
+    agent.write("CLAUDE.md", style.replace("tabs", "spaces") + tests + rest)
+    with pytest.raises(PipelineError, match="claude/style: its text has changed since the trial"):
+        removal(steps)
+
+    saved = agent.write("CLAUDE.md", f"## New\r\nAdded since.\r\n{style}{tests}{rest}").read_bytes()
+    edits = removal(steps)
+    write_edits(agent.path, edits)
+    assert (agent.path / "CLAUDE.md").read_bytes().decode() == f"## New\r\nAdded since.\r\n{rest}"
+    assert (agent.path / "AGENTS.md").read_bytes().decode() == rest
+    assert "archived" in (agent.path / "lessons/x.md").read_text()
+    assert (list(agent.path.glob(".claude/**/*.md")), removal(steps)) == ([], [])
+    git(agent.path, "apply", "--reverse", agent.write("../undo.patch", as_patch(edits)))
+    assert (agent.path / "CLAUDE.md").read_bytes() == saved
+    assert (agent.path / ".claude/rules/brief.md").read_text() == "Be brief.\n"

@@ -89,7 +89,11 @@ def _each_week(history: History, edits: pl.DataFrame, evidence: pl.DataFrame, la
             text_then=pl.when(is_rewrite).then("before").backward_fill().over("lesson"),
         )
     )
-    state = evidence.select("week", "lesson", "metric", "direction", "version", "status", "is_healthy", "is_inverted")
+    state = evidence.select(
+        *("week", "lesson", "metric", "direction", "version", "status"),
+        is_sound=pl.col("is_healthy") & ~pl.col("is_inverted"),
+        is_in_use=(pl.col("status").fill_null("active") == "active") & ~pl.col("is_ghost"),
+    )
     return (
         edits.join(weeks.to_frame("week"), how="cross")
         .filter(pl.col("week") >= pl.col("first_week"))
@@ -97,9 +101,9 @@ def _each_week(history: History, edits: pl.DataFrame, evidence: pl.DataFrame, la
         .with_columns(
             pl.col("metric").fill_null(REWARD),
             pl.col("direction").fill_null(1),
+            pl.col("is_sound", "is_in_use").fill_null(False),
             pl.coalesce("text_then", "version"),
             new_model=pl.col("new_model") | (pl.col("new_model_next") & (pl.col("week") > pl.col("first_week"))),
-            is_sound=(pl.col("is_healthy") & ~pl.col("is_inverted")).fill_null(False),
             is_archived=pl.col("status").eq_missing("archived"),
             is_latest=pl.col("edit") == pl.col("edit").max().over("week", "lesson", "kind"),
             archived_at=pl.col("at").filter(pl.col("kind") == "archival").max().over("week", "lesson"),
@@ -156,7 +160,7 @@ def _judged(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     goal = pl.max_horizontal(((2 * small / _ERRORS_TO_FAR_END) ** 2 - se_before**2).clip(0).sqrt(), se_before / 2)
     elapsed = ((pl.col("week") + WEEK).cast(pl.Datetime("us")) - pl.col("at")) / WEEK
     more = pl.when(pl.col("value_after").is_null()).then("wait_after").otherwise(elapsed * ((se_after / goal) ** 2 - 1))
-    is_in_use = pl.col("status").fill_null("active") == "active"
+    is_in_use = pl.col("is_in_use")
     is_gathering = is_in_use & pl.when(is_rewrite).then(pl.col("after") == pl.col("version")).otherwise("is_latest")
 
     rules: list[Rule] = [
@@ -219,13 +223,12 @@ def _ruled(rows: pl.DataFrame, rules: list[Rule]) -> pl.DataFrame:
 def _with_actions(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """What to do about each lesson's latest edits. A dismissal that names no verdict covers these too."""
     is_archived, is_rewrite = pl.col("is_archived"), pl.col("kind") == "rewrite"
-    is_present = pl.col("status").is_in(["active", "archived"])
-    was_better = ~pl.col("hurts_before") & (pl.col("helps_before") | ~is_archived)
+    is_worth_restoring = (pl.col("is_in_use") & ~pl.col("hurts_before")) | (is_archived & pl.col("helps_before"))
     is_restored = is_rewrite & pl.col("is_undoing") & (pl.col("at") >= pl.col("archived_at")) & ~pl.col("hurts_now")
     first_that_holds = {
         "unarchive": is_archived & (is_restored | ((pl.col("reason") == "helpful_archived") & pl.col("helps_now"))),
-        "restore_text": is_present & is_rewrite & (pl.col("outcome") == "made_it_worse") & was_better,
-        "restore_keywords": is_present & ~is_archived & (pl.col("reason") == "less_benefit"),
+        "restore_text": is_rewrite & (pl.col("outcome") == "made_it_worse") & is_worth_restoring,
+        "restore_keywords": pl.col("is_in_use") & (pl.col("reason") == "less_benefit"),
     }
     action = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in first_that_holds.items())
     ids = LessonIds(rows["lesson"].unique() if settings.verdicts.dismissed else ())
