@@ -5,8 +5,13 @@ import re
 import subprocess
 from collections.abc import Collection, Iterable, Iterator
 from io import BytesIO
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+
+COMMITTED, CHECKED_OUT, AUTHORED = "git", "checkout", "authored"
+"""How git knows of a text: a commit of the branch has it; the working folder had it off the branch's own line, by the
+reflog; or it had been written, and git cannot say whether the working folder had it before the branch did."""
 
 _TIMEOUT_SECONDS = 120
 _REGULAR_FILE = b"100"
@@ -30,11 +35,17 @@ class Change(NamedTuple):
     blob: str | None
     """Null if no regular file is left."""
     old_path: Path | None
+    source: str
 
 
 def find_repository(folder: Path) -> Path | None:
     """The top folder of the working tree that holds `folder`."""
     return next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), None)
+
+
+def branch_of(top: Path) -> str:
+    """The branch that is checked out, else `HEAD`."""
+    return _git(top, "branch", "--show-current").decode(errors="replace").strip() or "HEAD"
 
 
 def is_shallow(top: Path) -> bool:
@@ -45,27 +56,26 @@ def is_shallow(top: Path) -> bool:
 def read_changes(
     top: Path, paths: Iterable[Path], known: Collection[str], last_look: float, now: float
 ) -> list[Change]:
-    """The changes at or below `paths`, oldest first. A branch's changes count from the commit that merged them.
+    """The changes at or below `paths`. Those of the branch come first, oldest first, each from when it reached it.
 
     `known` are the commits that an earlier run found, at `last_look` or before.
     """
-    listed = _git(top, "rev-list", "--ignore-missing", "--first-parent", "--reverse", "--timestamp", "HEAD", "--")
-    dated = {commit: float(time) for time, commit in map(str.split, listed.decode().splitlines())}
+    dated, authored = _history(top)
     if not dated:
         return []
-    times = dict(_times_in_use(dated, _arrivals(top, list(dated)), known, last_look, now))
-    with_parents = "".join(f"{commit} {parent}".strip() + "\n" for parent, commit in zip(["", *dated], dated))  # noqa: B905
-    below = sorted({str(path.relative_to(top)) for path in paths})
-    entries = _git(top, "diff-tree", "--stdin", "--root", "-r", "-z", "-M", "--", *below, stdin=with_parents)
-    changes, commit = [], ""
-    for entry in _ENTRY.finditer(entries):
-        if entry["commit"]:
-            commit = entry["commit"].decode()
-            continue
-        blob = entry["blob"].decode() if entry["mode"].startswith(_REGULAR_FILE) else None
-        old_path = top / os.fsdecode(entry["old_path"]) if entry["old_path"] else None
-        changes.append(Change(times[commit], commit, top / os.fsdecode(entry["path"]), blob, old_path))
-    return changes
+    moves, below = _moves(top), sorted({str(path.relative_to(top)) for path in paths})
+    arrivals, detours = _follow(moves, list(dated))
+    times = dict(_times_in_use(dated, arrivals, known, last_look, now))
+    steps = [(times[commit], commit, parent) for parent, commit in pairwise(["", *dated])]
+    changes = _changes(top, below, steps, COMMITTED)
+    doubts, last_changed = [], {}
+    for change in changes:
+        written = max(authored[change.commit], last_changed.get(change.path, now))
+        if change.commit not in arrivals and written < min(dated[change.commit], change.time):
+            doubts.append(change._replace(time=written, source=AUTHORED))
+        last_changed[change.path] = change.time
+    steps = [(min(time, now), new, old) for (old, _), (new, time) in pairwise(moves) if time in detours]
+    return changes + doubts + _changes(top, below, steps, CHECKED_OUT)
 
 
 def read_blobs(top: Path, blobs: Collection[str]) -> dict[str, bytes]:
@@ -77,18 +87,65 @@ def read_blobs(top: Path, blobs: Collection[str]) -> dict[str, bytes]:
     return contents
 
 
-def _arrivals(top: Path, commits: list[str]) -> dict[str, float]:
-    """When each commit was made here or pulled, by the reflog. It cannot tell for those up to its first entry."""
+def _history(top: Path) -> tuple[dict[str, float], dict[str, float]]:
+    """The dates of the branch's own commits, oldest first; and when the first work that each brought was written."""
+    listed = _git(top, "rev-list", "--ignore-missing", "--format=%ct %at %P", "HEAD", "--").decode().splitlines()
+    facts = {header.split()[1]: line.split() for header, line in zip(listed[::2], listed[1::2], strict=True)}
+    own, commit = [], next(iter(facts), None)
+    while commit in facts:
+        own.append(commit)
+        commit = next(iter(facts[commit][2:]), None)
+    dated, authored = {commit: float(facts[commit][0]) for commit in reversed(own)}, {}
+    for commit, date in dated.items():
+        authored[commit], brought = date, [commit]
+        while brought:
+            if found := facts.pop(brought.pop(), None):
+                authored[commit] = min(authored[commit], float(found[1]))
+                brought += found[2:]
+    return dated, authored
+
+
+def _changes(top: Path, below: list[str], steps: list[tuple[float, str, str]], source: str) -> list[Change]:
+    """What changed in each step, which is a time, a commit and the commit before it."""
+    if not steps:
+        return []
+    pairs = "".join(f"{commit} {before}".strip() + "\n" for _, commit, before in steps)
+    entries = _git(top, "diff-tree", "--stdin", "--always", "--root", "-r", "-z", "-M", "--", *below, stdin=pairs)
+    changes, remaining = [], iter(steps)
+    for entry in _ENTRY.finditer(entries):
+        if entry["commit"]:
+            time, commit, _ = next(remaining)
+            continue
+        blob = entry["blob"].decode() if entry["mode"].startswith(_REGULAR_FILE) else None
+        old_path = top / os.fsdecode(entry["old_path"]) if entry["old_path"] else None
+        changes.append(Change(time, commit, top / os.fsdecode(entry["path"]), blob, old_path, source))
+    return changes
+
+
+def _moves(top: Path) -> list[tuple[str, float]]:
+    """The reflog: each commit that the working folder was moved to, and when, oldest first."""
     moves = _git(top, "log", "--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd", "HEAD", "--")
+    found = re.findall(r"^(\w+) .*@\{(\d+)\}$", moves.decode(errors="replace"), re.MULTILINE)
+    return [(commit, float(time)) for commit, time in reversed(found)]
+
+
+def _follow(moves: list[tuple[str, float]], commits: list[str]) -> tuple[dict[str, float], set[float]]:
+    """When each of the branch's commits was made here or pulled, and the times of moves that did not just advance it.
+
+    The reflog cannot tell for the commits up to its first entry.
+    """
     position = {commit: index for index, commit in enumerate(commits)}
     arrivals: dict[str, float] = {}
-    n_arrived = 0
-    for commit, time in reversed(re.findall(r"^(\w+) .*@\{(\d+)\}$", moves.decode(errors="replace"), re.MULTILINE)):
-        if position.get(commit, -1) >= n_arrived:
-            if n_arrived:
-                arrivals |= dict.fromkeys(commits[n_arrived : position[commit] + 1], float(time))
+    detours, n_arrived, was_at_the_tip = set(), 0, True
+    for commit, time in moves:
+        is_at_the_tip = position.get(commit, -2) >= n_arrived - 1
+        if not (was_at_the_tip and is_at_the_tip):
+            detours.add(time)
+        if is_at_the_tip:
+            arrivals |= dict.fromkeys(commits[n_arrived : position[commit] + 1] if n_arrived else (), time)
             n_arrived = position[commit] + 1
-    return arrivals
+        was_at_the_tip = is_at_the_tip
+    return arrivals, detours
 
 
 def _times_in_use(

@@ -3,20 +3,41 @@
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.documents import DocumentError, as_texts, decode
-from lesson_pipeline.catalog.files import SKIPPED_FOLDERS, is_lesson_file, lesson_id, parse_lesson
+from lesson_pipeline.catalog.files import SKIPPED_FOLDERS, LessonFile, is_lesson_file, lesson_id, parse_lesson
 from lesson_pipeline.catalog.ids import is_archived
 from lesson_pipeline.catalog.yaml_text import load_mapping
-from lesson_pipeline.ingest.git import Change, GitError, find_repository, is_shallow, read_blobs, read_changes
+from lesson_pipeline.ingest.git import (
+    CHECKED_OUT,
+    COMMITTED,
+    Change,
+    GitError,
+    branch_of,
+    find_repository,
+    is_shallow,
+    read_blobs,
+    read_changes,
+)
 from lesson_pipeline.ingest.lesson_catalog import Catalog
-from lesson_pipeline.ingest.sightings import DELETED, Sighting, last_look_of
+from lesson_pipeline.ingest.sightings import DELETED, Sighting, last_look_of, texts_of
+
+
+class GitLook(NamedTuple):
+    """What git adds to the earlier sightings."""
+
+    sightings: list[Sighting]
+    texts: dict[str, str]
+    """By version."""
+    problems: list[str]
+    """What kept it from showing more."""
 
 
 class _Place(NamedTuple):
@@ -42,25 +63,25 @@ class _Places:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._roots = {folder: Path(os.path.realpath(path)) for folder, path in catalog.places.items()}
-        self._today: dict[Path, _Place] = {}
+        self.today: dict[Path, _Place] = {}
         ranks, real_parent = list(self._roots), cache(os.path.realpath)
         for file in catalog.files.values():
             path, folder = file.path, catalog.folder_of(file.path)
             real = Path(os.path.realpath(path)) if path.is_symlink() else Path(real_parent(path.parent), path.name)
-            self._today[real] = _Place(ranks.index(folder), folder, file.lesson)
+            self.today[real] = _Place(ranks.index(folder), folder, file.lesson)
 
     def by_repository(self) -> dict[Path, set[Path]]:
         """The folders to ask each repository about. Links and submodules can lead into several."""
         folders: dict[Path, set[Path]] = defaultdict(set)
-        for folder in sorted({*self._roots.values(), *(path.parent for path in self._today)}):
+        for folder in sorted({*self._roots.values(), *(path.parent for path in self.today)}):
             if (top := find_repository(folder)) and folders[top].isdisjoint(folder.parents):
                 folders[top].add(folder)
         return folders
 
     def of(self, path: Path) -> _Place | None:
         """The lesson that a file at `path` would be."""
-        if path in self._today:
-            return self._today[path]
+        if path in self.today:
+            return self.today[path]
         if not is_lesson_file(path.name):
             return None
         for rank, (folder, root) in enumerate(self._roots.items()):
@@ -70,46 +91,76 @@ class _Places:
         return None
 
 
-def look_at_git(earlier: list[Sighting], catalog: Catalog, now: float) -> tuple[list[Sighting], list[str]]:
-    """The sightings in commits that are not among the `earlier` ones, and what kept git from showing more."""
-    if not catalog.places or not shutil.which("git"):
-        return [], []
-    places, manifest = _Places(catalog), Path(os.path.realpath(catalog.manifest))
-    watched = places.by_repository()
-    if top := find_repository(manifest.parent):
-        watched[top].add(manifest)
-    known, last_look = {(row.commit, row.lesson) for row in earlier}, last_look_of(earlier)
-    commits = {row.commit for row in earlier if row.commit}
-    listed = {row.lesson: row.since for row in earlier if row.promoted_to and row.commit}
-    last_listing = max(listed.values(), default=0.0)
-    changes: dict[Path, list[Change]] = {}
-    problems = []
-    try:
-        for top, paths in watched.items():
-            changes[top] = read_changes(top, paths, commits, last_look, now)
-            if not last_look and changes[top] and is_shallow(top):
-                problems.append(
-                    f"{top} is a shallow clone, so earlier edits are unknown, and sessions that had an older text may "
-                    "count for today's. Run once after `git fetch --unshallow`; what git shows then is kept."
+class Repositories:
+    """The git repositories that hold the lessons or the manifest, if git is installed."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._watched: dict[Path, set[Path]] = {}
+        if catalog.places and shutil.which("git"):
+            self._places, self._manifest = _Places(catalog), Path(os.path.realpath(catalog.manifest))
+            self._watched = self._places.by_repository()
+            if top := find_repository(self._manifest.parent):
+                self._watched[top].add(self._manifest)
+
+    def branch(self) -> str | None:
+        """What is checked out in them. If git fails, `look` says why."""
+        with suppress(GitError):
+            return " ".join(sorted(set(map(branch_of, self._watched)))) or None
+        return None
+
+    def look(self, earlier: list[Sighting], now: float, *, wants_all_texts: bool) -> GitLook:
+        """What is not among the `earlier` sightings."""
+        if not self._watched:
+            return GitLook([], {}, [])
+        known = {_key(row.source, row.commit, row.lesson, row.since) for row in earlier}
+        last_look = last_look_of(earlier)
+        commits = {row.commit for row in earlier if row.commit and row.source == COMMITTED}
+        listed = {row.lesson: row.since for row in earlier if row.promoted_to and row.commit}
+        last_listing = max(listed.values(), default=0.0)
+
+        def is_new(event: _Event) -> bool:
+            return _key(event.change.source, event.change.commit, event.place.lesson, event.change.time) not in known
+
+        changes: dict[Path, list[Change]] = {}
+        problems = []
+        try:
+            for top, paths in self._watched.items():
+                changes[top] = read_changes(top, paths, commits, last_look, now)
+                if not last_look and changes[top] and is_shallow(top):
+                    problems.append(
+                        f"{top} is a shallow clone, so earlier edits are unknown, and sessions that had an older text "
+                        "may count for today's. Run once after `git fetch --unshallow`; what git shows then is kept."
+                    )
+            in_order = sorted(chain.from_iterable(changes.values()), key=lambda change: change.time)
+            committed = [change for change in in_order if change.source == COMMITTED]
+            events = [*_events(committed, self._places), *_events_aside(in_order, self._places)]
+            events = [event for event in events if wants_all_texts or is_new(event)]
+            listings = [change for change in committed if change.path == self._manifest and change.time >= last_listing]
+            wanted = {event.blob for event in events} | {change.blob for change in listings}
+            blobs: dict[str | None, bytes] = {}
+            for top, found in changes.items():
+                blobs.update(
+                    read_blobs(top, {change.blob for change in found if change.blob and change.blob in wanted})
                 )
-        in_order = sorted((change for found in changes.values() for change in found), key=lambda change: change.time)
-        events = [
-            event for event in _events(in_order, places) if (event.change.commit, event.place.lesson) not in known
-        ]
-        listings = [change for change in in_order if change.path == manifest and change.time >= last_listing]
-        wanted = {event.blob for event in events} | {change.blob for change in listings}
-        blobs: dict[str | None, bytes] = {}
-        for top, found in changes.items():
-            blobs.update(read_blobs(top, {change.blob for change in found if change.blob and change.blob in wanted}))
-    except GitError as error:
-        return [], [
-            f"Git could not read the history in {top}: {error.args[0].rstrip('.')}. Until it can, edits are only "
-            "known from the logs and from what runs see of the files."
-        ]
-    return [
-        *(_sighting(event, blobs, now) for event in events),
-        *_promotions(listings, blobs, set(listed), now),
-    ], problems
+        except GitError as error:
+            problem = (
+                f"Git could not read the history in {top}: {error.args[0].rstrip('.')}. Until it can, edits are only "
+                "known from the logs and from what runs see of the files."
+            )
+            return GitLook([], {}, [problem])
+        distinct = {(event.place.lesson, event.blob): event for event in events}
+        files = {key: _file(event, blobs) for key, event in distinct.items()}
+        sightings = [_sighting(event, files[event.place.lesson, event.blob], now) for event in filter(is_new, events)]
+        return GitLook(
+            [*sightings, *_promotions(listings, blobs, set(listed), now)],
+            texts_of(filter(None, files.values())),
+            problems,
+        )
+
+
+def _key(source: str, commit: str | None, lesson: str, time: float) -> tuple[object, ...]:
+    """A commit reaches the branch once, but may be checked out many times."""
+    return source, commit, lesson, time if source == CHECKED_OUT else None
 
 
 def _events(changes: list[Change], places: _Places) -> Iterator[_Event]:
@@ -130,15 +181,32 @@ def _events(changes: list[Change], places: _Places) -> Iterator[_Event]:
                 yield _Event(change, was[0], None, new.lesson if new and new.lesson != lesson else None)
 
 
-def _sighting(event: _Event, blobs: dict[str | None, bytes], now: float) -> Sighting:
+def _events_aside(changes: list[Change], places: _Places) -> Iterable[_Event]:
+    """Other texts that today's files had or may have had: of those in one second, the last."""
+    found = {
+        (change.source, place, change.time): _Event(change, place, change.blob, None)
+        for change in changes
+        if change.source != COMMITTED and change.blob and (place := places.today.get(change.path))
+    }
+    return found.values()
+
+
+def _file(event: _Event, blobs: dict[str | None, bytes]) -> LessonFile | None:
+    with suppress(KeyError, DocumentError):
+        file = parse_lesson(event.place.lesson, event.change.path, decode(blobs[event.blob]))
+        return replace(file, status="archived") if is_archived(event.place.lesson) else file
+    return None
+
+
+def _sighting(event: _Event, file: LessonFile | None, now: float) -> Sighting:
     change, place = event.change, event.place
-    seen = Sighting.at(place.lesson, "git", change.time, now)._replace(commit=change.commit, folder=place.folder)
+    seen = Sighting.at(place.lesson, change.source, change.time, now)._replace(
+        commit=change.commit, folder=place.folder
+    )
     if event.blob is None:
         return seen._replace(status=DELETED, renamed_to=event.renamed_to)
-    with suppress(KeyError, DocumentError):
-        file = parse_lesson(place.lesson, change.path, decode(blobs[event.blob]))
-        return seen.of(replace(file, status="archived") if is_archived(place.lesson) else file, place.folder)
-    return seen
+    seen = seen.of(file, place.folder) if file else seen
+    return seen if change.source == COMMITTED else seen._replace(folder=None)  # It shows no file's coming or going.
 
 
 def _promotions(
@@ -149,5 +217,5 @@ def _promotions(
             for lesson in as_texts(load_mapping(decode(blobs[change.blob])).get("validated_core")):
                 if lesson not in listed:
                     listed.add(lesson)
-                    seen = Sighting.at(lesson, "git", change.time, now)
+                    seen = Sighting.at(lesson, COMMITTED, change.time, now)
                     yield seen._replace(commit=change.commit, promoted_to="validated_core")

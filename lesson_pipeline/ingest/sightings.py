@@ -33,6 +33,7 @@ class Sighting(NamedTuple):
     renamed_to: str | None = None
     promoted_to: str | None = None
     logged_until: float | None = None
+    branch: str | None = None
 
     @classmethod
     def at(cls, lesson: str, source: str, since: float, now: float) -> "Sighting":
@@ -81,6 +82,11 @@ def look_at_files(
         else:
             rows.append(seen._replace(logged_until=logged_until))
     return [*rows, *_deletions(earlier, catalog, now), *_promotions(earlier, catalog, graduated, now)]
+
+
+def texts_of(files: Iterable[LessonFile]) -> dict[str, str]:
+    """By version."""
+    return {version_of(file.body): file.body for file in files if file.body}
 
 
 def last_look_of(sightings: Iterable[Sighting]) -> float:

@@ -1,11 +1,11 @@
 """What was done to one lesson, and when."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
+from lesson_pipeline.ingest.git import COMMITTED
 from lesson_pipeline.ingest.sightings import Sighting
-from lesson_pipeline.linking.timeline import Calendar, Stretch, find_stretches
+from lesson_pipeline.linking.timeline import Calendar, Stretch, changes_in, find_stretches
 
 
 class Edit(NamedTuple):
@@ -29,10 +29,10 @@ def find_edits(
     """All but renames. Taking a lesson out of use is a promotion if it has `graduated` to an always-loaded file."""
     keywords = find_stretches(sightings, lambda row: row.keywords, calendar)
     for kind, stretches, commits in (
-        ("rewrite", texts, {row.version: row.commit for row in sightings if row.commit}),
-        ("keywords", keywords, {row.keywords: row.commit for row in sightings if row.commit}),
+        ("rewrite", texts, {row.version: row.commit for row in sightings if row.source == COMMITTED}),
+        ("keywords", keywords, {row.keywords: row.commit for row in sightings if row.source == COMMITTED}),
     ):
-        for old, new in pairwise(stretches):
+        for old, new in changes_in(stretches):
             yield Edit(new.since, kind, old.value, new.value, commits.get(old.value))
 
     # What already held at the first look at a lesson was not seen to change.
@@ -43,7 +43,7 @@ def find_edits(
     }
     statuses = find_stretches(sightings, lambda row: row.status, calendar)
     archivals = [
-        Edit(new.since, "archival", old.value, new.value) for old, new in pairwise(statuses) if old.value == "active"
+        Edit(new.since, "archival", old.value, new.value) for old, new in changes_in(statuses) if old.value == "active"
     ]
     if graduated and archivals and statuses[-1].value != "active":
         edits["graduated"] = Edit(archivals.pop().at, "promotion", None, "graduated")

@@ -66,10 +66,12 @@ def identify_lessons(
     lessons, versions, edits = [], [], []
     for lesson, known in dossiers.items():
         texts, merged = text_stretches(known.sightings, known.logged, known.same_versions, calendar)
-        rows = list(version_rows(texts, merged, known.first_seen, start or seen.now))
-        versions += [row | {"lesson": lesson, "tokens": known.tokens.get(row["version"])} for row in rows]
+        rows = version_rows(texts, merged, known.logged, known.first_seen, start or seen.now)
         in_file = known.sightings[-1].version if known.file and known.sightings else None
         version = in_file or rows[-1]["version"]
+        for each in rows:
+            body = None if each["version"] == in_file else seen.texts.get(each["version"])
+            versions.append(each | {"lesson": lesson, "tokens": known.tokens.get(each["version"]), "body": body})
         row = _describe(lesson, known, catalog, names.today, placed) | {"policy": policy.class_of(lesson)}
         lessons.append(row | {"version": None if version == UNKNOWN else version, "tokens": known.tokens.get(version)})
         found = find_edits(texts, known.sightings, known.promotions, calendar, graduated=bool(row["graduated_to"]))

@@ -7,6 +7,7 @@ import polars as pl
 from lesson_pipeline.config import Linking
 from lesson_pipeline.linking.joins import Joined
 from lesson_pipeline.linking.mentions import PAIR, Mentions
+from lesson_pipeline.tables.linked import UNKNOWN
 
 LEFT_OUT = {
     "all_off": "in a session that was drawn to get no unproven lesson, which tests the lessons as a whole",
@@ -55,17 +56,19 @@ def assign_arms(
 ) -> pl.DataFrame:
     """Each pair's first flip (`flipped_at`, `arm`, `epsilon`, `version`), with `delivered` and `left_out`."""
     ts, epsilon, is_kept = pl.col("ts"), pl.col("epsilon"), pl.col("is_kept")
+    version_code = pl.col("version").to_physical()
     firsts = (
         flips.lazy()
         .filter(ts == ts.min().over(PAIR))
         .group_by(PAIR)
         .agg(
-            pl.col("version").first(),
+            pl.col("version").first(ignore_nulls=True),
             epsilon.min(),
             is_kept.all(),
             is_unrated=epsilon.is_null().any(),  # Of flips at one time, one with no real coin counts.
             is_withheld=~is_kept.any(),
             flipped_at=ts.min(),
+            has_two_versions=version_code.min() != version_code.max(),
         )
     )
     is_unknown = ~(is_kept | pl.col("is_withheld")) | pl.col("is_damaged")
@@ -98,7 +101,7 @@ def assign_arms(
         .select(
             *PAIR,
             pl.when(~pl.col("is_unrated")).then(epsilon),
-            "version",
+            pl.when("has_two_versions").then(_label(UNKNOWN)).otherwise("version").alias("version"),
             "flipped_at",
             "infers_kept",
             pl.col("delivered").fill_null(False),

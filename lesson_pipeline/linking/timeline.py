@@ -8,9 +8,12 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
+from lesson_pipeline.ingest.git import AUTHORED, CHECKED_OUT, COMMITTED
 from lesson_pipeline.ingest.sightings import Sighting
+from lesson_pipeline.tables.linked import UNKNOWN
 from lesson_pipeline.weeks import DAY, HOUR
 
 _STRAGGLES_BY = HOUR
@@ -50,23 +53,37 @@ def find_stretches(
     calendar: Calendar,
     logged: Sequence[Point] = (),
 ) -> list[Stretch]:
-    """The stretches of one field of a lesson's `sightings` and of its `logged` values, in time order."""
-    return _lived(all_stretches(sightings, value_of, calendar.now, logged), calendar.sessions)
+    """The stretches of one field of a lesson's `sightings` and of its `logged` values, in time order.
+
+    Where git cannot say which value was in use there is a gap, perhaps between two stretches of one value.
+    """
+    lived = _lived(all_stretches(sightings, value_of, calendar.now, logged), calendar.sessions)
+    return [stretch for stretch in lived if stretch.value != UNKNOWN]
+
+
+def changes_in(stretches: list[Stretch]) -> list[tuple[Stretch, Stretch]]:
+    """The neighbours whose values differ."""
+    return [(old, new) for old, new in pairwise(stretches) if old.value != new.value]
 
 
 def all_stretches(
     sightings: Sequence[Sighting], value_of: Callable[[Sighting], str | None], now: float, logged: Sequence[Point] = ()
 ) -> list[Stretch]:
-    """The same, with those that no session met."""
+    """The same, with those that no session met, and with the value `UNKNOWN` in the gaps."""
     points = sorted(_believed(sightings, value_of, now, logged), key=lambda point: point.time)
     times: dict[str, list[float]] = {}
     for point in points:
         times.setdefault(point.value, []).append(point.time)
     stretches: list[Stretch] = []
-    for time, value, source in points:
+    for point in points:
+        time, value, source = point
+        if source == AUTHORED:
+            if not stretches or stretches[-1].value == value:
+                continue
+            value, source = UNKNOWN, COMMITTED
         if stretches and stretches[-1].value != value:
             last = stretches[-1]
-            if source == "log" and _is_straggler(time, times[value], last, times[last.value]):
+            if source == "log" and _is_straggler(time, times[value], last, times.get(last.value, [])):
                 continue
             if last.since == time:  # Replaced in the same moment, as by a rebase.
                 stretches.pop()
@@ -87,12 +104,19 @@ def _believed(
 ) -> Iterator[Point]:
     """While a run knows that a file stood untouched, a commit or a log that says otherwise is of another checkout."""
     valued = [(row, value) for row in sightings if (value := value_of(row)) is not None]
-    commits = [(row, value) for row, value in valued if row.source == "git"]
+    # A value that never reached this branch is none of its history. The sessions of that time count for no other.
+    reached = {value for row, value in valued if row.source != CHECKED_OUT}
+    in_git = [
+        Point(row.since, value if value in reached else UNKNOWN, AUTHORED if source == AUTHORED else COMMITTED)
+        for source in (COMMITTED, AUTHORED, CHECKED_OUT)
+        for row, value in valued
+        if row.source == source
+    ]
     looks = [(row, value) for row, value in valued if row.source == "run"]
     untouched = [
         (row.unchanged_since, row.last_seen if row.last_seen < now else math.inf, value) for row, value in looks
     ]
-    for point in (*(Point(row.since, value, "git") for row, value in commits), *logged):
+    for point in (*in_git, *logged):
         if not any(start <= point.time <= end and value != point.value for start, end, value in untouched):
             yield point
     for row, value in looks:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 from typing import Any
@@ -37,20 +38,32 @@ def text_stretches(
 
 
 def version_rows(
-    stretches: list[Stretch], merged: dict[str, str], first_seen: float | None, start: float
-) -> Iterator[dict[str, Any]]:
-    """A lesson's rows of `lesson_versions`, but for `lesson` and `tokens`. A text replaced by `start` has none."""
+    stretches: list[Stretch], merged: dict[str, str], logged: Sequence[Point], first_seen: float | None, start: float
+) -> list[dict[str, Any]]:
+    """A lesson's rows of `lesson_versions`, but for what its text tells. One replaced by `start` has none."""
     replaced = sum(stretch.since <= start for stretch in stretches[1:])
-    for index, stretch in enumerate(stretches[replaced:]):
-        yield {
+    rows: list[dict[str, Any]] = [
+        {
             "version": stretch.value,
             "since": stretch.since if index or replaced else min(stretch.since, first_seen or math.inf),
             "until": stretch.until if math.isfinite(stretch.until) else None,
             "source": stretch.source,
-            "same_as": sorted(version for version, name in merged.items() if name == stretch.value != version),
+            "is_alongside": False,
         }
-    if not stretches:
-        yield {"version": UNKNOWN, "since": first_seen or start, "same_as": []}
+        for index, stretch in enumerate(stretches[replaced:])
+    ] or [{"version": UNKNOWN, "since": first_seen or start, "is_alongside": False}]
+    listed, others = {row["version"] for row in rows}, defaultdict(list)
+    for point in logged:
+        if (version := merged.get(point.value, point.value)) not in listed:
+            others[version].append(point.time)
+    rows[-1:-1] = [
+        {"version": version, "since": times[0], "until": times[-1], "source": "log", "is_alongside": True}
+        for version, times in others.items()
+    ]
+    return [
+        row | {"same_as": sorted(version for version, name in merged.items() if name == row["version"] != version)}
+        for row in rows
+    ]
 
 
 def with_versions(
@@ -59,9 +72,10 @@ def with_versions(
     """Each pair's `version`: as logged; else that which was in use for all the time in which its flip may lie."""
     ended = _ends(assignments, sessions)
     flipped = assignments["flipped_at"].replace(0.0, None)
-    stretch = _stretch_at(assignments["lesson"], flipped.fill_null(ended - settings.session_minutes * 60), versions)
-    is_known = flipped.fill_null(ended) <= _seconds(versions["until"]).fill_null(math.inf).gather(stretch)
-    dated = versions["version"].cast(pl.Categorical).gather(stretch)
+    timeline = versions.remove("is_alongside")
+    stretch = _stretch_at(assignments["lesson"], flipped.fill_null(ended - settings.session_minutes * 60), timeline)
+    is_known = flipped.fill_null(ended) <= _seconds(timeline["until"]).fill_null(math.inf).gather(stretch)
+    dated = timeline["version"].cast(pl.Categorical).gather(stretch)
     same = versions.select(
         pl.col("lesson").cast(assignments.schema["lesson"]), merged="version", version="same_as"
     ).filter(pl.col("version").list.len() > 0)
@@ -76,6 +90,7 @@ def with_versions(
 
 def with_tokens(exposures: pl.DataFrame, sessions: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
     """Each delivery's `tokens`: as logged, else those of the text of that time."""
+    versions = versions.remove("is_alongside")
     stretch = _stretch_at(exposures["lesson"], exposures["injected_at"].fill_null(_ends(exposures, sessions)), versions)
     return exposures.with_columns(pl.coalesce("tokens", versions["tokens"].gather(stretch)))
 

@@ -73,7 +73,8 @@ LESSON_VERSIONS = table(
     tokens=(INTEGER, "An estimate of its size."),
     same_as=(TEXTS, "The versions that the settings declare the same, and that count as this one."),
     source=(TEXT, "What first showed it: `log`, `git`, or `run` for a run's look at the file. Null if nothing did."),
-    body=(TEXT, "An earlier text itself, where git has it."),
+    is_alongside=(FLAG, "Only some sessions had it, while another text was in use. These rows precede the last."),
+    body=(TEXT, "The text, if git or a run has shown it and `lessons` does not have it."),
 )
 LESSON_EDITS = table(
     "lesson_edits",

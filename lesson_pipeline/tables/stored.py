@@ -152,7 +152,10 @@ LESSON_SIGHTINGS = table(
     "What the lessons' files were like, at each commit and as runs saw them. Times are in epoch seconds.",
     position=(INTEGER, "The order in which the rows were made."),
     lesson=(TEXT, "Its id at the time. For a promotion, as the manifest or the settings spell it."),
-    source=(TEXT, "`git` or `run`."),
+    source=(
+        TEXT,
+        "`run`; `git` for a commit; `checkout` for another that was checked out; `authored` for its first draft.",
+    ),
     since=(NUMBER, "From when this is known to have held."),
     unchanged_since=(NUMBER, "From when the file stood untouched, up to `last_seen`."),
     first_seen=(NUMBER, "The clock of the first run that saw this."),
@@ -167,6 +170,13 @@ LESSON_SIGHTINGS = table(
     renamed_to=(TEXT, "For a deleted file, the id that git says it went to."),
     promoted_to=(TEXT, "`validated_core` or `graduated`, in a row that only says when it was first listed so."),
     logged_until=(NUMBER, "The latest time in the logs when a run last saw this."),
+    branch=(TEXT, "The git branch that the run was on. Null counts for every branch."),
+)
+LESSON_TEXTS = table(
+    "lesson_texts",
+    "Every text that git or a run has shown.",
+    version=(TEXT, "Its hash."),
+    body=(TEXT, "The text, without the front matter."),
 )
 
 _ISSUE = {
@@ -207,4 +217,12 @@ LOG_TABLES = {
 
 ROW_TABLES = {**LOG_TABLES, RAW_QUARANTINE: ()}
 RAW_TABLES = (RAW_FILES, *(part for rows, lists in ROW_TABLES.items() for part in (rows, *lists)))
-STORED_TABLES = (*RAW_TABLES, FORGOTTEN_ROWS, PENDING_NOTES, LESSON_SIGHTINGS, WEEKLY_SNAPSHOT, SNAPSHOT_VERDICTS)
+STORED_TABLES = (
+    *RAW_TABLES,
+    FORGOTTEN_ROWS,
+    PENDING_NOTES,
+    LESSON_SIGHTINGS,
+    LESSON_TEXTS,
+    WEEKLY_SNAPSHOT,
+    SNAPSHOT_VERDICTS,
+)

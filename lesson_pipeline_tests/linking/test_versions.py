@@ -115,6 +115,75 @@ def test_an_edit_on_a_branch_counts_from_its_merge(agent, how):
     assert met(run(agent, 5)) == "AAABB"
 
 
+def edit_on_a_branch(agent, day):
+    edit(agent, "tools/x", "A", 0)
+    commit(agent.path, 0)
+    git(agent.path, "checkout", "-b", "draft", day=day)
+    edit(agent, "tools/x", "B", day)
+    commit(agent.path, day)
+
+
+@pytest.mark.parametrize(
+    ("how", "has_reflog", "expected"),
+    [("--ff-only", True, "AAABB"), ("--no-ff", True, "AAABB"), ("--no-ff", False, "A??BB")],
+)
+def test_a_branch_that_was_left_until_its_merge_was_not_in_use(agent, how, has_reflog, expected):
+    edit_on_a_branch(agent, 1)
+    git(agent.path, "checkout", "main", day=1)
+    git(agent.path, "merge", how, "draft", day=3)
+    if not has_reflog:
+        shutil.rmtree(agent.path / ".git/logs")
+    sessions(agent, range(5))
+    tables = run(agent, 5)
+    assert (met(tables), edits(tables)) == (expected, [(3, "rewrite", "A", "B")])
+    assert tables.column("lesson_versions", "body") == ["A", None]
+
+
+@pytest.mark.parametrize(("has_reflog", "expected"), [(True, "ABBBB"), (False, "A??BB")])
+def test_a_rebased_edit_counts_from_when_it_was_made_if_git_can_tell(agent, has_reflog, expected):
+    edit_on_a_branch(agent, 1)
+    git(agent.path, "checkout", "main", day=3)
+    git(agent.path, "commit", "--allow-empty", "--message", "Other work", day=3)
+    git(agent.path, "rebase", "main", "draft", day=3)
+    if not has_reflog:
+        shutil.rmtree(agent.path / ".git/logs")
+    sessions(agent, range(5))
+    assert met(run(agent, 5)) == expected
+
+
+def test_a_run_on_another_branch_leaves_no_mark(agent):
+    edit(agent, "tools/x", "A", 0)
+    commit(agent.path, 0)
+    sessions(agent, range(2))
+    run(agent, 0.9)
+    git(agent.path, "checkout", "-b", "draft", day=1)
+    edit(agent, "tools/x", "B", 1, keywords=["other"])
+    save(agent, MANIFEST, "validated_core: [tools/x]", 1)
+    git(agent.path, "add", "lessons", MANIFEST)
+    git(agent.path, "commit", "--message", "Try", day=1)
+    assert met(run(agent, 2)) == "AB"
+    git(agent.path, "checkout", "main", day=2)
+    edit(agent, "tools/x", "A", 2)  # Git dates the file by the real clock.
+    sessions(agent, range(2, 4))
+    tables = run(agent, 4)
+    assert (met(tables), edits(tables)) == ("A?AA", [])
+
+
+def test_first_flips_at_one_time_with_two_versions_have_none(agent):
+    agent.dropout("a-session", at(), [], [{"path": "x", "version": version} for version in (A, B)])
+    tables = run(agent, 1)
+    assert (met(tables), sorted(tables.column("lesson_versions", "version"))) == ("?", sorted([A, B]))
+
+
+def test_a_text_that_another_checkout_uses_at_the_same_time_is_listed_too(agent):
+    edit(agent, "tools/x", "A", 0)
+    sessions(agent, [1, 3], version=B)
+    sessions(agent, [0, 2, 4])
+    tables = run(agent, 5)
+    assert (met(tables), edits(tables)) == ("ABABA", [])
+    assert tables["lesson_versions"].select("version", "is_alongside").rows() == [(B, True), (A, False)]
+
+
 def test_a_commit_that_an_earlier_run_did_not_find_was_not_in_use_then(agent):
     edit(agent, "tools/x", "A", 0)
     commit(agent.path, 0)

@@ -20,7 +20,7 @@ def linked(agent, table, name="export.csv", **flags):
     source = agent.write(name, pl.DataFrame(table).write_csv())
     stored = ingest(agent, agent.path / "export.csv", **flags)
     lessons = LESSONS.from_dicts({"lesson": name, "spellings": [name]} for name in "xy")
-    versions = LESSON_VERSIONS.from_dicts({"lesson": name, "version": "unknown", "since": START} for name in "xy")
+    versions = LESSON_VERSIONS.from_dicts({"lesson": name, "since": START, "is_alongside": False} for name in "xy")
     found = link(stored.raw, lessons, versions, load_settings(source, None))
     tables = Tables({table.name: rows.cast({pl.Categorical: pl.String}) for table, rows in found.items()})
     for name in ("grades", "assignments"):
