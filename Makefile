@@ -3,12 +3,16 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 CLIENTS ?= $(CURDIR)/data/agents
 
-.PHONY: install demo test test-daemon test-agents lint calibrate bench reference
+.PHONY: install demo example test test-daemon test-agents lint calibrate bench reference
 
 install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/lesson-pipeline demo --out data/demo
+
+# The model has an environment of its own, since it needs PyTorch and the project does not.
+example: .venv/installed data/example/venv/installed
+	data/example/venv/bin/python examples/local-model/run.py $(BIN)/lesson-pipeline data/example
 
 # Many tests start a process, which would compile the source anew wherever bytecode is not cached.
 test: .venv/installed-dev
@@ -43,6 +47,11 @@ $(CLIENTS)/installed: agent_tests/package.json agent_tests/requirements.txt
 	npm install --prefix $(CLIENTS)/claude --no-audit --no-fund --no-package-lock
 	$(PYTHON) -m venv $(CLIENTS)/gptme
 	$(CLIENTS)/gptme/bin/pip install --quiet --disable-pip-version-check --requirement agent_tests/requirements.txt
+	@touch $@
+
+data/example/venv/installed: examples/local-model/requirements.txt
+	$(PYTHON) -m venv data/example/venv
+	data/example/venv/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 $(BIN)/pip:

@@ -83,6 +83,13 @@ Config = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in the shape of results.json.")]
 Transcripts = Annotated[bool, typer.Option("--transcripts", help="Also read lessons from gptme transcripts.")]
+Conditions = Annotated[
+    list[FailOn] | None,
+    typer.Option(
+        "--fail-on",
+        help="After publishing, exit with 3 on an unhealthy experiment, a warning (not a note), or a to-do.",
+    ),
+]
 DEFAULT_OUT = Path("lesson-output")
 
 
@@ -122,13 +129,7 @@ def run(
     moved: Annotated[
         bool, typer.Option("--moved", help="This is the output folder's workspace, however changed.")
     ] = False,
-    fail_on: Annotated[
-        list[FailOn] | None,
-        typer.Option(
-            "--fail-on",
-            help="After publishing, exit with 3 on an unhealthy experiment, a warning (not a note), or a to-do.",
-        ),
-    ] = None,
+    fail_on: Conditions = None,
 ) -> None:
     """Read the new logs and publish this week's results."""
     flags = {"transcripts": transcripts, "rebuild": rebuild, "forget_missing": forget_missing, "moved": moved}
@@ -140,6 +141,49 @@ def run(
         )
     _summarise(results, out, as_json)
     _fail_if(results, fail_on or [])
+
+
+@app.command()
+def trial(
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE", readable=False, help="The project's folder, with lesson-trial.toml.")
+    ],
+    runs: Annotated[
+        int | None,
+        typer.Option("--runs", metavar="N", min=0, help="The total wanted. Without this, only the plan is shown."),
+    ] = None,
+    budget: Annotated[
+        float | None, typer.Option("--budget", metavar="USD", help="Stop before the total cost would pass this.")
+    ] = None,
+    jobs: Annotated[int, typer.Option("--jobs", metavar="N", min=1, max=100, help="Runs at a time.")] = 1,
+    against: Annotated[
+        str | None,
+        typer.Option("--against", metavar="REF|none", help="Compare today's lessons with a commit's, or with none."),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option("--seed", metavar="N", min=0, help="Chooses the coins. [default: random]")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", metavar="DIR", help="The trial's folder. [default: lesson-trial, or with --against one inside it]"
+        ),
+    ] = None,
+    fail_on: Conditions = None,
+) -> None:
+    """Run your agent on your own tasks, each time with a random half of the lessons."""
+    from lesson_pipeline.trial.command import conduct_trial
+    from lesson_pipeline.trial.running import Limits
+
+    if not runs and (budget is not None or fail_on):
+        raise UsageError("--budget and --fail-on need --runs, with the number of runs wanted in all.")
+    if budget is not None and not budget > 0:
+        raise UsageError("--budget must be above 0.")
+    limits = None if runs is None else Limits(runs, budget, jobs)
+    if folder := conduct_trial(source, out, against, limits, seed, _say):
+        results = _run_job(source, folder)
+        _summarise(results, folder, as_json=False)
+        _fail_if(results, fail_on or [])
 
 
 @app.command()

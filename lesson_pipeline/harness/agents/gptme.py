@@ -41,7 +41,7 @@ HEADER = "# Relevant Lessons\n"
 _SECTION_START = re.compile(r"\n## .*\n\n\*Path: (.+)\*\n")
 _RECENT_MESSAGES = 10
 _CONVERSATION = "conversation.jsonl"
-_TOKEN_KEYS = ("input_tokens", "cache_creation_tokens", "cache_read_tokens", "output_tokens")
+TOKEN_KEYS = ("input_tokens", "cache_creation_tokens", "cache_read_tokens", "output_tokens")
 
 
 def default_workspace() -> Path:
@@ -126,7 +126,7 @@ class _GptmeReader(Reader):
         if row.get("role") == "assistant":
             metadata = section(row, "metadata")
             usage = section(metadata, "usage") or metadata
-            tokens = sum(amount_of(usage.get(key)) or 0 for key in _TOKEN_KEYS)
+            tokens = sum(amount_of(usage.get(key)) or 0 for key in TOKEN_KEYS)
             self.tokens_by_call[str(len(self.tokens_by_call))] = tokens
             self.first_model = self.first_model or text_in(metadata, "model") or None
             self._cost += amount_of(metadata.get("cost")) or 0

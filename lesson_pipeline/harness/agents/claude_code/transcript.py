@@ -12,7 +12,7 @@ from lesson_pipeline.harness.places import Workspace
 from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
 from lesson_pipeline.harness.transcripts.rows import amount_of, blocks_of, text_of, time_of
 
-_TOKEN_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+TOKEN_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 _REFUSAL = "The user doesn't want to"
 _INTERRUPT = "[Request interrupted by user"
 _NOT_THE_TOOLS_FAULT = (_REFUSAL, _INTERRUPT, "Permission to use", "<tool_use_error>Sibling tool call errored")
@@ -95,7 +95,7 @@ class ClaudeCodeReader(Reader):
         if message.get("model") == "<synthetic>" or row.get("isApiErrorMessage"):
             return
         call = text_in(message, "id") or text_in(row, "requestId") or text_in(row, "uuid")
-        tokens = sum(amount_of(section(message, "usage").get(key)) or 0 for key in _TOKEN_KEYS)
+        tokens = sum(amount_of(section(message, "usage").get(key)) or 0 for key in TOKEN_KEYS)
         if row.get("isSidechain") and call in self._main_calls:
             return  # A side question replays the session's replies, with a usage of its own.
         if not row.get("isSidechain"):

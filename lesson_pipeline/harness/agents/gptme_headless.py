@@ -1,0 +1,75 @@
+"""Internal. gptme in a trial."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lesson_pipeline.atomic import replace_file
+from lesson_pipeline.catalog.documents import section
+from lesson_pipeline.harness.adoption.installation import Command, gptme_files
+from lesson_pipeline.harness.agents import gptme
+from lesson_pipeline.harness.agents.headless import (
+    Ending,
+    Launch,
+    copy_settings,
+    last_line,
+    link_all_but,
+    rows_in,
+    totals,
+)
+from lesson_pipeline.harness.log_files import text_in
+from lesson_pipeline.harness.places import Workspace
+
+PROGRAM = "gptme"
+TELLS_COST = True
+USUAL_ARGS = ["--no-confirm"]
+
+_CONFIG = ".config/gptme"
+_USERS_OWN = (_CONFIG, ".claude", ".agents", ".local/share/gptme", ".local/state/gptme")
+_FOLDER_BY_VARIABLE = {
+    "HOME": ".",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+    "GPTME_LOGS_HOME": ".local/share/gptme/logs",
+}
+# Which model to call and how to reach it. The rest may hold instructions, lessons and tools.
+_KEPT_SETTINGS = ("env", "providers", "models")
+
+
+def objection(args: Sequence[str], needs_hook: bool) -> str | None:
+    if not {"--no-confirm", "-y", "--non-interactive", "-n"}.intersection(args):
+        return 'with nobody at the terminal, gptme runs every tool without asking. To allow that, add "-y" to `args`.'
+    return None
+
+
+def launch(copy: Path, scratch: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
+    home, original = scratch / "home", Path.home() / _CONFIG
+    link_all_but(Path.home(), home, _USERS_OWN)
+    for name in ("config.toml", "config.local.toml"):
+        copy_settings(original / name, home / _CONFIG / name, _KEPT_SETTINGS)
+    for name in ("credentials.toml", "oauth"):
+        if (original / name).exists():
+            (home / _CONFIG / name).symlink_to(original / name)
+    if hook:
+        for path, text in gptme_files(Workspace(copy), Command(hook, copy, False, None)).items():
+            replace_file(path, text.encode())
+    variables = {name: str(home / folder) for name, folder in _FOLDER_BY_VARIABLE.items()}
+    # On standard input, the prompt would arrive inside a code block.
+    words = [PROGRAM, "--non-interactive", "--output-format", "json", "--workspace", ".", *args, "--", prompt]
+    return Launch(words, "", variables)
+
+
+def read_ending(status: int | None, output: str, errors: str) -> Ending:
+    rows = rows_in(output)
+    replies = [row for row in rows if row.get("role") == "assistant"]
+    details = [section(reply, "metadata") for reply in replies]
+    amounts = totals(
+        tokens=(section(one, "usage").get(key) for one in details for key in gptme.TOKEN_KEYS),
+        cost_usd=(one.get("cost") for one in details),
+    )
+    ending = Ending(text_in(replies[-1], "content") if replies else "", amounts)
+    if any(section(row, "metadata").get("max_steps_stop") for row in rows):
+        return ending._replace(limit="reached its limit on steps")
+    if status or (status == 0 and not replies):
+        return ending._replace(outage=last_line(errors, output))
+    return ending
