@@ -87,6 +87,7 @@ LESSON_EDITS = table(
         TEXT,
         "The later one. A deleted file's status is `deleted`; a promotion is to `validated_core` or `graduated`.",
     ),
+    commit=(TEXT, "The latest commit that has the earlier text or keywords, if git has one."),
 )
 HISTORY_PROBLEMS = table(
     "history_problems",

@@ -49,8 +49,6 @@ def follow_changes(
     """The `lesson_changes` table. `evidence` is `own_evidence`."""
     if edits.is_empty() or not history.weeks:
         return LESSON_CHANGES.empty()
-    if "commit" not in edits.columns:
-        edits = edits.with_columns(commit=pl.lit(None, pl.String))
     rows = _each_week(history, edits, evidence, last_finished)
     texts, kind = change_sides.last_measured(by_version, settings), pl.col("kind")
     compared = _stacked(
