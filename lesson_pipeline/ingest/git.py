@@ -68,7 +68,8 @@ def read_changes(
     times = dict(_times_in_use(dated, arrivals, known, last_look, now))
     steps = [(times[commit], commit, parent) for parent, commit in pairwise(["", *dated])]
     changes = _changes(top, below, steps, COMMITTED)
-    doubts, last_changed = [], {}
+    doubts = []
+    last_changed: dict[Path, float] = {}
     for change in changes:
         written = max(authored[change.commit], last_changed.get(change.path, now))
         if change.commit not in arrivals and written < min(dated[change.commit], change.time):
