@@ -16,8 +16,6 @@ _TEXT = ("week", "lesson", "version")
 _OF_LESSONS = ("lesson", "file", "status", "policy", "is_ghost", "graduated_to", "target_grade")
 _ACCOUNTED_FOR = 0.6
 """If twins cover for each other, withholding one shows only a small part of their joint effect."""
-_LEANING_ERRORS = 1.0
-"""A score leans the wrong way when it is worse by this many standard errors. That only delays a promotion."""
 _IS_STRONG = pl.col("standing").eq_missing("strong")
 _GAIN = pl.col("direction") * pl.col("delta")
 
@@ -80,7 +78,7 @@ class Case(NamedTuple):
     gains: list[Row] | None
     """The other metrics that it improves."""
     leaning: Row | None
-    """Another score that looks worse with it, on any evidence."""
+    """If it helps: another score that looks worse with it, although that may be chance."""
     moves_inverted: bool
     """It changes a grade that looks inverted."""
     may_help_elsewhere: bool
@@ -218,12 +216,18 @@ def _other_metrics(
     more_extremes = pl.col("over_cap_kept") - pl.col("over_cap_withheld")
     moves_extremes = pl.col("is_over_cap_unevenly") & is_trusted & (pl.col("standing") != "faded")
     runs_away = moves_extremes & (more_extremes * pl.col("uncapped_delta") > 0)
-    least_lean = pl.max_horizontal(_LEANING_ERRORS * pl.col("se"), settings.verdicts.negligible_delta)
+    # Leaning only delays a promotion, so it takes little: a loss of one error, or a smaller one on a score so noisy
+    # that it may be losing as much as the lesson gains.
+    loss, largest_loss = -_GAIN, -pl.min_horizontal(pl.col("direction") * pl.col(end) for end in ("ci_low", "ci_high"))
+    leans = (loss > pl.max_horizontal("se", settings.verdicts.negligible_delta)) | (
+        (loss > 0) & (largest_loss > pl.col("own_gain"))
+    )
+    own_gains = own.filter(_IS_STRONG, _GAIN > 0).select("week", "lesson", own_gain=_GAIN)
     tests = {
         "is_cost": _IS_STRONG & is_too_much("delta", "relative_delta"),
         "is_runaway": runs_away & is_too_much("uncapped_delta", "uncapped_relative_delta"),
         "is_gain": _IS_STRONG & (_GAIN > 0),
-        "is_leaning": pl.col("is_score") & is_trusted & (least_lean < -_GAIN),
+        "is_leaning": pl.col("is_score") & is_trusted & pl.col("own_gain").is_not_null() & leans,
         "moves_inverted": pl.col("is_inverted") & pl.col("is_decisive"),
         "may_help": (pl.col("is_decisive") & ((_GAIN > 0) | (pl.col("standing") == "capped")))
         | (moves_extremes & (pl.col("direction") * more_extremes > 0)),
@@ -234,6 +238,7 @@ def _other_metrics(
     )
     return (
         by_version.join(own.select(_KEY), on=_KEY, how="anti")
+        .join(own_gains, on=("week", "lesson"), how="left")
         .join(health.select("week", "metric", "is_inverted"), on=("week", "metric"))
         .with_columns(direction=direction(health["metric"], settings), is_score=_is_score(health, settings))
         .with_columns(test.fill_null(False).alias(name) for name, test in tests.items())
