@@ -5,7 +5,7 @@ import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.calibration import closed_loop, costs, estimates, looks, obedient, trials
+from benchmarks.calibration import closed_loop, costs, estimates, looks, misleading, obedient, trials
 
 PARTS = {
     "estimates": (estimates.report, 20),
@@ -13,6 +13,7 @@ PARTS = {
     "rises": (looks.report_rises, 30),
     "costs": (costs.report, 40),
     "plan": (closed_loop.report, 10),
+    "misleading": (misleading.report, 20),
     "obedient": (obedient.report, 8),
     "trials": (trials.report, 100),
 }

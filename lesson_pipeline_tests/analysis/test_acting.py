@@ -21,7 +21,8 @@ def test_a_rewrite_is_judged_on_its_own_sessions_and_earlier_weeks_keep_their_te
     mended = Planted("x", 0.5, -0.13, rewrites=((6, 0.1),))
     analysis = Analysis(simulate(Scenario((mended,), n_sessions=2400, n_weeks=16)))
     verdicts, changes = analysis.verdicts["verdict"].to_list(), analysis.changes
-    assert (verdicts[5], verdicts[6], verdicts[-1]) == ("archive", "wait", "promote")
+    assert (verdicts[5], verdicts[6], verdicts[-1]) == ("archive", "review", "promote")
+    assert analysis.verdicts.select("action", "does_harm").row(6) == (None, False)  # It may well be mended.
     assert f"rewritten on {analysis.history.weeks[6]}" in analysis.verdicts["reason"][6]
     assert analysis.by_version.tail(2)["delta"].to_list() == pytest.approx([-0.13, 0.1], abs=0.04)
     assert analysis.causal["delta"][-1] == pytest.approx((6 * -0.13 + 10 * 0.1) / 16, abs=0.03)
@@ -77,29 +78,29 @@ def test_the_unproven_are_estimated_together_without_the_lesson_that_was_proven_
     assert unproven["tokens_per_session"] == pytest.approx(
         4 * 1280 / 3600
     )  # 16 characters, in 1,280 of 3,600 sessions.
-    assert unproven["removal_delta"] == pytest.approx(0.02 * 1280 / 3600, abs=0.001)
+    assert unproven["standing"] == "strong"
 
 
-def test_the_prune_list_is_by_tokens_saved_and_spares_the_exempt_and_the_helpful(agent):
+def test_the_prune_list_is_by_tokens_saved_and_spares_the_exempt_the_helpful_and_the_unknown(agent):
     for lesson in ("never", "exempt", "rare", "helpful"):
         agent.lesson(lesson)
     agent.lesson("idle", "A much longer text " * 20)
     agent.lesson("gated", match={"session_categories": ["poetry"]})
     agent.write(MANIFEST, "exempt: [exempt]")
     weeks = range(14)
-    experiment(agent, lesson="idle", kept=0.5, withheld=0.5, others=0.5, sd=0.1, weeks=weeks)
+    experiment(agent, lesson="idle", kept=0.5, withheld=0.5, others=0.5, sd=0.05, weeks=weeks)
     experiment(agent, lesson="helpful", kept=0.65, withheld=0.5, others=0.5, sd=0.1, weeks=weeks)
     add(agent, 1, 0.5, kept=["rare"], weeks=[13])
     tables = agent.run()
     listed = tables["prune_candidates"].filter(week=pl.col("week").max())
     assert listed.select("lesson", "reason").rows() == [
-        ("idle", "no_benefit_shown"),
-        ("rare", "too_rare"),
+        ("idle", "worth_little"),
         ("gated", "category_never_seen"),
         ("never", "never_matched"),
     ]
-    assert listed["largest_benefit"].to_list() == [tables.last("holdout_causal", "idle")["seq_high"], None, None, None]
-    assert tables["prune_candidates"].filter(week=START.date())["lesson"].to_list() == ["gated"]
+    assert listed["largest_benefit"].to_list() == [tables.last("holdout_causal", "idle")["seq_high"], None, None]
+    assert listed["risk_per_session"].to_list() == pytest.approx([0.1 * 2 * 0.05 / 32**0.5, 0, 0], rel=0.15)
+    assert tables["prune_candidates"].filter(week=START.date()).is_empty()
 
 
 def test_the_plan_spares_the_settled_and_is_not_rewound_by_an_earlier_report(agent):
@@ -136,7 +137,7 @@ def test_nothing_is_said_of_a_group_on_the_strength_of_a_lesson_that_has_left_it
     lessons = (Planted("strong", 0.6, 0.3), *(Planted(f"idle-{index}", 0.1) for index in range(5)))
     unproven = Analysis(simulate(Scenario(lessons, n_sessions=3000, n_weeks=2))).groups.filter(group="unproven")
     assert unproven["ci_low"][-1] > 0.03
-    assert (unproven["finding"].count(), unproven["removal_low"][-1] < 0 < unproven["removal_high"][-1]) == (0, True)
+    assert (unproven["finding"].count(), unproven["seq_low"][-1] < 0 < unproven["seq_high"][-1]) == (0, True)
 
 
 def test_old_logs_and_missing_grades_put_no_lesson_on_the_prune_list(agent):

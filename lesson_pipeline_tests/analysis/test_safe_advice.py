@@ -13,12 +13,12 @@ from lesson_pipeline.analysis.advice.verdict_phrases import PHRASES
 from lesson_pipeline.analysis.advice.verdict_texts import FACTS, TEXTS
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.config import Settings
-from lesson_pipeline.effect_words import against_words
+from lesson_pipeline.effect_words import MEMORY_CAVEAT, against_words
 from lesson_pipeline.metrics import Metric
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario
 from lesson_pipeline.tables import linked
-from lesson_pipeline.tables.advice import MEMORY_CAVEAT, PRUNE_CANDIDATES
+from lesson_pipeline.tables.advice import PRUNE_CANDIDATES
 from lesson_pipeline_tests.agent import OUTCOMES, iso, outcome
 from lesson_pipeline_tests.analysis.stories import add, experiment
 

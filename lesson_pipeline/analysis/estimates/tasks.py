@@ -30,8 +30,13 @@ def estimate_tasks(
     rows = pl.concat(_of_metric(scores) for scores, _ in metrics).join(
         by_version.select(*_TEXT, matters="is_decisive"), on=_TEXT, maintain_order="left"
     )
-    stands_out = each_family(partial(e_bh, level=settings.holdout.e_level), rows, pl.col("e_value"), *_TEXT)
-    rows = rows.with_columns(is_decisive=pl.col("matters") & stands_out & (pl.col("delta").fill_nan(0) != 0))
+    # Each direction is selected apart, or a few tasks where it helps would lower the bar for one where it "hurts".
+    select, delta = partial(e_bh, level=settings.holdout.e_level), pl.col("delta").fill_nan(0)
+    rises, falls = (
+        each_family(select, rows, pl.when(moves).then("e_value").otherwise(0.0), *_TEXT)
+        for moves in (delta > 0, delta < 0)
+    )
+    rows = rows.with_columns(is_decisive=pl.col("matters") & (rises | falls))
     return HOLDOUT_BY_TASK.conform(with_standing(rows, health, settings, by_version))
 
 
