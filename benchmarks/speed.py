@@ -200,9 +200,10 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     sizes = {}
     with tempfile.TemporaryDirectory(dir=arguments.folder.resolve()) as scratch:
-        programs = {OURS: CHECKOUT}
+        programs = {OURS: Path(scratch, "ours")}  # A copy, so that you can go on editing.
+        shutil.copytree(CHECKOUT / "lesson_pipeline", programs[OURS] / "lesson_pipeline")
         if arguments.against:
-            programs[arguments.against] = unpack(arguments.against, Path(scratch, "code"))
+            programs[arguments.against] = unpack(arguments.against, Path(scratch, "theirs"))
         for code in programs.values():
             compileall.compile_dir(code / "lesson_pipeline", quiet=1)
         for n in sorted(arguments.sessions):
