@@ -31,6 +31,8 @@ def measure() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         workspace = Path(folder)
         keywords = [_write_lesson(workspace, number, rng, vocabulary) for number in range(N_LESSONS)]
+        transcript = workspace / "transcript.jsonl"
+        transcript.write_text("".join(json.dumps(row) + "\n" for number in range(10) for row in _exchange(number)))
         hook = [PROGRAM, "match", "--workspace", folder]
         commands = {"bare": [sys.executable, "-c", "pass"], "cold": hook, "warm": hook}
         # The commands take turns, so that a change in the machine's load falls on all of them alike.
@@ -40,6 +42,7 @@ def measure() -> dict[str, float]:
                 prompt = " ".join(rng.choices(vocabulary, k=PROMPT_WORDS) + rng.sample(keywords, 5))
                 session_id = f"{name}-session-{run}"
                 event = {"hook_event_name": "UserPromptSubmit", "session_id": session_id, "prompt": prompt}
+                event |= {"transcript_path": str(transcript), "prompt_id": "prompt-1"}
                 times[name].append(_milliseconds(command, json.dumps(event), workspace))
                 if command is hook:
                     _check_lessons_matched(workspace, session_id)

@@ -8,6 +8,7 @@ import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,14 @@ def open_log(path: Path, wait_seconds: float | None = None) -> Iterator[Log]:
 def read_rows(path: Path) -> list[Row]:
     """The rows that can be read. Reporting the other lines is left to the pipeline, which quarantines them."""
     with suppress(OSError):
-        return list(rows_of(path)) if path.is_file() else []
+        return list(_rows_in(path.read_bytes())) if path.is_file() else []
     return []
+
+
+@lru_cache(maxsize=2)
+def _rows_in(data: bytes) -> list[Row]:
+    """One event may read a long session's log several times. Nobody changes the rows."""
+    return [row for line in data.split(b"\n") if line and (row := parse_row(line)) is not None]
 
 
 def rows_of(path: Path, on_unreadable: Callable[[], object] = lambda: None) -> Iterator[Row]:
