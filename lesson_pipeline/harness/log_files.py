@@ -53,6 +53,12 @@ def open_log(path: Path, wait_seconds: float | None = None) -> Iterator[Log]:
         os.close(descriptor)
 
 
+def is_writable(path: Path) -> bool:
+    """Whether a log could be written there, as far as that shows without creating it."""
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    return (nearest.is_file() if nearest == path else nearest.is_dir()) and os.access(nearest, os.W_OK)
+
+
 def read_rows(path: Path) -> list[Row]:
     """The rows that can be read. Reporting the other lines is left to the pipeline, which quarantines them."""
     with suppress(OSError):

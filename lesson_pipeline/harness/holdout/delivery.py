@@ -21,7 +21,7 @@ from lesson_pipeline.harness.holdout.session_log import (
     open_dropout_log,
     read_history,
 )
-from lesson_pipeline.harness.log_files import Row, open_log
+from lesson_pipeline.harness.log_files import Row, is_writable, open_log
 from lesson_pipeline.harness.matching.fingerprints import is_shown, marks_in
 from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.matcher import Match
@@ -133,9 +133,9 @@ def log_seen(index: Index, session: Session, output: str, opened: Iterable[str],
 
 def _usable_coin(index: Index, injection_log: Path, plan: Path | None) -> Coin:
     try:
-        # A kept lesson that is missing from the injection log would count as never delivered, so try that log first.
-        with open_log(injection_log):
-            return load_coin(index, plan)
+        if not is_writable(injection_log):  # A kept lesson that is missing there would count as never delivered.
+            raise OSError(f"{injection_log} cannot be written")
+        return load_coin(index, plan)
     except (OSError, ValueError) as error:
         alert(f"not randomizing: {error}")
         return KEEP_ALL

@@ -1,12 +1,11 @@
 """Internal. A session, and what its dropout log says has happened in it so far."""
 
-import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from lesson_pipeline.harness.log_files import Log, Row, open_log, read_rows, text_in
+from lesson_pipeline.harness.log_files import Log, Row, is_writable, open_log, read_rows, text_in
 from lesson_pipeline.harness.places import Workspace, clone_id
 
 MIN_UNIQUE_ID_LENGTH = 8
@@ -121,8 +120,8 @@ def open_dropout_log(workspace: Workspace, session_id: str) -> Iterator[Log]:
     openings = workspace.for_openings()
     with open_log(workspace.dropout_log(session_id)) as log:
         if openings != workspace and (rows := read_rows(openings.dropout_log(session_id))):
-            with open_log(workspace.injection_log(session_id)) as injections:
-                for row in read_rows(openings.injection_log(session_id)):
+            for row in read_rows(openings.injection_log(session_id)):
+                with open_log(workspace.injection_log(session_id)) as injections:
                     injections.append(row)
             for row in rows:
                 log.append(row)
@@ -132,11 +131,8 @@ def open_dropout_log(workspace: Workspace, session_id: str) -> Iterator[Log]:
 
 def can_wait_for_a_prompt(workspace: Workspace, session_id: str) -> bool:
     """Whether the session is new, and its opening could be moved to the logs later."""
-    for folder in map(workspace.locate, (workspace.dropout_dir, workspace.injections_dir)):
-        nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            return False
-    return not workspace.dropout_log(session_id).exists()
+    dropout, injections = workspace.dropout_log(session_id), workspace.injection_log(session_id)
+    return is_writable(dropout) and is_writable(injections) and not dropout.exists()
 
 
 def discard_opening(workspace: Workspace, session_id: str) -> None:
