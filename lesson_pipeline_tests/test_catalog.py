@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from lesson_pipeline.catalog import yaml_edits
-from lesson_pipeline.catalog.documents import MAX_BYTES, DocumentError
+from lesson_pipeline.catalog.documents import MAX_BYTES, DocumentError, without_comments
 from lesson_pipeline.catalog.files import LessonFile, read_lessons
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.inventory import take_inventory
@@ -299,3 +299,15 @@ def test_a_list_with_an_anchor_is_not_edited(text):
         yaml_edits.add_item(text, "keywords", "c")
     with pytest.raises(DocumentError, match="anchor"):
         yaml_edits.remove_item(text, "match", "keywords", "a")
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("One.\n\n<!-- Old\nrule. -->\n\nTwo.<!-- x -->", "One.\n\nTwo."),
+        ("<!-- x -->Write `<!-- y -->`.", "Write `<!-- y -->`."),
+        ("```\n<!-- y -->\n```\n<!-- never closed", "```\n<!-- y -->\n```\n<!-- never closed"),
+    ],
+)
+def test_comments_are_left_out_unless_they_are_code(text, shown):
+    assert without_comments(text) == shown

@@ -63,16 +63,19 @@ def comments_in(markdown: str) -> list[re.Match[str]]:
     """The HTML comments, but for those that are shown as code."""
     if "-->" not in markdown:
         return []
-    return [found for found in re.finditer(_CODE_OR_COMMENT, markdown[: markdown.rfind("-->") + 3]) if found["comment"]]
+    end = (markdown + "\n").index("\n", markdown.rfind("-->"))  # Or each `<!--` below would be searched to the end.
+    return [found for found in re.finditer(_CODE_OR_COMMENT, markdown[:end]) if found["comment"]]
 
 
 def without_comments(markdown: str) -> str:
     """What Claude Code shows the model of an instructions file."""
-    for comment in reversed(comments_in(markdown)):
-        before, after = markdown[: comment.start()], markdown[comment.end() :]
-        stood_alone = not before or before.endswith("\n\n")
-        markdown = before + (after.lstrip("\n") if stood_alone else after)
-    return markdown.strip()
+    edges = [0, *(edge for comment in comments_in(markdown) for edge in comment.span()), len(markdown)]
+    shown: list[str] = []
+    for start, end in zip(edges[::2], edges[1::2], strict=True):
+        follows_blank_line = not shown or shown[-1].endswith("\n\n")
+        if part := markdown[start:end].lstrip("\n" if follows_blank_line else ""):
+            shown.append(part)
+    return "".join(shown).strip()
 
 
 def section(document: dict[Any, Any], key: str) -> dict[Any, Any]:

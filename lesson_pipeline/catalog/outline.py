@@ -14,8 +14,8 @@ from markdown_it import MarkdownIt
 from lesson_pipeline.catalog.documents import comments_in, without_comments
 
 # A line above `---` is more often a rule above a divider than a heading, so it counts only in a file without `#` ones.
-_MARKDOWN = MarkdownIt("commonmark").disable("lheading")
-_WITH_UNDERLINED_HEADINGS = MarkdownIt("commonmark")
+_MARKDOWN = MarkdownIt("commonmark").disable(["inline", "lheading"])
+_WITH_UNDERLINED_HEADINGS = MarkdownIt("commonmark").disable("inline")
 _OPENING_WORDS = frozenset({"begin", "begins", "start", "starts"})
 _CLOSING_WORDS = frozenset({"end", "ends", "stop", "/"})
 _MAX_TITLES = 2
@@ -63,22 +63,18 @@ def managed_blocks(text: str) -> list[range]:
     blocks: list[range] = []
     unclosed: list[tuple[int, set[str]]] = []
     for first, last, words in _markers(text):
-        name = words - _CLOSING_WORDS
-        openings = [marker for marker in unclosed if "/" in words or marker[1] & _OPENING_WORDS]
-        namesakes = [marker for marker in openings if name <= marker[1]]
-        candidates = namesakes if "/" in words else namesakes or openings
-        if words & _CLOSING_WORDS and candidates:
-            unclosed.remove(candidates[-1])
-            blocks.append(range(candidates[-1][0], last + 1))
+        if words & _CLOSING_WORDS and (opening := _opening_of(words, unclosed)):
+            unclosed.remove(opening)
+            blocks.append(range(opening[0], last + 1))
         else:
             unclosed.append((first, words))
     return blocks
 
 
 def has_only_headings(text: str) -> bool:
-    blocks = (token for token in _WITH_UNDERLINED_HEADINGS.parse(without_comments(text)) if token.level == 0)
-    is_bare = all(block.type in ("heading_open", "heading_close", "hr") for block in blocks)
-    return is_bare and len(headings_of(text)) >= len(headings_of(text, underlined=True))
+    parser = _WITH_UNDERLINED_HEADINGS if has_no_hash_heading(text) else _MARKDOWN
+    blocks = (token for token in parser.parse(without_comments(text)) if token.level == 0)
+    return all(block.type in ("heading_open", "heading_close", "hr") for block in blocks)
 
 
 def prose_of(text: str) -> str:
@@ -96,6 +92,14 @@ def _section_level(headings: list[Heading]) -> int:
     n_parents = sum(one.level == 1 and following.level > 1 for one, following in pairwise(headings))
     has_sections_below = sum(heading.level == below for heading in headings) > 1
     return below if has_sections_below and (len(top) <= _MAX_TITLES or n_parents <= 1) else 1
+
+
+def _opening_of(closing: set[str], unclosed: list[tuple[int, set[str]]]) -> tuple[int, set[str]] | None:
+    """`/x` closes `x`. `END x` closes `BEGIN x`, or else the last marker that begins anything."""
+    openings = [marker for marker in unclosed if "/" in closing or marker[1] & _OPENING_WORDS]
+    namesakes = [marker for marker in openings if closing - _CLOSING_WORDS <= marker[1]]
+    candidates = namesakes if "/" in closing else namesakes or openings
+    return candidates[-1] if candidates else None
 
 
 def _markers(text: str) -> Iterator[tuple[int, int, set[str]]]:

@@ -20,7 +20,10 @@ def build_parser() -> ArgumentParser:
     setup.add_argument("--write", action="store_true", help="change the settings; without this they are printed")
     client = setup.add_mutually_exclusive_group()
     client.add_argument("--settings", type=Path, metavar="FILE", help="default: .claude/settings.local.json")
-    client.add_argument("--gptme", action="store_true", help="set up gptme and not Claude Code")
+    for name in NAMES[1:]:
+        client.add_argument(f"--{name}", action="store_true", help=f"set up {name} and not Claude Code")
+    setup.add_argument("--team", action="store_true", help="write settings that can be committed")
+    setup.add_argument("--remove", action="store_true", help="take out what setup added, and keep the logs")
 
     match = commands.add_parser("match", help="answer the hook event on standard input; always exits 0")
     match.add_argument("--agent", choices=NAMES, help="the agent that sends the event (default: claude-code)")

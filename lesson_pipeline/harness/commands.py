@@ -1,29 +1,24 @@
 """Internal. The commands of `lesson-hook` that people type: call, and print."""
 
 import json
-import os
-import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
-from lesson_pipeline.harness.adoption import installation
 from lesson_pipeline.harness.adoption.file_changes import make_changes
-from lesson_pipeline.harness.adoption.findings import describe_findings, describe_other_hooks
 from lesson_pipeline.harness.adoption.import_preview import describe_import
 from lesson_pipeline.harness.adoption.restoring import plan_restore
 from lesson_pipeline.harness.adoption.rule_import import plan_import
+from lesson_pipeline.harness.adoption.setup_command import set_up
 from lesson_pipeline.harness.arguments import build_parser
 from lesson_pipeline.harness.holdout.recording import read_outcome, record_outcome
 from lesson_pipeline.harness.holdout.session_log import latest_session_id
-from lesson_pipeline.harness.matching.index import CLAUDE_CODE, GPTME, Index
-from lesson_pipeline.harness.matching.index_cache import discard_cache, load_index
+from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.notices import warn
-from lesson_pipeline.harness.places import Workspace, claude_code_home, existing_folder, read_workspace, workspace_root
+from lesson_pipeline.harness.places import Workspace, existing_folder, read_workspace, workspace_root
 from lesson_pipeline.harness.transcripts.amounts import measure
 from lesson_pipeline.harness.transcripts.ending import store_measurement
 from lesson_pipeline.harness.transcripts.grading import grade
@@ -72,21 +67,10 @@ def _record(options: Namespace, root: Path) -> None:
 
 
 def _setup(options: Namespace, root: Path) -> None:
-    index = load_index(root, may_write=False)
-    settings = (options.settings or root / installation.DEFAULT_SETTINGS).absolute()
-    is_for_every_project = settings == claude_code_home() / "settings.json" and not options.workspace
-    command = installation.Command(
-        program=os.path.abspath(sys.argv[0]),  # A client's shell may not have this environment on its PATH.
-        root=None if is_for_every_project else root,
-        root_was_given=bool(options.workspace),
-        plan=options.plan,
-    )
-    if options.write:
-        discard_cache(root)
-    if options.gptme:
-        _set_up_gptme(index, command, write=options.write)
-    else:
-        _set_up_claude_code(index, command, settings, write=options.write)
+    lines, settings = set_up(options, root)
+    if settings:
+        print(settings)
+    _say(lines, sys.stderr if settings else None)
 
 
 def _measure(options: Namespace, root: Path) -> None:
@@ -142,37 +126,6 @@ def _replay(options: Namespace, root: Path) -> None:
     if not result.n_sessions:
         raise ValueError("these transcripts hold no prompt or tool call")
     _say(describe_replay(index, result, shown))
-
-
-def _set_up_claude_code(index: Index, command: installation.Command, settings: Path, *, write: bool) -> None:
-    if write:
-        is_changed = installation.merge_settings(settings, command)
-        done = f"Added the hook to {settings}." if is_changed else f"{settings} already runs the hook; nothing changed."
-        _say([done])
-        _ignore_in_git(index.workspace, [installation.DEFAULT_SETTINGS])
-    findings = [*describe_findings(index, CLAUDE_CODE), *describe_other_hooks(index.workspace.root, settings)]
-    if write:
-        _say(findings)
-    else:
-        print(json.dumps(installation.hook_settings(shlex.join(command.words())), indent=2))
-        _say([*findings, f"Add the settings above to {settings}, or run again with --write."], sys.stderr)
-
-
-def _set_up_gptme(index: Index, command: installation.Command, *, write: bool) -> None:
-    files = installation.gptme_files(index.workspace, command)
-    if write:
-        for path, text in files.items():
-            replace_file(path, text.encode())
-        _say([f"Added the plugin {index.workspace.root / installation.GPTME_PLUGIN}."])
-        _ignore_in_git(index.workspace, [installation.GPTME_LOCAL_CONFIG, installation.GPTME_PLUGIN])
-    else:
-        _say(["--write would write:", *(f"  {path}" for path in files)])
-    _say(describe_findings(index, GPTME))
-
-
-def _ignore_in_git(workspace: Workspace, local_files: list[str]) -> None:
-    if ignored := installation.ignore_in_git(workspace, local_files):
-        _say([f"Added to .gitignore: {', '.join(ignored)}."])
 
 
 def _grade_the_ungraded(workspace: Workspace, transcripts: list[Transcript]) -> None:

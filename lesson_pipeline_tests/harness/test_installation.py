@@ -1,13 +1,13 @@
 import json
 import shlex
+import shutil
 import stat
 import subprocess
 import tomllib
 
 import pytest
 
-from lesson_pipeline.harness.adoption.installation import DEFAULT_SETTINGS
-from lesson_pipeline.harness.agents.claude_code import EVENTS
+from lesson_pipeline.harness.agents.claude_code import EVENTS, LOCAL_SETTINGS, TEAM_SETTINGS
 
 
 def commands_in(path):
@@ -28,7 +28,7 @@ def test_setup_prints_a_command_that_works_from_any_folder_and_writes_nothing(wo
 
 def test_setup_merges_once_and_keeps_what_was_there(workspace, command):
     own = {"matcher": "Bash", "hooks": [{"type": "command", "command": "guard"}]}
-    path = workspace.write(DEFAULT_SETTINGS, json.dumps({"env": {"A": "é"}, "hooks": {"PreToolUse": [own]}}))
+    path = workspace.write(LOCAL_SETTINGS, json.dumps({"env": {"A": "é"}, "hooks": {"PreToolUse": [own]}}))
     path.chmod(0o600)
     ours = json.loads(command("setup"))["hooks"]
 
@@ -53,7 +53,7 @@ def test_setup_merges_once_and_keeps_what_was_there(workspace, command):
 def test_setup_mends_an_earlier_entry_and_keeps_its_options(workspace, command, program, earlier, options, mended):
     words = {"program": shlex.quote(str(program)), "root": shlex.quote(str(workspace.path))}
     group = {"hooks": [{"type": "command", "command": earlier.format(**words)}]}
-    path = workspace.write(DEFAULT_SETTINGS, json.dumps({"hooks": {"PreToolUse": [group]}}))
+    path = workspace.write(LOCAL_SETTINGS, json.dumps({"hooks": {"PreToolUse": [group]}}))
     command("setup", "--write", *options)
     assert commands_in(path) == [mended.format(**words)] * len(EVENTS)
 
@@ -101,7 +101,7 @@ def test_setup_says_what_it_found(workspace, command):
 
 
 def test_setup_names_a_hook_that_would_deliver_withheld_lessons_or_that_serves_another_folder(workspace, command):
-    lines = {DEFAULT_SETTINGS: "lesson-hook match --workspace /", ".claude/settings.json": "python match-lessons.py"}
+    lines = {LOCAL_SETTINGS: "lesson-hook match --workspace /", ".claude/settings.json": "python match-lessons.py"}
     for name, line in lines.items():
         workspace.write(name, json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": line}]}]}}))
     *_, elsewhere, rival = command("setup", "--write").splitlines()
@@ -120,3 +120,129 @@ def test_the_gptme_plugin_is_added_beside_the_others(workspace, command, program
     assert tomllib.loads(local.read_text())["plugins"] == plugins
     source = (workspace.path / ".gptme/plugins/lesson_holdout/hooks/holdout.py").read_text()
     assert f"COMMAND = {[str(program), 'match', '--workspace', str(workspace.path)]}" in source
+
+
+def files_of(workspace):
+    return {path: path.read_bytes() for path in workspace.path.rglob("*") if path.is_file()}
+
+
+def run_team_hook(folder, event, search_path):
+    [group] = json.loads((folder / TEAM_SETTINGS).read_bytes())["hooks"][event]
+    return subprocess.run(
+        ["/bin/sh", "-c", group["hooks"][0]["command"]],
+        input=json.dumps({"hook_event_name": event, "session_id": "session-1", "prompt": "git", "source": "startup"}),
+        env={"PATH": str(search_path), "CLAUDE_PROJECT_DIR": str(folder), "LESSON_DROPOUT_EPSILON": "0"},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_a_teams_settings_work_in_another_clone_and_never_block_a_prompt(workspace, command, program, tmp_path):
+    workspace.add_lesson("git", "Pull first.", keywords=["git"])
+    command("setup", "--team", "--write", "--plan", workspace.path / "state/plan.json")
+    assert commands_in(workspace.path / TEAM_SETTINGS)[-1] == "lesson-hook match --plan state/plan.json || true"
+    clone = shutil.copytree(workspace.path, tmp_path / "clone")
+    assert "Pull first." in run_team_hook(clone, "UserPromptSubmit", program.parent).stdout
+    assert (clone / "state/lesson-dropout/session-1.jsonl").exists()
+
+    workspace.write("broken/lesson-hook", "#!/bin/sh\nexit 2\n").chmod(0o755)
+    for search_path in (tmp_path / "nothing", workspace.path / "broken"):
+        results = {event: run_team_hook(clone, event, search_path) for event in EVENTS}
+        assert {result.returncode for result in results.values()} == {0}
+        assert "pipx install" in json.loads(results["SessionStart"].stdout)["systemMessage"]
+
+
+def test_a_teams_hook_takes_the_place_of_a_personal_one(workspace, command):
+    command("setup", "--write", "--plan", "p")
+    command("setup", "--team", "--write")
+    before = files_of(workspace)
+    assert "nothing changed" in command("setup", "--write")
+    assert files_of(workspace) == before
+    assert not (workspace.path / LOCAL_SETTINGS).exists()
+    assert commands_in(workspace.path / TEAM_SETTINGS)[-1] == "lesson-hook match --plan p || true"
+
+
+@pytest.mark.parametrize("agent", ["--codex", "--gptme"])
+def test_a_team_can_commit_the_files_of_the_other_agents_too(workspace, command, program, agent):
+    subprocess.run(["git", "init", "-q"], check=True)
+    command("setup", agent, "--write")
+    command("setup", agent, "--team", "--write")
+    command("setup", agent, "--write")
+    listed = subprocess.run(["git", "ls-files", "-o", "--exclude-standard"], capture_output=True, text=True).stdout
+    shared = "".join((workspace.path / name).read_text() for name in listed.split())
+    assert ("lesson-hook match --agent codex ||" if agent == "--codex" else "['lesson-hook', 'match'") in shared
+    assert str(workspace.path) not in shared
+    assert str(program) not in shared
+
+
+def test_a_teams_settings_that_git_ignores_get_a_warning(workspace, command):
+    subprocess.run(["git", "init", "-q"], check=True)
+    workspace.write(".gitignore", ".claude/\n")
+    assert "git ignores .claude/settings.json, which" in command("setup", "--team", "--write")
+
+
+@pytest.mark.parametrize("cache", [".cache/uv", "tagged"])
+def test_a_program_in_a_cache_is_never_registered(workspace, command, program, tmp_path, monkeypatch, caplog, cache):
+    workspace.write(tmp_path / "tagged/CACHEDIR.TAG", "")
+    cached = workspace.write(tmp_path / cache / "archive-v0/abc/bin/lesson-hook", "")
+    cached.chmod(0o755)
+    group = {"hooks": [{"type": "command", "command": f"{cached} match"}]}
+    path = workspace.write(LOCAL_SETTINGS, json.dumps({"hooks": {"PreToolUse": [group]}}))
+    monkeypatch.setattr("sys.argv", [str(cached)])
+    monkeypatch.setenv("PATH", str(cached.parent))
+    command("setup", "--write", status=2)
+    assert "is in a cache" in caplog.text
+
+    monkeypatch.setenv("PATH", f"{cached.parent}:{program.parent}")
+    command("setup", "--write")
+    assert {shlex.split(line)[0] for line in commands_in(path)} == {str(program)}
+
+
+OWN_SETTINGS = {"env": {"A": "é"}, "hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "guard"}]}]}}
+OWN_FILES = {
+    ".gitignore": f"{LOCAL_SETTINGS}\r\ngptme.local.toml\r\n",
+    LOCAL_SETTINGS: json.dumps(OWN_SETTINGS, indent=4, ensure_ascii=False),
+    TEAM_SETTINGS: "\ufeff" + json.dumps({"model": "m"}, indent="\t").replace("\n", "\r\n") + "\r\n",
+    "gptme.toml": "[agent]\nname = 'a'\n",
+    "gptme.local.toml": '[plugins]\r\npaths = [\r\n  "a", # why a\r\n  # "b",\r\n]\r\n',
+}
+
+
+@pytest.mark.parametrize("files", [{}, OWN_FILES], ids=["no files", "own files"])
+@pytest.mark.parametrize("team", [[], ["--team"]], ids=["alone", "team"])
+def test_remove_leaves_every_file_as_it_was_before_setup(workspace, command, files, team):
+    shutil.rmtree(workspace.path / "state")
+    for name, text in files.items():
+        workspace.write(name, text)
+    before = files_of(workspace)
+    for agent in ([], ["--codex"], ["--gptme"]):
+        command("setup", *agent, *team, "--write")
+    set_up = files_of(workspace)
+    assert "Would remove .codex/hooks.json" in command("setup", "--remove")
+    assert files_of(workspace) == set_up
+    command("setup", "--remove", "--write")
+    assert files_of(workspace) == before
+    assert "nothing to remove" in command("setup", "--remove", "--write")
+
+
+def test_remove_takes_out_only_the_agent_named_and_keeps_the_logs_out_of_git(workspace, command):
+    workspace.add_lesson("manners", always=True)
+    command("setup", "--write")
+    command("setup", "--codex", "--write")
+    workspace.send("hello")
+    assert "lesson-hook restore" in command("setup", "--remove", "--codex", "--write")
+    assert [(workspace.path / name).exists() for name in (LOCAL_SETTINGS, ".codex")] == [True, False]
+    command("setup", "--remove", "--write")
+    assert len(workspace.rows("dropout")) == 1
+    assert "/state/lesson-dropout\n" in (workspace.path / ".gitignore").read_text()
+
+
+def test_gptmes_settings_keep_their_comments_or_are_refused(workspace, command, caplog):
+    local = workspace.write("gptme.local.toml", OWN_FILES["gptme.local.toml"])
+    command("setup", "--gptme", "--write")
+    added = b'  ".gptme/plugins/lesson_holdout"\r\n'
+    assert added in local.read_bytes()
+    assert local.read_bytes().replace(added, b"") == OWN_FILES["gptme.local.toml"].encode()
+    local.write_text('plugins = "x"')
+    command("setup", "--gptme", "--write", status=2)
+    assert "`plugins` must be a table" in caplog.text

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
-from lesson_pipeline.harness.adoption.installation import DEFAULT_SETTINGS, pinned_workspace, registered_commands
+from lesson_pipeline.harness.adoption.command_line import is_ours, is_teams, pinned_workspace
+from lesson_pipeline.harness.adoption.hooks_file import registered_commands
 from lesson_pipeline.harness.agents.events import session_category
+from lesson_pipeline.harness.agents.interface import Agent
 from lesson_pipeline.harness.holdout.delivery import self_loaded_warning
-from lesson_pipeline.harness.matching.index import GPTME, Index, Lesson
+from lesson_pipeline.harness.matching.index import CLAUDE_CODE, GPTME, Index, Lesson
 from lesson_pipeline.harness.places import claude_code_home
 from lesson_pipeline.wording import some
 
@@ -44,9 +46,13 @@ def describe_findings(index: Index, harness: str) -> Iterator[str]:
         yield f"No grader: sessions get amounts such as tokens, but no reward. Set hook.grader in {CONFIG_NAME}."
 
 
-def describe_other_hooks(root: Path, settings: Path) -> Iterator[str]:
-    """Registered hooks that would deliver what is withheld here, or that log to another workspace."""
-    usual = (root / DEFAULT_SETTINGS, root / ".claude/settings.json", claude_code_home() / "settings.json")
+def describe_other_hooks(root: Path, agent: Agent, settings: Path) -> Iterator[str]:
+    """Registered hooks that would deliver what is withheld here, log to another workspace, or run twice."""
+    if agent.NAME != CLAUDE_CODE:
+        return
+    usual = (root / agent.LOCAL_SETTINGS, root / agent.TEAM_SETTINGS, claude_code_home() / "settings.json")
+    if any(map(is_teams, registered_commands(settings))) and (everywhere := hook_for_every_project()):
+        yield f"The hook in {everywhere} runs here too. Run `lesson-hook setup --remove --settings {everywhere}`."
     for path in dict.fromkeys([settings, *usual]):
         for command in sorted(registered_commands(path)):
             if _GPTME_CONTRIB_HOOK in command:
@@ -56,6 +62,12 @@ def describe_other_hooks(root: Path, settings: Path) -> Iterator[str]:
                     ["lesson-hook", "setup", "--write", "--workspace", str(root), "--settings", str(path)]
                 )
                 yield f"The hook in {path} uses the lessons and logs of {pinned}. To use these instead, run: {mend}"
+
+
+def hook_for_every_project() -> Path | None:
+    """The user's own Claude Code settings, if they run the hook."""
+    path = claude_code_home() / "settings.json"
+    return path if any(map(is_ours, registered_commands(path))) else None
 
 
 def _why_silent(lesson: Lesson, harness: str) -> str | None:

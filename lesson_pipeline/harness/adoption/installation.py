@@ -1,168 +1,140 @@
-"""Internal. Registering the hook in Claude Code's settings or as a gptme plugin, and keeping its state out of git."""
+"""Internal. What `setup` changes: registering the hook with an agent, for one person or a team, and taking it out."""
 
 import json
 import os
-import re
-import shlex
-import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from string import Template
 from typing import NamedTuple
 
-import tomlkit
-
-from lesson_pipeline.atomic import replace_file
-from lesson_pipeline.catalog.documents import as_texts, read_text, read_toml, section
-from lesson_pipeline.harness.agents.claude_code import EVENTS
-from lesson_pipeline.harness.log_files import Row
-from lesson_pipeline.harness.places import OUTPUT_FOLDER, OWN_FOLDER, Workspace
-
-# The command holds this machine's paths, so it belongs in the files that are not shared.
-DEFAULT_SETTINGS = ".claude/settings.local.json"
-GPTME_LOCAL_CONFIG = "gptme.local.toml"
-GPTME_PLUGIN = ".gptme/plugins/lesson_holdout"
-# Longer than the hook's own limits together: Claude Code would discard output whose coins are already logged.
-TIMEOUT_SECONDS = 30
-
-_WORD = r"""(?:'[^']*'|"[^"]*"|\\.|[^\s'"\\;&|<>])+"""
-_OUR_COMMAND = re.compile(rf"(?P<program>{_WORD})(?:(?<=lesson-hook)|(?<=lesson-hook['\"]))\s+match\b")
+from lesson_pipeline.harness.adoption import git_ignore, hooks_file, plugin_config
+from lesson_pipeline.harness.adoption.command_line import PROGRAM, Command, is_ours, is_teams, lasting_program
+from lesson_pipeline.harness.adoption.file_changes import FileChange
+from lesson_pipeline.harness.adoption.plugin_config import PLUGIN
+from lesson_pipeline.harness.agents import NAMES, agent_named
+from lesson_pipeline.harness.agents.interface import Agent
+from lesson_pipeline.harness.places import Workspace, claude_code_home
 
 
-class Command(NamedTuple):
-    """The `lesson-hook match` that a client is to run."""
+class Request(NamedTuple):
+    """What the user has asked `setup` for."""
 
+    agent: Agent
     program: str
-    root: Path | None
-    """`None` for settings that apply to every project."""
+    """The `lesson-hook` that is running."""
+    is_for_team: bool
+    settings: Path | None
     root_was_given: bool
     plan: str | None
 
-    def words(self) -> list[str]:
-        pin = ["--workspace", str(self.root)] if self.root else []
-        return [self.program, "match", *pin, *(["--plan", self.plan] if self.plan else [])]
 
-    def mend(self, earlier: str) -> str:
-        """An earlier command with its own options and variables, a pinned workspace, and a program that exists."""
-        mended = _with_option(earlier, "--plan", self.plan) if self.plan else earlier
-        if self.root and (self.root_was_given or not pinned_workspace(earlier)):
-            mended = _with_option(mended, "--workspace", str(self.root))
-        found = _OUR_COMMAND.search(mended)
-        if found and (program := _as_path(found["program"])).is_absolute() and not os.path.exists(program):
-            return mended[: found.start()] + shlex.quote(self.program) + mended[found.end("program") :]
-        return mended
+class Installation(NamedTuple):
+    place: Path
+    """The settings file or the plugin that runs the hook."""
+    command: Command
+    changes: list[FileChange]
+    notes: list[str]
+    """What else the changes do, once they are made."""
 
 
-def pinned_workspace(command: str) -> Path | None:
-    """The existing folder to which a `lesson-hook match` command is tied, wherever it runs."""
-    option = _OUR_COMMAND.search(command) and re.search(rf"\s--workspace[=\s]\s*({_WORD})", command)
-    return path if option and (path := _as_path(option[1])).is_absolute() and os.path.exists(path) else None
+def plan_installation(workspace: Workspace, request: Request) -> Installation:
+    """A project that has a team's hook gets no second one, which would run beside it. Raises `ValueError`."""
+    agent, root = request.agent, workspace.root
+    shared, local = _settings_of(workspace, agent)
+    is_for_team = request.is_for_team or (not request.settings and _has_teams_hook(agent, shared))
+    command, notes = _command(root, request, is_for_team), []
+    if has_plugin(agent):
+        place, changes = root / PLUGIN, list(plugin_config.with_plugin(root, shared, local, command))
+    else:
+        place = request.settings or (shared if is_for_team else local)
+        if place == shared == local and not is_for_team and git_ignore.is_tracked(root, agent.TEAM_SETTINGS):
+            raise ValueError(f"{place} is in git, so it must not hold this machine's paths; use --team")
+        is_moving = is_for_team and place != local
+        moved = next(filter(is_ours, hooks_file.registered_commands(local)), None) if is_moving else None
+        changes = [hooks_file.with_hook(place, command, agent.EVENTS, moved)]
+        if moved:
+            changes.append(hooks_file.without_hook(local))
+            notes.append(f"Took the hook out of {local}, where it would run a second time.")
+    teams = [os.path.relpath(place, root)] if is_for_team else []
+    own = [name for name in _local_names(agent) if name not in teams]
+    ignore, added = git_ignore.edit_ignored(root, [*git_ignore.state_folders(workspace), *own], teams)
+    notes += [f"Added to .gitignore: {', '.join(added)}."] if added else []
+    return Installation(place, command, [change for change in (*changes, ignore) if change.is_needed], notes)
 
 
-def registered_commands(path: Path) -> set[str]:
-    """The commands of all hooks in a settings file, as far as it can be read."""
-    with suppress(OSError, ValueError):
-        hooks = _read_settings(path)["hooks"]
-        return {entry["command"] for event in EVENTS for entry in _entries(hooks.get(event, []))}
-    return set()
+def has_plugin(agent: Agent) -> bool:
+    return not agent.EVENTS
 
 
-def hook_settings(command: str) -> Row:
-    """Settings that run `command` on each event. A group without a `matcher` applies to every tool."""
-    group = {"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}]}
-    return {"hooks": {event: [group] for event in EVENTS}}
+def printed_settings(agent: Agent, command: Command) -> str:
+    return json.dumps(hooks_file.hook_settings(command, agent.EVENTS), indent=2)
 
 
-def merge_settings(path: Path, command: Command) -> bool:
-    """Mend earlier entries, add missing ones, and say whether anything changed. Raises `ValueError` or `OSError`."""
-    settings = _read_settings(path)
-    before, hooks = json.dumps(settings), settings["hooks"]
-    earlier = [entry for event in EVENTS for entry in _our_entries(hooks.get(event, []))]
-    for entry in earlier:
-        entry["command"] = command.mend(entry["command"])
-    shared = earlier[0]["command"] if earlier else shlex.join(command.words())
-    for event, groups in hook_settings(shared)["hooks"].items():
-        if not any(_our_entries(hooks.get(event, []))):
-            hooks[event] = [*hooks.get(event, []), *groups]
-    if is_changed := json.dumps(settings) != before:
-        replace_file(path, (json.dumps(settings, indent=2, ensure_ascii=False) + "\n").encode())
-    return is_changed
+def plan_removal(workspace: Workspace, request: Request | None) -> list[FileChange]:
+    """Without a request, for every agent. Logs stay, and so do their lines in `.gitignore` if any clone has some."""
+    if not request:
+        changes = [change for name in NAMES for change in _removals(workspace, agent_named(name))]
+    elif request.settings:
+        changes = [hooks_file.without_hook(request.settings)]
+    else:
+        changes = list(_removals(workspace, request.agent, only_teams=request.is_for_team))
+    changes = [change for change in changes if change.is_needed]
+    local = [name for agent in NAMES for name in _local_names(agent_named(agent))]
+    removed = {change.path for change in changes if change.content is None}
+    # A local file that still holds settings of the user's own may hold keys, so it stays out of git.
+    needless = [name for name in local if _is_left_empty(workspace.root / name, removed)]
+    state = git_ignore.state_folders(workspace)
+    may_have_logs = any((workspace.root / name).exists() for name in state) or git_ignore.is_committed(workspace.root)
+    if not may_have_logs and not _is_left_somewhere(workspace, changes):
+        needless += state
+    ignore, _ = git_ignore.edit_ignored(workspace.root, [], needless)
+    return [*changes, ignore] if ignore.is_needed else changes
 
 
-def gptme_files(workspace: Workspace, command: Command) -> dict[Path, str]:
-    """The text of each file that makes gptme load the plugin. gptme has its own Python, so it runs `command`."""
-    config = workspace.locate(workspace.gptme_config)
-    local, plugin = config.with_name(GPTME_LOCAL_CONFIG), workspace.root / GPTME_PLUGIN
-    try:
-        shared = section(read_toml(config) if config.exists() else {}, "plugins")
-        document = tomlkit.parse(read_text(local) if local.exists() else "")
-    except ValueError as error:
-        raise ValueError(f"{config} or {local} cannot be read: {error}; mend it and try again") from error
-    # A list in the local file replaces the shared one. `enabled`, if it lists anything, is an allowlist.
-    current = shared | section(document.unwrap(), "plugins")
-    for key, ours in {"paths": GPTME_PLUGIN, "enabled": plugin.name}.items():
-        if ours not in (listed := as_texts(current.get(key))) and (listed or key == "paths"):
-            document.setdefault("plugins", {})[key] = [*listed, ours]
-    source = Template((Path(__file__).parent / "templates/gptme_plugin.py.txt").read_text(encoding="utf-8"))
-    return {
-        **({} if config.exists() else {config: ""}),  # gptme reads the local file only beside this one.
-        local: document.as_string(),
-        plugin / "__init__.py": "",
-        plugin / "hooks/holdout.py": source.substitute(command=ascii(command.words()), timeout=TIMEOUT_SECONDS),
-    }
+def _settings_of(workspace: Workspace, agent: Agent) -> tuple[Path, Path]:
+    """The file that a team shares, and one person's."""
+    if has_plugin(agent):
+        shared = workspace.locate(workspace.gptme_config)
+        return shared, shared.with_name(agent.LOCAL_SETTINGS)
+    return workspace.root / agent.TEAM_SETTINGS, workspace.root / agent.LOCAL_SETTINGS
 
 
-def ignore_in_git(workspace: Workspace, local_files: list[str]) -> list[str]:
-    """Add what belongs to this machine to `.gitignore`, and return it. What is in git already is there on purpose."""
-    root, path = workspace.root, workspace.root / ".gitignore"
-    logs = (workspace.dropout_dir, workspace.injections_dir, workspace.outcomes_dir)
-    places = (Path(os.path.normpath(workspace.locate(name))) for name in (*logs, OUTPUT_FOLDER, *local_files))
-    names = [place.relative_to(root).as_posix() for place in places if root in place.parents]
-    before = path.read_bytes() if path.exists() else b""
-    listed = {line.strip().strip("/") for line in before.decode(errors="replace").splitlines()}
-    new = [name for name in (OWN_FOLDER, *(n for n in names if not _is_tracked(root, n))) if name not in listed]
-    if new:
-        lines = "".join(f"/{name}\n" for name in new)
-        replace_file(path, before + (b"\n" if before else b"") + f"# lesson-hook\n{lines}".encode())
-    return new
+def _local_names(agent: Agent) -> list[str]:
+    return [agent.LOCAL_SETTINGS, PLUGIN] if has_plugin(agent) else [agent.LOCAL_SETTINGS]
 
 
-def _is_tracked(root: Path, name: str) -> bool:
-    with suppress(OSError):
-        return bool(subprocess.run(["git", "ls-files", "--", name], cwd=root, capture_output=True).stdout)
-    return False
+def _has_teams_hook(agent: Agent, shared: Path) -> bool:
+    if has_plugin(agent):
+        return plugin_config.lists_plugin(shared)
+    return any(map(is_teams, hooks_file.registered_commands(shared)))
 
 
-def _read_settings(path: Path) -> Row:
-    """Settings whose `hooks` has a list, or nothing, for each of our events. Raises `ValueError` or `OSError`."""
-    try:
-        settings: Row = json.loads((path.read_bytes().strip() if path.exists() else b"") or b"{}")
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}; mend it and try again") from error
-    hooks = settings.setdefault("hooks", {}) if isinstance(settings, dict) else None
-    if not isinstance(hooks, dict) or not all(isinstance(hooks.get(event, []), list) for event in EVENTS):
-        raise ValueError(f"{path} must be an object whose `hooks` maps each event to a list; mend it and try again")
-    return settings
+def _command(root: Path, request: Request, is_for_team: bool) -> Command:
+    plan, options = request.plan, request.agent.MATCH_OPTIONS
+    if not is_for_team:
+        is_for_every_project = request.settings == claude_code_home() / "settings.json" and not request.root_was_given
+        pinned = None if is_for_every_project else root
+        return Command(lasting_program(request.program), pinned, request.root_was_given, plan, options)
+    if plan and os.path.isabs(plan):
+        if not Path(plan).is_relative_to(root):
+            raise ValueError(f"a team's plan must be in the workspace, where every clone has it; {plan} is not")
+        plan = Path(plan).relative_to(root).as_posix()
+    return Command(PROGRAM, None, False, plan, options)
 
 
-def _entries(groups: list[object]) -> Iterator[Row]:
-    for group in groups:
-        entries = group.get("hooks") if isinstance(group, dict) else None
-        for entry in entries if isinstance(entries, list) else []:
-            if isinstance(entry, dict) and isinstance(entry.get("command"), str):
-                yield entry
+def _removals(workspace: Workspace, agent: Agent, *, only_teams: bool = False) -> Iterator[FileChange]:
+    shared, local = _settings_of(workspace, agent)
+    if not has_plugin(agent):
+        yield from map(hooks_file.without_hook, dict.fromkeys([shared] if only_teams else [shared, local]))
+    else:
+        yield from plugin_config.without_plugin(shared, local)
+        yield from (FileChange(path, None) for path in (workspace.root / PLUGIN).rglob("__pycache__/*.pyc"))
+        yield from (FileChange(workspace.root / name, None) for name in plugin_config.plugin_files([]))
 
 
-def _our_entries(groups: list[object]) -> Iterator[Row]:
-    return (entry for entry in _entries(groups) if _OUR_COMMAND.search(entry["command"]))
+def _is_left_somewhere(workspace: Workspace, changes: list[FileChange]) -> bool:
+    everything = (change for name in NAMES for change in _removals(workspace, agent_named(name)))
+    return any(change.is_needed and change not in changes for change in everything)
 
 
-def _with_option(command: str, option: str, value: str) -> str:
-    text = f" {option} {shlex.quote(value)}"
-    mended, n_replaced = re.subn(rf"\s{option}(?:[=\s]\s*(?!-){_WORD})?", lambda _: text, command, count=1)
-    return mended if n_replaced else _OUR_COMMAND.sub(lambda found: found[0] + text, command, count=1)
-
-
-def _as_path(word: str) -> Path:
-    return Path(os.path.expanduser(shlex.split(word)[0]))
+def _is_left_empty(path: Path, removed: set[Path]) -> bool:
+    return all(file in removed for file in (path, *path.rglob("*")) if file.is_file())

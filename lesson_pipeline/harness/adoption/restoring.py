@@ -64,7 +64,7 @@ def _fate(one: Imported, name: str, whole: WholeFile) -> str:
     if lesson not in whole.owners:
         return f"{lesson} is in {name} already, so only the lesson is removed"
     notes = []
-    if not one.origin.position:
+    if not one.origin.position and set(whole.owners) != {lesson}:
         notes.append("at the end, because its place was not recorded")
     if not one.file.always:
         notes.append("where every session gets it, whatever its keywords were")

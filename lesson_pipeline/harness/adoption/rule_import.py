@@ -101,7 +101,7 @@ def is_private(source: Path) -> bool:
 
 def replaced_origins(whole: WholeFile, imported: Sequence[Imported]) -> Iterator[FileChange]:
     """Brings up to date the places that these lessons record, since their neighbours have come or gone."""
-    places = whole.places()
+    places = whole.places() if imported else {}
     for one in imported:
         if one.origin.position and one.file.lesson in places:
             position, after = places[one.file.lesson]

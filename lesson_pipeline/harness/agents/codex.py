@@ -23,6 +23,8 @@ EVENTS: Mapping[str, int] = {
     "SessionEnd": 3,
 }
 MATCH_OPTIONS: Sequence[str] = ("--agent", NAME)
+LOCAL_SETTINGS = TEAM_SETTINGS = ".codex/hooks.json"
+AFTER_SETUP = "Codex skips these hooks in silence until each user has trusted them, with /hooks."
 TRANSCRIPTS = "~/.codex/sessions"
 
 _ROLLOUTS = "rollout-*.jsonl"
@@ -35,7 +37,7 @@ def default_workspace() -> Path:
     """Codex runs a hook in the folder where it was started, and names no project."""
     here = Path.cwd()
     folders = (folder for folder in (here, *here.parents) if folder != Path.home())
-    return next((one for one in folders if (one / ".codex/hooks.json").exists() or (one / ".git").exists()), here)
+    return next((one for one in folders if (one / TEAM_SETTINGS).exists() or (one / ".git").exists()), here)
 
 
 def respond(payload: Row, root: Path, options: Options) -> Row | None:

@@ -35,6 +35,8 @@ from lesson_pipeline.harness.transcripts.rows import amount_of, time_of
 NAME, TITLE = GPTME, "gptme"
 EVENTS: Mapping[str, int] = {}
 MATCH_OPTIONS: Sequence[str] = ()
+LOCAL_SETTINGS, TEAM_SETTINGS = "gptme.local.toml", "gptme.toml"
+AFTER_SETUP = ""
 TRANSCRIPTS = "~/.local/share/gptme/logs"
 
 HEADER = "# Relevant Lessons\n"

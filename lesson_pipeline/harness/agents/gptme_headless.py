@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.harness.adoption.installation import Command, gptme_files
+from lesson_pipeline.harness.adoption.command_line import Command
+from lesson_pipeline.harness.adoption.file_changes import make_changes
+from lesson_pipeline.harness.adoption.plugin_config import with_plugin
 from lesson_pipeline.harness.agents import gptme
 from lesson_pipeline.harness.agents.headless import (
     Ending,
@@ -17,7 +18,6 @@ from lesson_pipeline.harness.agents.headless import (
     totals,
 )
 from lesson_pipeline.harness.log_files import text_in
-from lesson_pipeline.harness.places import Workspace
 
 PROGRAM = "gptme"
 TELLS_COST = True
@@ -51,8 +51,8 @@ def launch(copy: Path, scratch: Path, prompt: str, args: Sequence[str], hook: st
         if (original / name).exists():
             (home / _CONFIG / name).symlink_to(original / name)
     if hook:
-        for path, text in gptme_files(Workspace(copy), Command(hook, copy, False, None)).items():
-            replace_file(path, text.encode())
+        shared, local = copy / gptme.TEAM_SETTINGS, copy / gptme.LOCAL_SETTINGS
+        make_changes(copy, with_plugin(copy, shared, local, Command(hook, copy, False, None)))
     variables = {name: str(home / folder) for name, folder in _FOLDER_BY_VARIABLE.items()}
     # On standard input, the prompt would arrive inside a code block.
     words = [PROGRAM, "--non-interactive", "--output-format", "json", "--workspace", ".", *args, "--", prompt]

@@ -18,6 +18,12 @@ class Agent(Protocol):
     """The hook events that `setup` registers, each with its timeout in seconds. A plugin needs none."""
     MATCH_OPTIONS: Sequence[str]
     """What `lesson-hook match` needs to know that an event is this agent's."""
+    LOCAL_SETTINGS: str
+    """The file in which `setup` registers the hook for one person."""
+    TEAM_SETTINGS: str
+    """The file for that which a team commits. It may be the same."""
+    AFTER_SETUP: str
+    """What the user must know before the hook runs."""
     TRANSCRIPTS: str
     """Where the client usually keeps them."""
 

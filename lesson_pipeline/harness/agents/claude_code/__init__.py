@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 NAME, TITLE = CLAUDE_CODE, "Claude Code"
 EVENTS: Mapping[str, int] = dict.fromkeys(hook_events.EVENTS, hook_events.TIMEOUT_SECONDS)
 MATCH_OPTIONS: Sequence[str] = ()
+LOCAL_SETTINGS, TEAM_SETTINGS = ".claude/settings.local.json", ".claude/settings.json"
+AFTER_SETUP = ""
 TRANSCRIPTS = "~/.claude/projects"
 
 _SUBAGENTS_WITHOUT_INSTRUCTIONS = ("Explore", "Plan")
