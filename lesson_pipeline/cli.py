@@ -49,6 +49,7 @@ class FailOn(StrEnum):
     UNHEALTHY = "unhealthy"
     WARNING = "warning"
     ACTION = "action"
+    HARM = "harm"
 
 
 class Format(StrEnum):
@@ -87,7 +88,7 @@ Conditions = Annotated[
     list[FailOn] | None,
     typer.Option(
         "--fail-on",
-        help="After publishing, exit with 3 on an unhealthy experiment, a warning (not a note), or a to-do.",
+        help="After publishing, exit with 3 on an unhealthy experiment, a warning (not a note), a to-do, or harm.",
     ),
 ]
 DEFAULT_OUT = Path("lesson-output")
@@ -373,10 +374,12 @@ def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) 
 
 def _fail_if(results: "Results", conditions: list[FailOn]) -> None:
     failed = [check["name"] for check in results["checks"] if not (check["passed"] or check["is_note"])]
+    harmful = [each["lesson"] for each in results["lessons"] if each["does_harm"] and each["is_to_do"]]
     found = {
         FailOn.UNHEALTHY: not results["is_healthy"] and "the experiment is unhealthy",
         FailOn.WARNING: failed and f"{counted(len(failed), 'check')} failed: {some(failed)}",
         FailOn.ACTION: results["actions"] and f"there is something to do about {some(results['actions'])}",
+        FailOn.HARM: harmful and f"harm is shown for {some(harmful)}",
     }
     for condition in conditions:
         if found[condition]:

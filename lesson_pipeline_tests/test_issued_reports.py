@@ -87,7 +87,14 @@ def test_a_loop_of_links_as_the_source_or_the_output_folder_gets_a_plain_message
 
 @pytest.mark.parametrize(
     ("withheld", "condition", "status"),
-    [(40, "unhealthy", 0), (160, "unhealthy", 3), (40, "warning", 3), (40, "action", 3), (0, "action", 0)],
+    [
+        (40, "unhealthy", 0),
+        (160, "unhealthy", 3),
+        (40, "warning", 3),
+        (40, "action", 3),
+        (0, "action", 0),
+        (40, "harm", 3),
+    ],
 )
 def test_fail_on_exits_with_3_after_publishing(agent, withheld, condition, status):
     """The lesson does great harm, the logs are stale, and a fifth of its matches should be withheld."""
