@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 CLIENTS ?= $(CURDIR)/data/agents
 
-.PHONY: install demo example test test-daemon test-agents lint calibrate bench reference
+.PHONY: install demo example test test-daemon test-agents light-hook lint calibrate bench reference
 
 install: .venv/installed
 
@@ -23,9 +23,14 @@ test-daemon: .venv/installed-dev
 	$(BIN)/pytest -m daemon lesson_pipeline_tests/orchestration
 
 # The clients run in a network namespace of their own, which has only loopback.
-test-agents: .venv/installed-dev $(CLIENTS)/installed
+test-agents: .venv/installed-dev $(CLIENTS)/installed light-hook
 	unshare --map-root-user --net env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin CLIENTS='$(CLIENTS)' \
 		sh -c 'ip link set lo up && exec "$$@"' sh $(BIN)/pytest agent_tests $(ARGS)
+
+# The light install of today's source, as a teammate would have it.
+light-hook: | $(BIN)/pip
+	$(BIN)/python -m venv --clear --without-pip data/light-hook
+	$(BIN)/python -m pip --python data/light-hook install --quiet --disable-pip-version-check --constraint constraints.txt ./hook
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
