@@ -204,18 +204,19 @@ def apply(
     source: Source,
     lessons: Annotated[
         list[str] | None,
-        typer.Argument(metavar="LESSON", help="Only these. One under review or on the prune list is archived."),
+        typer.Argument(metavar="LESSON", help="Only these. One with no other advice is archived."),
     ] = None,
     write: Annotated[bool, typer.Option("--write", help="Make the edits, and print no patch.")] = False,
     out: Out = DEFAULT_OUT,
     config: Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="Settings. [default: those of the last run]")
     ] = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Archive the prune list, or the lessons named.")] = False,
 ) -> None:
     """Print this week's archivals, promotions and keyword drops as a patch for `git apply`."""
     from lesson_pipeline.applying.command import apply_advice
 
-    apply_advice(source, out, config, lessons or [], _say, write=write)
+    apply_advice(source, out, config, lessons or [], _say, write=write, prune=prune)
 
 
 @app.command()

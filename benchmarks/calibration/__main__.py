@@ -5,7 +5,7 @@ import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.calibration import closed_loop, costs, estimates, looks, misleading, obedient, trials
+from benchmarks.calibration import closed_loop, costs, course, estimates, looks, misleading, obedient, trials
 
 PARTS = {
     "estimates": (estimates.report, 20),
@@ -14,6 +14,8 @@ PARTS = {
     "costs": (costs.report, 40),
     "plan": (closed_loop.report, 10),
     "misleading": (misleading.report, 20),
+    "course": (course.report, 20),
+    "all-off": (course.report_all_off, 50),
     "obedient": (obedient.report, 8),
     "trials": (trials.report, 100),
 }

@@ -147,8 +147,8 @@ def _judged(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     is_narrower = pl.col("match_rate_after") < pl.col("match_rate_before")
     one_is_decisive = pl.any_horizontal(pl.col("standing_before", "standing_after").eq_missing("strong"))
 
-    small = pl.when(quantity="match_rate").then(_SMALL_SHARE * pl.col("value_before"))
-    small = small.otherwise(settings.holdout.target_delta)
+    small_rate = _SMALL_SHARE * pl.col("value_before")
+    small = pl.when(quantity="match_rate").then(small_rate).otherwise(settings.holdout.target_delta)
     largest, could_be_none = pl.max_horizontal(-pl.col("ci_low"), "ci_high"), pl.col("ci_low") * pl.col("ci_high") <= 0
     is_noise = ~is_decisive & ((largest <= small) | (could_be_none & (largest <= 2 * small)))
 
