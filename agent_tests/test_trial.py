@@ -17,6 +17,7 @@ ARGS = {
 }
 SKILL_FOLDERS = {"claude-code": ".claude/skills", "codex": ".agents/skills", "gptme": "skills"}
 USERS_OWN = (".claude/CLAUDE.md", ".claude/rules/own.md", ".codex/AGENTS.md", ".config/gptme/AGENTS.md")
+ARMS = ("lessons", "withheld")
 LESSONS = {"agents/style": "style", "rules/naming": "naming", "skills/deploy": "deploy", "pushing": "pushing"}
 
 
@@ -50,7 +51,6 @@ def test_the_model_gets_the_kept_lessons_and_nothing_withheld_or_of_the_users_ow
         project.write(project.home / name, "Here is advice about own.\n")
     for folder in (".claude", ".agents", ".codex"):
         project.write(project.home / folder / "skills/own/SKILL.md", skill("own"))
-    project.ours("lesson-hook", "setup", "--team", "--write")  # A live hook, which must neither flip nor log.
     describe(project, agent)
 
     rows = trial(project, 2)
@@ -64,6 +64,17 @@ def test_the_model_gets_the_kept_lessons_and_nothing_withheld_or_of_the_users_ow
         assert row["grades"]["tokens"] == len(turns) * (INPUT_TOKENS + OUTPUT_TOKENS)
         assert ("cost_usd" in row["grades"]) == (agent != "codex")
         assert row["reward"] == 1
+
+
+def test_a_committed_hook_delivers_from_the_copy_once_and_logs_no_live_session(project):
+    project.write("AGENTS.md", "## Style\n\nHere is advice about style.\n")
+    for name in ("pushing", "deploying", "shipping"):
+        project.add_lesson(name, keywords=["git push"])
+    project.ours("lesson-hook", "setup", "--settings", ".claude/settings.json", "--workspace", ".", "--write")
+    describe(project, "claude-code")
+    (row,) = trial(project, 1, LESSON_DROPOUT_EPSILON="1")
+    assert all({"pushing", "deploying", "shipping"} & {one["path"] for one in row[arm]} for arm in ARMS)
+    assert project.model.shown == [sorted(entry["path"].removeprefix("agents/") for entry in row["lessons"])]
     assert project.rows("dropout") + project.rows("outcomes") + project.rows("trajectories") == []
 
 
