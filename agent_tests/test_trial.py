@@ -19,6 +19,13 @@ SKILL_FOLDERS = {"claude-code": ".claude/skills", "codex": ".agents/skills", "gp
 USERS_OWN = (".claude/CLAUDE.md", ".claude/rules/own.md", ".codex/AGENTS.md", ".config/gptme/AGENTS.md")
 ARMS = ("lessons", "withheld")
 LESSONS = {"agents/style": "style", "rules/naming": "naming", "skills/deploy": "deploy", "pushing": "pushing"}
+# The analysis is tested elsewhere, and would take most of the time.
+RUNS_ALONE = """
+import sys
+from pathlib import Path
+from lesson_pipeline.trial.command import Limits, conduct_trial
+conduct_trial(Path(), None, None, Limits(int(sys.argv[1])), 2, print)
+"""
 
 
 def skill(name):
@@ -34,8 +41,7 @@ def describe(project, agent, *args, check="grep -q Finished"):
 def trial(project, runs, **options):
     clients = Path(os.environ["CLIENTS"])
     path = f"{project.environment['PATH']}:{clients / 'claude/node_modules/.bin'}:{clients / 'gptme/bin'}"
-    words = ("trial", ".", "--runs", str(runs), "--seed", "2")
-    project.output = project.run(SCRIPTS / "lesson-pipeline", *words, PATH=path, **options)
+    project.output = project.run(SCRIPTS / "python", "-c", RUNS_ALONE, str(runs), PATH=path, **options)
     rows = project.path / "lesson-trial/sessions/runs.jsonl"
     return list(map(json.loads, rows.read_text().splitlines())) if rows.exists() else []
 
@@ -104,3 +110,10 @@ def test_gptmes_limit_on_steps_is_a_failure(project):
     project.model.script.append([say("```shell\necho one\n```")])
     (row,) = trial(project, 1, GPTME_MAX_STEPS="1")
     assert (row["reward"], row["cause"]) == (0, "the agent reached its limit on steps")
+
+
+def test_a_price_that_claude_code_has_guessed_is_no_cost(project):
+    project.write("CLAUDE.md", "Here is advice about style.\n")
+    describe(project, "claude-code", "--model", "a-model-of-our-own")
+    (row,) = trial(project, 1)
+    assert list(row["grades"]) == ["tokens"]

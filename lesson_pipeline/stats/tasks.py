@@ -74,4 +74,4 @@ def log_task_evidence(total: Callable[[Floats], Floats], r: Floats, z: Flags, p:
 def mixture_e_values(log_by_task: Floats) -> Floats:
     """Evidence that the coin matters on some of the tasks. It says nothing of the effect on balance."""
     logs = [np.logaddexp(np.log1p(-share), np.log(share) + log_by_task).sum(axis=-1) for share in AFFECTED_SHARES]
-    return as_e_value(logsumexp(logs, axis=(0, 1)) - np.log(2 * len(AFFECTED_SHARES)))
+    return as_e_value(logsumexp(np.concatenate(logs), axis=0) - np.log(2 * len(AFFECTED_SHARES)))

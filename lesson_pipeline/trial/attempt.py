@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
 
+from lesson_pipeline.errors import UsageError
 from lesson_pipeline.harness.agents.events import OFF_VARIABLE
 from lesson_pipeline.harness.agents.headless import Ending, Headless, Launch, last_line
 from lesson_pipeline.harness.log_files import Row
@@ -25,7 +26,7 @@ from lesson_pipeline.trial.trial_file import Options, Task
 AGENT_OUTPUT = "agent.out"
 _NOT_FOUND = 127
 _MISSING_PROGRAM = re.compile(r": ([^:/]+): (?:command )?not found$")
-_LEADS_TO_THE_ORIGINAL = REPOSITORY_VARIABLES | {"OLDPWD", "CLAUDE_PROJECT_DIR"}
+_NOT_INHERITED = REPOSITORY_VARIABLES | {"OLDPWD", "CLAUDE_PROJECT_DIR", OFF_VARIABLE}
 
 
 @dataclass
@@ -92,9 +93,12 @@ class Runner:
             for folder in (path.parent, own):
                 folder.mkdir()
             self.template.copy_to(path, files)
-            launch = self.agent.launch(path, own, task.prompt, self.options.args, self.hook)
+            try:
+                launch = self.agent.launch(path, own, task.prompt, self.options.args, self.hook)
+            except ValueError as error:
+                raise UsageError(f"The settings of {self.options.agent} cannot be used: {error}.") from error
             first_commit = commit(path)
-            environment = {name: value for name, value in os.environ.items() if name not in _LEADS_TO_THE_ORIGINAL}
+            environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
             environment |= {"PWD": str(path), **self.variables, TRIAL_COPY_VARIABLE: str(path)}
             copy = _Copy(scratch, path, first_commit, environment, launch, output, self.options.timeout_seconds)
             if task.setup:

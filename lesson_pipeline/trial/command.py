@@ -68,7 +68,7 @@ def conduct_trial(
         say("Nothing was run. --runs N starts the agent; --runs 0 only tries each task's setup and check.")
         return None
     try:
-        with trial.folder.locked(0, lambda _: None):
+        with trial.folder.locked(settings.schedule.lock_wait_seconds, say):
             return trial.folder.path if trial.run(limits, seed) else None
     except KeyboardInterrupt:
         raise InterruptedTrialError from None
@@ -91,6 +91,11 @@ class _Trial:
         earlier = describe_earlier_runs(self.file, self.arms, Record(self.folder).runs)
         for line in (*plan, f"The trial's folder is {self.folder.path}.", *earlier):
             print(inert(line))
+        if any(f"{self.workspace}/" in text for text in self.file.texts()):
+            self.say(
+                f"Warning: {TRIAL_FILE} names a path in {self.workspace}. That is the original, with every lesson, "
+                "and not a run's copy. Give paths from the workspace."
+            )
         varied = [lesson for lesson in self.lessons if lesson.is_varied_by(self.file.trial.lessons)]
         for lesson, name in traces(self.workspace, self._shared_files, varied):
             self.say(f"Warning: The text of {lesson} is also in {name}, where a run without it can still read it.")

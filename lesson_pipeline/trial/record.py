@@ -21,11 +21,12 @@ from lesson_pipeline.trial.arms import Arms, Comparison
 from lesson_pipeline.trial.lessons import Lesson
 
 DEFAULT_FOLDER = Path("lesson-trial")
+_AGAINST = "against-"
 
 
 def default_folder(arms: Arms) -> Path:
     """Each comparison has its own, since another edit is another question."""
-    return DEFAULT_FOLDER / f"against-{arms.coins[0].version[:6]}" if isinstance(arms, Comparison) else DEFAULT_FOLDER
+    return DEFAULT_FOLDER / f"{_AGAINST}{arms.coins[0].version[:6]}" if isinstance(arms, Comparison) else DEFAULT_FOLDER
 
 
 class Record:
@@ -81,7 +82,7 @@ def describe_trial(folder: OutputFolder, workspace: Path, arms: Arms, lessons: l
         ids |= {lesson.lesson for lesson in read_tried(folder.trial).lessons} if folder.is_trial else set()
         files = [lesson.file for lesson in lessons if lesson.id in ids]
         tried = Tried(place, [TriedLesson.of(file, shown(file.path, workspace)) for file in files])
-    if not folder.is_trial and os.listdir(folder.path) == [folder.internal.name]:
+    if all(name == folder.internal.name or name.startswith(_AGAINST) for name in os.listdir(folder.path)):
         replace_file(folder.path / ".gitignore", b"*\n")
     replace_file(folder.trial, tried.as_json())
 

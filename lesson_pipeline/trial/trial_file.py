@@ -91,6 +91,11 @@ class TrialFile(_Table):
             raise ValueError(f"more than one has the id {some(repeated)}")
         return tasks
 
+    def texts(self) -> list[str]:
+        """All that a run is told or executes."""
+        of_tasks = (text for task in self.tasks for text in (task.prompt, task.setup, task.check, task.grader))
+        return list(filter(None, (self.trial.command, *self.trial.args, *of_tasks)))
+
     def version_of(self, task: Task) -> str:
         """Differs once the task or the agent has changed: the same words put to another model are another task."""
         said = [task.model_dump(), self.trial.model_dump(include={"agent", "args", "command"})]

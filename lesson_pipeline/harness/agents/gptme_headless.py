@@ -1,6 +1,8 @@
 """Internal. gptme in a trial."""
 
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from lesson_pipeline.catalog.documents import section
@@ -17,7 +19,7 @@ from lesson_pipeline.harness.agents.headless import (
     rows_in,
     totals,
 )
-from lesson_pipeline.harness.log_files import text_in
+from lesson_pipeline.harness.log_files import Row, text_in
 
 PROGRAM = "gptme"
 TELLS_COST = True
@@ -34,6 +36,8 @@ _FOLDER_BY_VARIABLE = {
 }
 # Which model to call and how to reach it. The rest may hold instructions, lessons and tools.
 _KEPT_SETTINGS = ("env", "providers", "models")
+_NUDGE = "<system>No tool call detected"
+_COMPLETION = re.compile(r"```complete\s*```|^@complete\(.*", re.MULTILINE)
 
 
 def objection(args: Sequence[str], needs_hook: bool) -> str | None:
@@ -67,9 +71,20 @@ def read_ending(status: int | None, output: str, errors: str) -> Ending:
         tokens=(section(one, "usage").get(key) for one in details for key in gptme.TOKEN_KEYS),
         cost_usd=(one.get("cost") for one in details),
     )
-    ending = Ending(text_in(replies[-1], "content") if replies else "", amounts)
+    ending = Ending(_answer(rows), amounts)
     if any(section(row, "metadata").get("max_steps_stop") for row in rows):
         return ending._replace(limit="reached its limit on steps")
     if status or (status == 0 and not replies):
         return ending._replace(outage=last_line(errors, output))
     return ending
+
+
+def _answer(rows: Sequence[Row]) -> str:
+    """After an answer, gptme asks the model whether it meant to finish. The replies to that are not the answer."""
+    messages = [{}, *(row for row in rows if "role" in row)]
+    answers = [
+        _COMPLETION.sub("", text_in(row, "content")).strip()
+        for before, row in pairwise(messages)
+        if row["role"] == "assistant" and not text_in(before, "content").startswith(_NUDGE)
+    ]
+    return next(filter(None, reversed(answers)), "")

@@ -56,7 +56,8 @@ def _amounts(rows: Sequence[Row], result: Row) -> dict[str, float]:
         replies = (section(row, "message") for row in rows if row.get("type") == "assistant")
         usages = {text_in(reply, "id"): section(reply, "usage") for reply in replies}
         tokens = (usage.get(key) for usage in usages.values() for key in TOKEN_KEYS)
-    return totals(tokens=tokens, cost_usd=[result.get("total_cost_usd")])
+    is_guess = any(section(by_model, model).get("costBasis") == "unknown" for model in by_model)
+    return totals(tokens=tokens, cost_usd=[] if is_guess else [result.get("total_cost_usd")])
 
 
 def _about_denials(result: Row) -> str | None:
