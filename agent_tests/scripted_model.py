@@ -45,8 +45,8 @@ class ScriptedModel(ThreadingHTTPServer):
         text, last_message = json.dumps(request), json.dumps((request.get("messages") or request["input"])[-1])
         if "detailed summary" in last_message or "CONTEXT CHECKPOINT" in last_message:
             return [say("<summary>Some work was done.</summary>")]
-        is_claude_codes_aside = "metadata" in request and not request.get("tools")
-        if request["model"] != NAME or len(text) < 3000 or is_claude_codes_aside:
+        is_aside = ("metadata" in request and not request.get("tools")) or "format" in request.get("text", {})
+        if request["model"] != NAME or len(text) < 3000 or is_aside:
             return [say("A title")]
         reply = self.script.popleft() if self.script else [say("Finished.")]
         self.requests.append(text)

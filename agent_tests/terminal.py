@@ -1,4 +1,4 @@
-"""The interactive Claude Code in a tmux server of its own, typed into as a person would."""
+"""An interactive client in a tmux server of its own, typed into as a person would."""
 
 import json
 import os
@@ -8,11 +8,15 @@ from pathlib import Path
 
 from agent_tests.scripted_model import NAME, say
 
-PATIENCE_SECONDS = 40
+PATIENCE_SECONDS = 60
+FLAGS = {
+    "claude": ["--model", NAME, "--permission-mode", "default", "--allowedTools=Bash"],
+    "codex": ["--dangerously-bypass-hook-trust", "--sandbox", "danger-full-access"],
+}
 
 
 class Terminal:
-    def __init__(self, project, rate, *flags):
+    def __init__(self, project, rate, client):
         self.project, self._n_answers = project, 0
         first_start = {
             "hasCompletedOnboarding": True,
@@ -20,10 +24,9 @@ class Terminal:
             "projects": {str(project.path): {"hasTrustDialogAccepted": True}},
         }
         project.write(project.home / ".claude.json", json.dumps(first_start))
-        program = Path(os.environ["CLIENTS"], "claude/node_modules/.bin/claude")
-        client = [program, "--model", NAME, "--permission-mode", "default", "--allowedTools=Bash", *flags]
+        command = [Path(os.environ["CLIENTS"], "claude/node_modules/.bin", client), *FLAGS[client]]
         size, variable = ["-x", "160", "-y", "50"], ["-e", f"LESSON_DROPOUT_EPSILON={rate}"]
-        self._tmux("new-session", "-d", *size, *variable, "-c", project.path, *client)
+        self._tmux("new-session", "-d", *size, *variable, "-c", project.path, *command)
         self.wait_for("for shortcuts")
 
     def _tmux(self, *words):
@@ -74,7 +77,7 @@ class Terminal:
         return shown
 
     def restore_last_prompt(self):
-        """In the menu that a rewind opens."""
+        """In the menu that Claude Code's rewind opens."""
         self.wait_for("Rewind")
         self.press("Up", "Enter")
         self.wait_for("Restore conversation")

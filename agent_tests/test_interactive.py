@@ -1,4 +1,4 @@
-"""What only a person at Claude Code's terminal can do, compared with what the model was sent."""
+"""What only a person at a client's terminal can do, compared with what the model was sent."""
 
 import pytest
 
@@ -12,11 +12,11 @@ BOTH = ["manners", "pushing"]
 def start(project):
     project.add_lesson("pushing", keywords=["git push"])
     project.add_lesson("manners", always=True)
-    project.ours("lesson-hook", "setup", "--write")
     terminals = []
 
-    def open_terminal(rate):
-        terminals.append(Terminal(project, rate))
+    def open_terminal(rate, client="claude"):
+        project.ours("lesson-hook", "setup", "--write", *(["--codex"] if client == "codex" else []))
+        terminals.append(Terminal(project, rate, client))
         return terminals[-1]
 
     yield open_terminal
@@ -47,6 +47,26 @@ def test_a_lesson_comes_again_with_a_prompt_that_was_taken_back(project, start):
 
     assert terminal.ask("Nothing was taken back, git push") == BOTH
     assert (len(project.flips()), project.deliveries()) == (2, ["manners", *["pushing"] * 4])
+
+
+def test_in_codex_too_and_the_replies_before_a_rewind_still_count(project, start):
+    def rewind(last_answer):
+        terminal.press("Escape")
+        terminal.wait_for("esc again")
+        terminal.press("Escape")
+        terminal.wait_for("Browsing")
+        terminal.press("Enter")
+        terminal.wait_until(lambda: "Browsing" not in (screen := terminal.screen()) and last_answer not in screen)
+
+    terminal = start(rate=0, client="codex")
+    assert terminal.ask("To be rewound") == ["manners"]
+    rewind("Answer number 1.")
+    assert terminal.ask("Hello") == ["manners"]
+    assert terminal.ask("First git push") == BOTH
+    rewind("Answer number 3.")
+    assert terminal.ask("Second git push") == BOTH
+    terminal.quit()
+    terminal.wait_until(lambda: [amounts.get("model_calls") for amounts in amounts_by_session(project)] == [4])
 
 
 def test_a_withheld_lesson_that_the_user_shows_is_logged_as_delivered(project, start):

@@ -16,14 +16,14 @@ def _nothing_is_withheld(set_epsilon):
     set_epsilon(0)
 
 
-def save(workspace, thread, *rows, session="session-1"):
-    opening = ("session_meta", {"id": thread, "session_id": session, "cli_version": "0.177.3"})
+def save(workspace, thread, *rows, session="session-1", part="", **more):
+    opening = ("session_meta", {"id": thread, "session_id": session, "cli_version": "0.177.3", **more})
     lines = (
         json.dumps({"timestamp": f"2026-03-02T09:00:0{second}Z", "type": kind, "payload": payload}) + "\n"
         for second, (kind, payload) in enumerate([opening, *rows])
     )
-    day = "02" if thread == session else "03"
-    return workspace.write(f"sessions/2026/03/{day}/rollout-{thread}.jsonl", "".join(lines))
+    day = "02" if thread == session and not part else "03"
+    return workspace.write(f"sessions/2026/03/{day}/rollout-{thread}{part}.jsonl", "".join(lines))
 
 
 def reply(name):
@@ -64,6 +64,34 @@ def test_a_rollout_is_measured_with_its_subagents_and_graded_without_its_lessons
     assert "0 stored, 1 unchanged, 0 without" in command("measure", "sessions", "--grade")
     seen = (workspace.path / "seen").read_text()
     assert ("Fix it" in seen, "Pull first." in seen) == (True, False)
+
+
+@pytest.mark.parametrize(("n_kept", "again"), [(2, []), (1, ["git"]), (0, ["manners", "git"])])
+def test_after_a_rewind_the_dropped_lessons_come_again_and_every_reply_counts(workspace, hook, n_kept, again):
+    workspace.add_lesson("git", keywords=["git"])
+    workspace.add_lesson("manners", match={"always": True})
+    first = save(workspace, "session-1", *(("token_usage_record", {"turn_id": turn, "usage": USAGE}) for turn in "ab"))
+    hook("SessionStart", *CODEX, transcript_path=str(first))
+    for turn, prompt in (("a", "Hello"), ("b", "git")):
+        hook("UserPromptSubmit", *CODEX, prompt=prompt, turn_id=turn, transcript_path=str(first))
+    kept = b"".join(first.read_bytes().splitlines(keepends=True)[: 1 + n_kept])
+    base = {"thread_id": "session-1", "end_byte_offset": len(kept)}
+    resumed = {"transcript_path": str(save(workspace, "session-1", reply("r3"), part="_2", history_base=base))}
+    hook("SessionStart", *CODEX, source="resume", **resumed)
+    hook("UserPromptSubmit", *CODEX, prompt="git", turn_id="c", **resumed)
+    hook("SessionEnd", *CODEX, **resumed)
+    delivered = [entry["path"] for row in workspace.rows("trajectories") for entry in row["lessons"]]
+    assert (delivered, workspace.rows("outcomes")[-1]["grades"]["model_calls"]) == (["manners", "git", *again], 3)
+
+
+def test_a_command_of_the_users_can_show_a_lesson_and_is_no_tool_call(workspace, hook):
+    workspace.add_lesson("git", "Pull before you push, or you will lose work.")
+    output = said("user", "<user_shell_command>\nPull before you push, or you will lose work.\n</user_shell_command>")
+    kind, ended = command_ended("c1", "failed")
+    ended["item"]["source"] = "user_shell"
+    hook("SessionEnd", *CODEX, transcript_path=str(save(workspace, "session-1", (kind, ended), output, reply("r1"))))
+    assert workspace.rows("trajectories")[0]["lessons"][0]["path"] == "git"
+    assert "tool_error_rate" not in workspace.rows("outcomes")[0]["grades"]
 
 
 def test_a_patch_is_matched_on_its_file_names_and_not_on_their_contents(workspace, hook):

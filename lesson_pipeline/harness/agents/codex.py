@@ -1,20 +1,30 @@
-"""Internal. Codex. Its hook events have Claude Code's form, and its transcripts are called rollouts."""
+"""Internal. Codex. Its hook events have Claude Code's form, and its transcripts are called rollouts.
 
+A session has several if it has subagents or was rewound. A rewind ends the session and resumes it in a new rollout,
+which points to the part of an earlier one that it keeps.
+"""
+
+import os
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.harness.agents import hook_events
 from lesson_pipeline.harness.agents.events import Options
 from lesson_pipeline.harness.holdout.rendering import UTF_8
+from lesson_pipeline.harness.holdout.session_log import History
 from lesson_pipeline.harness.log_files import Row, parse_row, rows_of, text_in
 from lesson_pipeline.harness.places import Workspace
 from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
 from lesson_pipeline.harness.transcripts.rows import amount_of, text_of
+
+if TYPE_CHECKING:
+    from lesson_pipeline.harness.matching.self_loaded import Loaded, Search
 
 NAME, TITLE = "codex", "Codex"
 # A tool's failure comes as PostToolUse, and Codex allows SessionEnd no more than 3 s.
@@ -30,6 +40,7 @@ TRANSCRIPTS = "~/.codex/sessions"
 _ROLLOUTS = "rollout-*.jsonl"
 _PATCH = r"(?s)\*\*\* Begin Patch\n.*?(?:\*\*\* End Patch|\Z)"
 _TOOL_ITEMS = ("CommandExecution", "FileChange", "McpToolCall")
+_INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
 _MISUSE = ("unsupported call", "failed to parse", "apply_patch verification failed")
 
 
@@ -44,13 +55,49 @@ def respond(payload: Row, root: Path, options: Options) -> Row | None:
     if not (event := hook_events.parse_event(payload)):
         return None
     path = Path(event.transcript or "")
+    context = event.context._replace(parents=lambda _: [text_in(_opening_of(path), "forked_from_id")])
     event = event._replace(
         text=_without_file_contents(event.text) if event.name == "PreToolUse" else event.text,
-        context=event.context._replace(parents=lambda _: [text_in(_opening_of(path), "forked_from_id")]),
+        context=context if context.name else context._replace(prompt_id=text_in(payload, "turn_id")),
         harness=NAME,
         encoding=UTF_8,
     )
-    return hook_events.respond(event, root, options)
+    has_gap = event.name in ("SessionStart", "UserPromptSubmit", "SessionEnd") and path.is_file()
+    return hook_events.respond(event, root, options, catch_up=_catch_up if has_gap else None)
+
+
+def _catch_up(event: hook_events.Event, history: History) -> hook_events.Event:
+    """Codex sends no event for a `!command`, and does not say what a rewind has dropped."""
+    path, context, shown = Path(event.transcript or ""), event.context, list[str]()
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(0 if context.continues else history.read_to())
+        rows = (parse_row(line) or {} for line in file if b"<user_shell_command>" in line)
+        shown = [text_of(section(row, "payload").get("content")) for row in rows]
+        context = context._replace(read_to=file.tell())
+        if context.continues == "resume" and "_" in path.stem:
+            prompts = {text_in(row, "prompt_id") for row in history.events} - {""}
+            undone = prompts - _turns_in(path, _parts_of(path, event.session_id))
+            # The always-on lessons are part of the first turn.
+            context = context._replace(undone=sorted(undone), was_emptied=undone == prompts)
+    return event._replace(output="\n".join(shown), context=context)
+
+
+def _turns_in(path: Path, parts: list[Path], n_bytes: int | None = None) -> set[str]:
+    """The turns of the conversation that ends with this rollout."""
+    turns = {turn.decode() for turn in re.findall(rb'"turn_id": ?"([\w-]+)"', path.read_bytes()[:n_bytes])}
+    base = section(_opening_of(path), "history_base")
+    for earlier in parts:
+        if earlier < path and base and earlier.stem.endswith(text_in(base, "thread_id")):
+            turns |= _turns_in(earlier, parts, base.get("end_byte_offset"))
+    return turns
+
+
+def loads_by_itself(search: "Search") -> "Loaded":
+    folders = search.folders()
+    top = next((place for place, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
+    home = Path(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
+    files = (folder / name for folder in (*folders[: top + 1], home) for name in _INSTRUCTION_FILES)
+    return search.read(files), search.files_below([folders[0] / ".agents/skills"])
 
 
 def find_sessions(files: Sequence[Path], workspace: Workspace) -> Iterator[Transcript]:
@@ -74,8 +121,10 @@ class _CodexReader(Reader):
         self._interventions = 0
 
     def rows(self) -> Iterator[Row]:
-        yield from self.rows_in(self.transcript.path)
-        for path in self._subagent_files():
+        parts = _parts_of(self.transcript.path, self.transcript.session_id)
+        for path in parts:
+            yield from self.rows_in(path)
+        for path in _subagent_files(parts, self.transcript.session_id):
             yield from ({**row, "subagent": text_in(_opening_of(path), "id")} for row in self.rows_in(path))
 
     def count(self, row: Row) -> bool:
@@ -92,12 +141,13 @@ class _CodexReader(Reader):
                 self._failed_by_call.setdefault(text_in(payload, "call_id"), is_misuse)
             case "event_msg", "item_completed":
                 self._logs_status = True
-                if (item := section(payload, "item")).get("type") in _TOOL_ITEMS:
+                item = section(payload, "item")
+                if item.get("type") in _TOOL_ITEMS and item.get("source") != "user_shell":
                     self._failed_by_call[text_in(item, "id")] = item.get("status") == "failed"
                     self._interventions += item.get("status") == "declined"
             case "event_msg", "turn_aborted":
                 self._interventions += payload.get("reason") == "interrupted" and "subagent" not in row
-        return row.get("type") == "response_item"
+        return row.get("type") in ("response_item", "token_usage_record")
 
     def further_amounts(self) -> dict[str, float | None]:
         results = self._failed_by_call.values()
@@ -122,15 +172,26 @@ class _CodexReader(Reader):
             text = text_in(payload, "input") or text_in(arguments, "cmd") or hook_events.tool_call_text(arguments)
             yield Step("PreToolUse", _without_file_contents(text), subagent)
 
-    def _subagent_files(self) -> list[Path]:
-        """Each is in the folder of the day on which it began, such as `sessions/2026/03/05`."""
-        path, days = self.transcript.path, {self.transcript.path.parent}
-        if path.match("[0-9][0-9][0-9][0-9]/[0-9][0-9]/[0-9][0-9]/*"):
-            last_day = path.parents[3] / time.strftime("%Y/%m/%d", time.localtime(path.stat().st_mtime))
-            days.update(day for day in path.parents[3].glob("*/*/*") if path.parent < day <= last_day)
-        openings = ((file, _opening_of(file)) for day in sorted(days) for file in sorted(day.glob(_ROLLOUTS)))
-        own = self.transcript.session_id
-        return [file for file, opening in openings if _is_subagent(opening) and opening.get("session_id") == own]
+
+def _parts_of(path: Path, session_id: str) -> list[Path]:
+    """The rollouts of the main conversation, oldest first."""
+    named = (file for day in _days_around(path) for file in day.glob(_ROLLOUTS) if session_id in file.name)
+    return sorted({path, *(file for file in named if _opening_of(file).get("id") == session_id)})
+
+
+def _subagent_files(parts: list[Path], session_id: str) -> list[Path]:
+    last_day = time.strftime("%Y/%m/%d", time.localtime(parts[-1].stat().st_mtime))
+    days = {day for day in _days_around(parts[0]) if parts[0].parent <= day and "/".join(day.parts[-3:]) <= last_day}
+    files = sorted(file for day in {parts[0].parent, *days} for file in day.glob(_ROLLOUTS))
+    return [
+        file for file in files if _is_subagent(opening := _opening_of(file)) and opening["session_id"] == session_id
+    ]
+
+
+def _days_around(path: Path) -> list[Path]:
+    """A rollout is in the folder of the day on which it began, such as `sessions/2026/03/05`."""
+    is_in_place = path.match("[0-9][0-9][0-9][0-9]/[0-9][0-9]/[0-9][0-9]/*")
+    return list(path.parents[3].glob("*/*/*")) if is_in_place else [path.parent]
 
 
 @lru_cache(maxsize=4096)
@@ -138,7 +199,7 @@ def _opening_of(path: Path) -> Row:
     """What a rollout's first row says of it. Every session of a day looks at the day's other files."""
     with suppress(OSError):
         if (first := next(rows_of(path), {})).get("type") == "session_meta":
-            keys = ("id", "session_id", "forked_from_id", "cli_version")
+            keys = ("id", "session_id", "forked_from_id", "history_base", "cli_version")
             return {key: section(first, "payload").get(key) for key in keys}
     return {}
 

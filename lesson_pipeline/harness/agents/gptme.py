@@ -10,6 +10,7 @@ import time
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lesson_pipeline.catalog.documents import section, without_comments
 from lesson_pipeline.catalog.ids import name_of
@@ -32,6 +33,9 @@ from lesson_pipeline.harness.places import Workspace, read_workspace, workspace_
 from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
 from lesson_pipeline.harness.transcripts.rows import amount_of, time_of
 
+if TYPE_CHECKING:
+    from lesson_pipeline.harness.matching.self_loaded import Loaded, Search
+
 NAME, TITLE = GPTME, "gptme"
 EVENTS: Mapping[str, int] = {}
 MATCH_OPTIONS: Sequence[str] = ()
@@ -42,6 +46,7 @@ TRANSCRIPTS = "~/.local/share/gptme/logs"
 HEADER = "# Relevant Lessons\n"
 _SECTION_START = re.compile(r"\n## .*\n\n\*Path: (.+)\*\n")
 _RECENT_MESSAGES = 10
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md", ".cursorrules")
 _CONVERSATION = "conversation.jsonl"
 TOKEN_KEYS = ("input_tokens", "cache_creation_tokens", "cache_read_tokens", "output_tokens")
 
@@ -99,6 +104,15 @@ def _end(root: Path, session_id: str, transcript: str) -> None:
         # Version 0.2's plugin sends no step while gptme's own matching is off.
         alert("this session got no lessons; update the plugin with `lesson-hook setup --gptme --write`")
     forget_running(root, session_id, transcript)
+
+
+def loads_by_itself(search: "Search") -> "Loaded":
+    files = [folder / name for folder in search.folders() for name in _INSTRUCTION_FILES]
+    for name in search.prompt_files:
+        files.append(search.workspace.locate(name))
+        with suppress(NotImplementedError, ValueError):  # Only a relative name can be a wildcard.
+            files += search.workspace.root.glob(name)
+    return search.read(files), []
 
 
 def find_sessions(files: Sequence[Path], workspace: Workspace) -> list[Transcript]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from lesson_pipeline.harness.agents.events import Options
 from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.matching.self_loaded import Loaded, Search
 from lesson_pipeline.harness.places import Workspace
 from lesson_pipeline.harness.transcripts.reader import Reader, Transcript
 
@@ -32,6 +33,9 @@ class Agent(Protocol):
 
     def respond(self, payload: Row, root: Path, options: Options) -> Row | None:
         """Match, flip and log. Returns what the client is to be told."""
+
+    def loads_by_itself(self, search: Search) -> Loaded:
+        """What the client gives the model without the hook."""
 
     def find_sessions(self, files: Sequence[Path], workspace: Workspace) -> Iterable[Transcript]:
         """Those of the files that are the main transcript of one of this agent's sessions."""

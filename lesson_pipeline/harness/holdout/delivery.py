@@ -176,8 +176,8 @@ def _fixed_at_first(index: Index, session: Session, history: History, coin: Coin
 
 def self_loaded_warning(index: Index, lesson: str, harness: str | None) -> str:
     return (
-        f"{lesson} is never randomized, because {harness} loads {index.files[lesson]} by itself; "
-        "to measure it, keep it in a lessons folder only"
+        f"{lesson} is never randomized, because {harness} loads its file or its text by itself; "
+        f"to measure it, keep that text only in {index.files[lesson]}, and link or import that file nowhere"
     )
 
 

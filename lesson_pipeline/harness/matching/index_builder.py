@@ -17,7 +17,7 @@ from lesson_pipeline.harness.matching.bm25 import invert, split_words
 from lesson_pipeline.harness.matching.fingerprints import fingerprints_of
 from lesson_pipeline.harness.matching.index import Lesson, stamp
 from lesson_pipeline.harness.matching.pattern_filter import rarest_words, required_words
-from lesson_pipeline.harness.matching.self_loaded import find_self_loaded
+from lesson_pipeline.harness.matching.self_loaded import Search, find_self_loaded
 from lesson_pipeline.harness.places import Workspace, read_workspace
 
 
@@ -66,6 +66,7 @@ def build_index(root: Path) -> Row:
     except (DocumentError, OSError) as error:
         policy, obstacle = Policy(), f"{manifest}: {error}"
 
+    search = Search(workspace, inventory.prompt_files, [file.path for file in files], stamps.watch, stamps.watch_below)
     return {
         "settings": workspace[1:],
         "folders": inventory.lesson_folders,
@@ -74,7 +75,7 @@ def build_index(root: Path) -> Row:
         "files": real_paths,
         "inactive": {file.lesson: file.status for file in files if file.status != "active"},
         "origins": {file.lesson: origin for file in files if (origin := _origin_of(file))},
-        "self_loaded": find_self_loaded(workspace, inventory.prompt_files, files, stamps.watch, stamps.watch_below),
+        "self_loaded": find_self_loaded(search, files),
         "policy": policy,
         "lesson_problems": problems,
         "obstacle": obstacle,

@@ -1,54 +1,49 @@
 """Internal. The lessons that a client gives the model by itself. Withholding one would only make the log untrue."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text, without_comments
 from lesson_pipeline.catalog.files import LessonFile
-from lesson_pipeline.catalog.instructions import (
-    AGENTS_FILE,
-    CLAUDE_RULES,
-    Watcher,
-    claude_code_files,
-    real,
-    with_imports,
-)
-from lesson_pipeline.harness.places import Workspace, claude_code_home
+from lesson_pipeline.catalog.instructions import Watcher, real
+from lesson_pipeline.harness.agents import NAMES, agent_named
+from lesson_pipeline.harness.places import Workspace
 
-_CODEX_FILES = (AGENTS_FILE, "AGENTS.override.md")
-_GPTME_FILES = (AGENTS_FILE, "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md", ".cursorrules")
+Loaded = tuple[dict[Path, str], list[Path]]
+"""The text of each of a client's instructions files, and its skills."""
 
 
-def find_self_loaded(
-    workspace: Workspace,
-    prompt_files: Iterable[str],
-    lessons: Sequence[LessonFile],
-    watch: Watcher,
-    files_below: Callable[[Iterable[Path]], list[Path]],
-) -> dict[str, list[str]]:
+class Search(NamedTuple):
+    """How an agent's module looks for its client's files, so that a change to one renews the index."""
+
+    workspace: Workspace
+    prompt_files: Iterable[str]
+    """Those that `gptme.toml` names."""
+    lesson_files: Sequence[Path]
+    watch: Watcher
+    files_below: Callable[[Iterable[Path]], list[Path]]
+
+    def folders(self) -> list[Path]:
+        """The workspace's folder, and then its parents."""
+        root = real(self.workspace.root)
+        return [root, *root.parents]
+
+    def read(self, paths: Iterable[Path]) -> dict[Path, str]:
+        texts = {}
+        for path in paths:
+            self.watch(path)
+            with suppress(DocumentError):
+                texts[real(path)] = read_text(path)
+        return texts
+
+
+def find_self_loaded(search: Search, lessons: Sequence[LessonFile]) -> dict[str, list[str]]:
     """For each client, the lessons whose file it loads, or whose text is in a file that it loads."""
-    root, home = real(workspace.root), claude_code_home()
-    folders = (root, *root.parents)
-    in_repository = next((folders[: at + 1] for at, one in enumerate(folders) if os.path.exists(one / ".git")), [root])
-
-    rules = files_below([*(folder / CLAUDE_RULES for folder in folders), home / "rules"])
-    nested = [file.path for file in lessons if re.search(r"/CLAUDE\.md$|/\.claude/(rules|skills)/", str(file.path))]
-    claude_code = with_imports([*claude_code_files(root, watch), home / "CLAUDE.md", *nested, *rules], watch)
-    claude_code_skills = files_below([root / ".claude/skills", home / "skills"])
-    codex_home = Path(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
-    codex = _texts((folder / name for folder in (*in_repository, codex_home) for name in _CODEX_FILES), watch)
-    gptme_own = [folder / name for folder in folders for name in _GPTME_FILES]
-    gptme = _texts([*gptme_own, *_named_in_gptme_config(workspace, prompt_files)], watch)
-
     paths = {file.lesson: real(file.path) for file in lessons}
-    return {
-        "claude-code": _among(lessons, paths, claude_code, claude_code_skills),
-        "codex": _among(lessons, paths, codex, files_below([root / ".agents/skills"])),
-        "gptme": _among(lessons, paths, gptme, []),
-    }
+    return {name: _among(lessons, paths, *agent_named(name).loads_by_itself(search)) for name in NAMES}
 
 
 def _among(
@@ -81,19 +76,3 @@ def _paragraphs(text: str) -> Iterator[list[str]]:
     for paragraph in re.split(r"\n\s*\n|^#+ .*", without_comments(text), flags=re.MULTILINE):
         if lines := [" ".join(words) for line in paragraph.split("\n") if (words := line.split())]:
             yield lines
-
-
-def _texts(paths: Iterable[Path], watch: Watcher) -> dict[Path, str]:
-    texts = {}
-    for path in paths:
-        watch(path)
-        with suppress(DocumentError):
-            texts[real(path)] = read_text(path)
-    return texts
-
-
-def _named_in_gptme_config(workspace: Workspace, prompt_files: Iterable[str]) -> Iterator[Path]:
-    for name in prompt_files:
-        yield workspace.locate(name)
-        with suppress(NotImplementedError, ValueError):  # Only a relative name can be a wildcard.
-            yield from workspace.root.glob(name)

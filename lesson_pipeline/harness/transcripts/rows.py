@@ -24,4 +24,4 @@ def blocks_of(content: object) -> list[Row]:
 
 
 def text_of(content: object) -> str:
-    return "\n".join(text_in(block, "text") for block in blocks_of(content) if block.get("type") == "text")
+    return "\n".join(text_in(block, "text") for block in blocks_of(content) if "text" in block)

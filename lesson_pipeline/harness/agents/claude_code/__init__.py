@@ -1,6 +1,7 @@
 """Internal. Claude Code. Its transcripts take more reading than the others', so that is in modules beside this one."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,9 +10,10 @@ from lesson_pipeline.harness.agents import hook_events
 from lesson_pipeline.harness.agents.events import Options
 from lesson_pipeline.harness.log_files import Row, text_in
 from lesson_pipeline.harness.matching.index import CLAUDE_CODE
-from lesson_pipeline.harness.places import Workspace, workspace_root
+from lesson_pipeline.harness.places import Workspace, claude_code_home, workspace_root
 
 if TYPE_CHECKING:
+    from lesson_pipeline.harness.matching.self_loaded import Loaded, Search
     from lesson_pipeline.harness.transcripts.reader import Reader, Transcript
 
 NAME, TITLE = CLAUDE_CODE, "Claude Code"
@@ -50,6 +52,16 @@ def respond(payload: Row, root: Path, options: Options) -> Row | None:
     from lesson_pipeline.harness.agents.claude_code.unannounced import catch_up
 
     return hook_events.respond(event, root, options, catch_up=catch_up)
+
+
+def loads_by_itself(search: "Search") -> "Loaded":
+    from lesson_pipeline.catalog.instructions import CLAUDE_RULES, claude_code_files, with_imports
+
+    folders, home = search.folders(), claude_code_home()
+    rules = search.files_below([*(folder / CLAUDE_RULES for folder in folders), home / "rules"])
+    nested = [path for path in search.lesson_files if re.search(r"/CLAUDE\.md$|/\.claude/(rules|skills)/", str(path))]
+    files = [*claude_code_files(folders[0], search.watch), home / "CLAUDE.md", *nested, *rules]
+    return with_imports(files, search.watch), search.files_below([folders[0] / ".claude/skills", home / "skills"])
 
 
 def find_sessions(files: Sequence[Path], workspace: Workspace) -> Iterator["Transcript"]:
