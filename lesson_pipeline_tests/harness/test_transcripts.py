@@ -156,7 +156,7 @@ def test_damage_in_a_transcript_is_named_and_measuring_it_again_changes_nothing(
     path.write_text(path.read_text() + 'junk\n\n{"unfinished')
     for _ in range(2):
         command("measure", "transcripts")
-    [stored] = workspace.rows("outcomes")
+    stored = json.loads((workspace.path / "state/lesson-outcomes/session-1.jsonl").read_text())
     assert (stored["harness_version"], stored["unreadable_lines"]) == ("2.1.40", 1)
     assert stored["timestamp"] == "2026-03-02T09:00:01+00:00"
     assert "wrong-clock.jsonl is left out" in caplog.text

@@ -80,7 +80,7 @@ def append_outcome(workspace: Workspace, session: Session, values: Row, grades: 
             pass  # With an outcome it is a session, even without a prompt.
     events = read_events(workspace, session.session_id)
     at_home, elsewhere = workspace.outcome_logs(session.session_id)
-    is_ours = ran_here(workspace, events) if events else at_home.exists()
+    is_ours = ran_here(workspace, events) if events else bool(session.transcript_path) or at_home.exists()
     path = at_home if is_ours and not elsewhere.exists() else elsewhere
     with open_log(path) as log:
         ended = ended or _last_seen(workspace, session.session_id, events)
