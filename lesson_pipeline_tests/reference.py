@@ -1,8 +1,9 @@
-"""`make reference`: writes the two pages of the docs that come from the code's own declarations."""
+"""`make reference`: writes the pages of the docs that come from the code's own declarations."""
 
 import json
 from pathlib import Path
 
+from lesson_pipeline.analysis.checks.registry import CHECKS
 from lesson_pipeline.config import Declaration, Settings
 from lesson_pipeline.tables.published import PUBLISHED_TABLES
 
@@ -41,6 +42,34 @@ min_withheld = 15
 ```
 """
 
+_CHECKS = f"""# Checks
+
+{_GENERATED}
+
+Each check is a Dagster asset check and a row of `check_results`. Its message says what it found and what to do. The
+limits are [settings](settings.md). A failure with nothing to mend is a [note](results.md#trust-warnings-and-notes),
+which Dagster shows as passed. The checks about weeks, categories, recent logs and associations pass in a trial.
+"""
+_GRAVITIES = {
+    "block": "## These block the run\n\nIf one fails, nothing is published.",
+    "doubt": "## These cast doubt on the advice\n\nIf one fails, the results are published with a warning at the top.",
+    "remark": "## These leave the advice sound\n\nA failure slows answers down, or asks for some tidying.",
+}
+
+
+def _checks_page():
+    sections = [_CHECKS]
+    for gravity, introduction in _GRAVITIES.items():
+        rows = "".join(_check_row(check) for check in CHECKS if check.gravity == gravity)
+        sections.append(f"{introduction}\n\n| Check | Table | Passes when |\n|---|---|---|\n{rows}")
+    return "\n".join(sections)
+
+
+def _check_row(check):
+    held = " or ".join(f"`{verdict}`" for verdict in check.holds_back)
+    holds_back = f" While it fails, no lesson gets {held}." if held else ""
+    return f"| `{check.name}` | `{check.table.name}` | {check.description}{holds_back} |\n"
+
 
 def pages():
     tables = [_TABLES]
@@ -54,7 +83,8 @@ def pages():
         fields = type(section).model_fields
         rows = "".join(f"| `{key}` | `{json.dumps(value)}` | {fields[key].description} |\n" for key, value in section)
         sections.append(f"## `[{name}]`\n\n{section.__doc__}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}")
-    return {DOCS / "tables.md": "\n".join(tables), DOCS / "settings.md": "\n".join(sections)}
+    texts = {"tables.md": "\n".join(tables), "settings.md": "\n".join(sections), "checks.md": _checks_page()}
+    return {DOCS / name: text for name, text in texts.items()}
 
 
 if __name__ == "__main__":

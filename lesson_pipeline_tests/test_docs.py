@@ -8,6 +8,7 @@ import pytest
 from lesson_pipeline.analysis.advice.diagnostics import CONFOUNDS
 from lesson_pipeline.analysis.advice.verdicts import VERDICTS
 from lesson_pipeline.analysis.checks.registry import CHECKS
+from lesson_pipeline.config import Settings
 from lesson_pipeline.config_loading import load_settings
 from lesson_pipeline.linking.pairs import LEFT_OUT
 from lesson_pipeline_tests.analysis.stories import experiment
@@ -29,13 +30,18 @@ def test_the_generated_pages_are_current():
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("operations.md", [check.name for check in CHECKS]),
         ("verdicts.md", [*VERDICTS, *CONFOUNDS]),
         ("methods.md", LEFT_OUT),
     ],
 )
 def test_every_name_is_explained(page, names):
     assert [name for name in names if f"`{name}`" not in text(page)] == []
+
+
+def test_the_settings_that_the_checks_name_exist():
+    named = re.findall(r"`([a-z]+)\.([a-z_]+)`", " ".join(check.description for check in CHECKS))
+    assert named
+    assert [(section, key) for section, key in named if not hasattr(getattr(Settings(), section), key)] == []
 
 
 def prose(page):

@@ -1,8 +1,9 @@
 """Sharing out a budget: of withholding among lessons, and of a trial's runs among tasks."""
 
+from bisect import bisect_left
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 
 from lesson_pipeline.stats.estimate import Floats
 
@@ -22,12 +23,11 @@ def share_out(priority: Floats, volume: Floats, budget: float, lowest: float, hi
     def excess(scale: float) -> float:
         return float(rates(scale) @ volume - budget)
 
-    if not (priority > 0).any():
-        return rates(0.0)
-    enough = highest / priority[priority > 0].min()
-    if excess(enough) <= 0:
-        return rates(enough)
-    return rates(0.0 if excess(0.0) >= 0 else brentq(excess, 0.0, enough))
+    # The excess grows in a straight line between the scales at which some rate meets one of its limits.
+    bends = np.unique(np.r_[0.0, lowest / priority[priority > 0], highest / priority[priority > 0]])
+    first_over = bisect_left(bends, 0.0, key=excess)
+    around = bends[max(first_over - 1, 0) : first_over + 1]
+    return rates(float(np.interp(0.0, [excess(scale) for scale in around], around)))
 
 
 def share_runs(runs: Floats, sums: Floats, squares: Floats, offset: float) -> NDArray[np.int64]:

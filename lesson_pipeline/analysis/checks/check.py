@@ -86,10 +86,11 @@ class Check:
 def check(
     table: Table, title: str, *, gravity: Gravity, holds_back: tuple[str, ...] = ()
 ) -> Callable[[Callable[[Evidence], Finding]], Check]:
-    """Declare a check, named and described by its function."""
+    """Declare a check, named by its function, whose docstring says when it passes, for the UI and the docs."""
 
     def declare(evaluate: Callable[[Evidence], Finding]) -> Check:
-        return Check(evaluate.__name__, evaluate.__doc__ or "", table, evaluate, title, gravity, holds_back)
+        description = " ".join((evaluate.__doc__ or "").split())
+        return Check(evaluate.__name__, description, table, evaluate, title, gravity, holds_back)
 
     return declare
 

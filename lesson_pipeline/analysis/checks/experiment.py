@@ -18,7 +18,9 @@ _NO_PAIRS = Finding(True, "There are no randomized pairs to test.")
 
 @check(ASSIGNMENTS, "The holdout does not seem to be running", gravity="doubt")
 def holdout_running(evidence: Evidence) -> Finding:
-    """Where the logs claim a withholding rate, lessons are in fact withheld."""
+    """Where a withholding rate is logged, lessons are in fact withheld, with no pause too long to be chance, and the
+    last week of sessions still logs a rate.
+    """
     claiming = evidence.read(SESSIONS).filter(pl.col("logged_epsilon") > 0, pl.col("all_off").ne_missing(True))
     if claiming.is_empty():
         return Finding(True, "The logs claim no holdout.")
@@ -55,7 +57,9 @@ def holdout_running(evidence: Evidence) -> Finding:
 
 @check(ASSIGNMENTS, "The logs do not show both arms", gravity="doubt")
 def both_arms_logged(evidence: Evidence) -> Finding:
-    """The logs show each pair's first flip, in both arms."""
+    """For all but `holdout.max_unknown_share` of withheld pairs, the logs show which flip came first and which lessons
+    were kept.
+    """
     assignments = evidence.read(ASSIGNMENTS)
     unknown, one_arm = (int((assignments["left_out"] == why).sum()) for why in ("order_unknown", "kept_arm_unlogged"))
     withheld = assignments.filter(pl.col("left_out").is_null(), arm="withheld").height
@@ -197,7 +201,7 @@ def prediction_balanced(evidence: Evidence) -> Finding:
 
 @check(EXPERIMENT_HEALTH, "Withheld lessons often arrive anyway", gravity="remark")
 def delivered_anyway(evidence: Evidence) -> Finding:
-    """Few withheld lessons are delivered later in the session."""
+    """At most `checks.max_delivered_anyway` of withheld lessons are delivered later in the session."""
     rows = _health(evidence).filter(metric=REWARD).select("delivered_anyway_share", "efficiency").drop_nulls()
     for share, efficiency in rows.iter_rows():
         cost = f"An answer takes {1 / efficiency:.1f} times the sessions." if efficiency else "The coin shows nothing."

@@ -11,7 +11,7 @@ from lesson_pipeline.wording import counted, percent, some
 
 @check(OBSERVATIONAL_LOO, "An association rests on too few sessions", gravity="block")
 def observational_floor(evidence: Evidence) -> Finding:
-    """No observational estimate is published below its floors."""
+    """No association rests on fewer sessions than its minimum, or floor. A failure would be a bug."""
     floors = evidence.settings.observational
     is_below = (pl.col("n_with") < floors.min_with) | (pl.col("n_without") < floors.min_without)
     estimates = ("delta", "p_value", "controlled_delta", "recent_delta")
@@ -21,7 +21,7 @@ def observational_floor(evidence: Evidence) -> Finding:
 
 @check(HOLDOUT_CAUSAL, "A causal estimate rests on too few sessions", gravity="block")
 def causal_floor(evidence: Evidence) -> Finding:
-    """No causal estimate is published below its floors."""
+    """No causal estimate rests on fewer sessions than its minimum, or floor. A failure would be a bug."""
     floors = evidence.settings.holdout
     never_delivered = pl.col("n_withheld") - pl.col("n_delivered_anyway")
     is_below = (pl.col("n_kept") < floors.min_kept) | (never_delivered < floors.min_withheld) | _unordered(evidence)
@@ -32,7 +32,7 @@ def causal_floor(evidence: Evidence) -> Finding:
 
 @check(WEEKLY_KPI, "A weekly estimate rests on too few sessions", gravity="block")
 def kpi_floor(evidence: Evidence) -> Finding:
-    """No weekly KPI is published below its floors."""
+    """No weekly KPI rests on fewer sessions than its minimum, or floor. A failure would be a bug."""
     floors = evidence.settings.kpi
     few_withheld = (pl.col("basis") == "causal") & (pl.col("n_withheld") < floors.min_withheld)
     is_below = (pl.col("n_sessions") < floors.min_sessions) | few_withheld | _unordered(evidence)
@@ -45,7 +45,9 @@ def kpi_floor(evidence: Evidence) -> Finding:
 
 @check(SESSIONS, "There are few graded sessions", gravity="remark")
 def enough_sessions(evidence: Evidence) -> Finding:
-    """There are enough graded sessions to compare any lesson's sessions with the rest."""
+    """At least `observational.min_with` plus `observational.min_without` sessions are graded. A failure is only a note,
+    unless none is.
+    """
     floors, sessions = evidence.settings.observational, evidence.read(SESSIONS)
     graded, needed = sessions["reward"].count(), floors.min_with + floors.min_without
     found = f"Sessions with a reward: {graded:,} of the {sessions.height:,} logged. An association takes {needed:,}."
@@ -65,7 +67,9 @@ def enough_sessions(evidence: Evidence) -> Finding:
 
 @check(WEEKLY_KPI, "Some weeks have too little data of their own", gravity="remark")
 def thin_weeks(evidence: Evidence) -> Finding:
-    """Each recent complete week has enough data for a KPI: on the reward, or without one, on any metric."""
+    """Each of the last `plateau.window_weeks` complete weeks has enough data for a KPI: on the reward, or without one,
+    on any metric. A failure is only a note.
+    """
     if evidence.is_trial:
         return NOT_FOR_TRIALS
     weeks = evidence.read(WEEKLY_KPI).filter("is_complete")
@@ -90,7 +94,9 @@ def thin_weeks(evidence: Evidence) -> Finding:
 
 @check(HOLDOUT_CAUSAL, "Most lessons need more sessions", gravity="remark")
 def causal_coverage(evidence: Evidence) -> Finding:
-    """Enough of the lessons that have matched have a causal estimate: on the reward, or without one, on any metric."""
+    """At least `checks.min_causal_share` of the lessons that have matched have a causal estimate: on the reward, or
+    without one, on any metric. A failure is only a note, unless there is no holdout.
+    """
     if evidence.read(ASSIGNMENTS)["left_out"].null_count() == 0:
         return Finding(
             False,

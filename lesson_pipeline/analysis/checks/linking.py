@@ -13,7 +13,9 @@ _MOST_SHOWN = 3
 
 @check(SESSION_PROBLEMS, "Several sessions share one id", gravity="doubt")
 def shared_ids(evidence: Evidence) -> Finding:
-    """Each session has an id of its own."""
+    """No session id has over `checks.max_ends_per_session` outcome rows or records, or coin flips on over
+    `checks.max_days_per_session` days.
+    """
     shared = _having(evidence, "shared_id")
     if shared.is_empty():
         return Finding(True, "No session id is on more rows than one session would write.")
@@ -27,7 +29,7 @@ def shared_ids(evidence: Evidence) -> Finding:
 
 @check(SESSION_PROBLEMS, "Many sessions have no hook log", gravity="doubt")
 def hook_logs_found(evidence: Evidence) -> Finding:
-    """Where there are hook logs, the sessions that were graded since they began have one."""
+    """At most `checks.max_lost_hook_logs` of the sessions since the hook began have a grade but no hook log."""
     lost, ended = _having(evidence, "no_hook_log"), evidence.read(SESSIONS)["ended_at"]
     if lost.is_empty():
         return Finding(True, "No session has a grade and nothing else.")
@@ -45,7 +47,7 @@ def hook_logs_found(evidence: Evidence) -> Finding:
 
 @check(SESSION_PROBLEMS, "Many sessions failed before the model answered", gravity="remark")
 def infrastructure_failures(evidence: Evidence) -> Finding:
-    """Few sessions fail before the model answers."""
+    """At most `checks.max_infrastructure_failures` of sessions fail before the model answers."""
     dead = _having(evidence, "never_answered")
     if dead.is_empty():
         return Finding(True, "No record shows a session that failed before the model answered.")
@@ -66,7 +68,7 @@ def infrastructure_failures(evidence: Evidence) -> Finding:
 
 @check(SESSION_PROBLEMS, "A few sessions seem wrongly dated", gravity="remark")
 def stray_times(evidence: Evidence) -> Finding:
-    """No row is dated long before the rest of the history."""
+    """No stray row is dated over `linking.stray_days` days before the rest of the history."""
     strays = _having(evidence, "stray_time")
     if strays.is_empty():
         return Finding(True, "No row is dated long before the rest.")
@@ -91,7 +93,9 @@ def stray_times(evidence: Evidence) -> Finding:
 
 @check(HISTORY_PROBLEMS, "Some edits of lessons cannot be followed", gravity="doubt")
 def lesson_history(evidence: Evidence) -> Finding:
-    """Git can be read where there is a repository, and what is declared about lessons names them rightly."""
+    """Git can read the lessons' repository, if there is one, and every lesson or version that a declaration names
+    exists.
+    """
     problems = evidence.read(HISTORY_PROBLEMS)["problem"].to_list()
     if not problems:
         return Finding(True, "Nothing keeps the lessons' edits from being followed.")
