@@ -116,7 +116,7 @@ def live_six_mondays(operator):
     operator.save()
 
     same_day = agent.run(now=clock(14.2))
-    assert same_day.last("lesson_verdicts", "retry")["verdict"] == "wait"
+    assert same_day.last("lesson_verdicts", "retry")["verdict"] == "review"  # Until the new text has its own answer.
     assert "rewritten on 2026-03-16" in same_day.last("lesson_verdicts", "retry")["reason"]
     assert same_day.last("lesson_verdicts", "tests")["verdict"] == "wait"
     assert same_day.column("lesson_changes", "outcome", lesson="retry") == ["too_early"]
@@ -132,7 +132,7 @@ def live_six_mondays(operator):
 
     for monday in (4, 5, 6):
         assert verdicts["tests"] not in ("promote", "keep")
-        assert verdicts["retry"] in ("wait", "promote")
+        assert verdicts["retry"] in ("review", "promote")
         verdicts = operator.next_monday(published=monday == 6)
     assert [verdicts[lesson] for lesson in ("retry", "ask", "plan")] == ["promote", "graduated", "retired"]
     assert verdicts["tests"] in ("archive", "review")

@@ -1,5 +1,6 @@
 """What became of an edit, and what to do about a bad one."""
 
+import subprocess
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,6 +14,8 @@ from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario
 from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, LESSON_EDITS, LESSON_VERSIONS, LESSONS, SESSIONS
 from lesson_pipeline_tests.agent import START
+from lesson_pipeline_tests.analysis.stories import experiment
+from lesson_pipeline_tests.linking.editing import clock, commit, edit
 
 X = Planted("x", 0.5)
 
@@ -133,3 +136,29 @@ def test_narrower_keywords_are_judged_by_the_benefit_per_session(effect, outcome
     assert (row["trigger_acc_before"], row["trigger_acc_after"]) == pytest.approx((0.1, 0.7))
     assert (row["benefit_before"], row["benefit_after"]) == pytest.approx((effect / 2, effect / 8), abs=0.015)
     assert (row["conclusion"], row["outcome"], row["action"]) == ("rose", outcome, action)
+
+
+def test_a_text_that_git_has_is_restored_by_its_commit_and_put_back_in_use_by_apply(agent):
+    edit(agent, "x", "The good text.", -1)
+    commit(agent.path, -1)
+    good = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=agent.path, text=True).strip()
+    experiment(agent, kept=0.7, withheld=0.5, others=0.5)
+    edit(agent, "x", "The bad text.", 5, keywords=["push"])
+    commit(agent.path, 5)
+    experiment(agent, kept=0.3, withheld=0.5, others=0.5, weeks=[1])
+    (row,) = agent.run(now=clock(14))["lesson_changes"].filter("is_to_do").rows(named=True)
+    assert (row["action"], row["commit"]) == ("restore_text", good)
+
+    edit(agent, "x", "The good text.", 15, status="archived")
+    commit(agent.path, 15)
+    agent.run(now=clock(16), published=True)
+    assert "-status: archived\n+status: active\n" in agent.command("apply", agent.path).stdout
+
+
+def test_edits_are_followed_without_any_holdout():
+    tables = edited(edited(lived(X, status="archived"), 2, "keywords"), 4, "archival", after="archived")
+    rows = Analysis(tables | {ASSIGNMENTS: tables[ASSIGNMENTS].clear()}).changes.tail(2)
+    assert rows.select("outcome", "gain_per_session", "benefit_after").rows() == [
+        ("within_noise", None, None),
+        ("done", None, None),
+    ]
