@@ -166,7 +166,7 @@ def test_a_trial_names_the_tasks_and_calls_no_lesson_useless():
     assert "400 runs on these tasks" in rows["hurts"]["reason"]
     assert rows["hurts"]["next_step"].endswith("--against HEAD`.")
     harm, gain = rows["mixed"]["reason"].split("Strong evidence.")
-    assert ("lowers" in harm, "task-01" in harm, "raises" in gain, "task-00" in gain) == (True,) * 4
+    assert ("does harm" in harm, "task-01" in harm, "helps" in gain, "task-00" in gain) == (True,) * 4
     assert "does not make it useless" in rows["idle"]["reason"]
     assert "more runs" in rows["idle"]["reason"]
     assert not any(word in row["reason"] + row["next_step"] for row in rows.values() for word in ("week", "session"))

@@ -77,14 +77,16 @@ def _less_luck(case: Case) -> str:
 
 
 def _in_parts(case: Case, sign: int) -> str:
-    def place(row: Row) -> str:
-        if row["dimension"] == "task":
-            return f"on the task {row['segment']}"
-        return f"where the {row['dimension'].replace('_', ' ')} is {row['segment']}"
+    rows = parts(case, sign)
+    if all(row["dimension"] == "task" for row in rows):
+        tasks = [f"{row['segment']} ({in_unit(case.metric, row['delta'], signed=True)})" for row in rows]
+        return f"{'helps' if sign > 0 else 'does harm'} on {counted(len(rows), 'task')}: {some(tasks, most=6)}"
+    return some([_in_segment(case, row) for row in rows])
 
-    first, *rest = parts(case, sign)
-    others = [f"by {in_unit(case.metric, row['delta'])} {place(row)}" for row in rest]
-    return some([f"{effect_words(case.metric, first['delta'])} {place(first)}", *others], most=5)
+
+def _in_segment(case: Case, row: Row) -> str:
+    dimension = row["dimension"].replace("_", " ")
+    return f"{effect_words(case.metric, row['delta'])} where the {dimension} is {row['segment']}"
 
 
 def _on_another(row: Row, settings: Settings) -> str:

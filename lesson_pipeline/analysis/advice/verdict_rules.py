@@ -67,11 +67,11 @@ def _comparison(case: Case) -> Ruling:
         return Ruling("setup_worse", _those(setup_gains=case.gains))
     if case.costs:
         code = "setup_worse_elsewhere" if any(row["is_score"] for row in case.costs) else "setup_costs"
-        return Ruling(code, ("setup_range",) if case.delta is not None else ())
+        return Ruling(code, (_in_return(case),))
     if _helps(case):
         return Ruling("setup_better", _those(setup_gains=case.gains, leaning=case.leaning))
-    if case.delta is None:
-        return Ruling("too_few")
+    if case.standing not in ("unsure", "early_sign"):
+        return Ruling({"faded": "faded", "graded_only": "only_if_graded"}.get(case.standing or "", "too_few"))
     return Ruling("setup_open", (*_those(setup_gains=case.gains), _runs_outlook(case)))
 
 
@@ -125,9 +125,17 @@ def _harmful_elsewhere(case: Case, settings: Settings) -> Ruling | None:
         return Ruling("maybe_mended" if 2 * (case.n_known_harmful or 0) > n_earlier else "hurts_over_all_texts")
     if case.costs:
         code = "worsens_a_score" if any(row["is_score"] for row in case.costs) else "costs"
-        is_unknown = case.standing in (None, "untrusted")
-        return Ruling(code, ("helps_in_return" if _helps(case) else "no_estimate" if is_unknown else "no_gain",))
+        return Ruling(code, (_in_return(case),))
     return None
+
+
+def _in_return(case: Case) -> str:
+    """What its own metric gains, to set against a cost."""
+    if _helps(case):
+        return "helps_in_return"
+    if parts(case, 1):
+        return "helps_in_parts"
+    return "no_gain" if case.standing in ("unsure", "early_sign") else "no_estimate"
 
 
 def _has_own_answer(case: Case, earlier_harm: float, settings: Settings) -> bool:
@@ -237,7 +245,7 @@ def _too_little_evidence(case: Case, settings: Settings) -> Ruling:
     if case.standing == "faded":
         return Ruling("faded", gains)
     if case.standing == "graded_only":
-        return Ruling("helps_if_graded", gains)
+        return Ruling("only_if_graded", gains)
     if case.rewritten_at and not case.n_kept + case.n_withheld:
         return Ruling("new_text")
     code = "too_few" if case.delta is None else "early_sign" if case.standing == "early_sign" else "unsure"

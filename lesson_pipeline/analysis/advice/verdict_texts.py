@@ -37,7 +37,7 @@ _TWINS = (
 _ALL_TEXTS = "{effect_of_all_texts} The new text has too little evidence of its own to show that it is any better."
 _OFF_TARGET = "It is seldom relevant where it fires, and its sessions score worse than the rest (an association)."
 _IDLE = "Its effect on {metric} is {range}, which is too small to matter."
-_SETUP_COSTS = "Against the other set-up, today's {costs}. Strong evidence."
+_SETUP_COSTS = "Today's set-up has a price: compared with the other, it {costs}. Strong evidence."
 _UNDO = "Go back to the other set-up, or mend today's and compare again."
 
 _GONE = {
@@ -211,7 +211,7 @@ _WAITING = {
         "Over its whole history it {does}, but that has not held lately.{lately}",
         "See what changed: `lesson-pipeline compare` splits its history at a date.",
     ),
-    "helps_if_graded": Text(
+    "only_if_graded": Text(
         "wait",
         "Among graded {session}s it {does}, but that is not clear if those without a score count as failures.",
         f"{_GRADE_ALL} If scores are missing at random, more {{session}}s will settle it.",
@@ -262,7 +262,6 @@ FACTS = {
     "small_at_worst": "The gain is small if sessions without a score count as failures.",
     "well_aimed": "It is usually relevant where it fires, so suspect the content and not the trigger.",
     "setup_gains": "Today's set-up {gains}, on strong evidence.",
-    "setup_range": "Its effect on {metric} is {range}.",
     "not_found": "That does not make it useless: no task here may need it.",
     "needs_runs": "It needs more runs.",
     "more_runs": "Finding an average effect of {target} would take about {more_runs}.",
