@@ -10,6 +10,7 @@ import polars as pl
 from benchmarks.calibration.analysis import Analysis
 from benchmarks.calibration.figures import Map, print_table, with_error
 from benchmarks.calibration.frames import linked_tables
+from lesson_pipeline.applying.choice import choose_actions
 from lesson_pipeline.simulation.model import Simulation, simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario, with_small_effects
 from lesson_pipeline.stats.estimate import Flags, Floats
@@ -66,17 +67,26 @@ class User:
         """Read the report of so many weeks, do what it says, and return each lesson's rate for the next."""
         analysis, names = self._analysis(so_far, n_weeks), [lesson.lesson for lesson in so_far.scenario.lessons]
         week = analysis.history.weeks[-1]
-        to_do = analysis.verdicts.filter("is_to_do", week=week)
-        pruned = set(analysis[advice.PRUNE_CANDIDATES].filter(week=week)["lesson"])
+        verdicts, candidates = (
+            rows.filter(week=week) for rows in (analysis.verdicts, analysis[advice.PRUNE_CANDIDATES])
+        )
+        # Besides `apply` and `apply --prune`, the user names each lesson under review whose card leads with archiving.
+        rows, named = (
+            (verdicts.to_dicts(), [], candidates.to_dicts()),
+            verdicts.filter("is_to_do", "does_harm")["lesson"],
+        )
+        pruned = set(choose_actions(*rows, prune=True))
+        actions = choose_actions(*rows) | dict.fromkeys([*named, *sorted(pruned)], "archive")
         if pruned - self.listed:
             effects = true_effects(so_far, self.is_active(names))
             self.listed_while_helpful |= pruned & {name for name, x in zip(names, effects, strict=True) if x >= HELPFUL}
         self.listed |= pruned
         at = datetime.combine(week + WEEK, time())
-        for lesson in sorted({*pruned, *to_do.filter(action="archive")["lesson"]}):
-            self._edit(self.archived, lesson, at, "archival", "active", "archived")
-        for lesson in to_do.filter(action="promote")["lesson"]:
-            self._edit(self.promoted, lesson, at, "promotion", None, "validated_core")
+        for lesson, action in actions.items():
+            if action == "archive":
+                self._edit(self.archived, lesson, at, "archival", "active", "archived")
+            else:
+                self._edit(self.promoted, lesson, at, "promotion", None, "validated_core")
         rates = dict(analysis.plan.select("lesson", "rate").iter_rows())
         return np.array([_ARCHIVED if name in self.archived else rates[name] for name in names])
 
