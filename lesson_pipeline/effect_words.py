@@ -51,7 +51,10 @@ def with_and_without(metric: Metric, mean_with: float | None, delta: float) -> t
     if mean_with is None:
         return None
     if metric.kind == "amount":
-        return (in_unit(metric, mean_with), in_unit(metric, mean_with - delta)) if mean_with >= delta else None
+        with_text, without = (
+            in_unit(metric, mean).removesuffix(f" {metric.unit}") for mean in (mean_with, mean_with - delta)
+        )
+        return (with_text, without) if mean_with >= delta else None
     low, high = metric.scale
     decimals = _decimals(metric, abs(delta) * (high - low) or (high - low) / 2)
     gap = round(delta * (high - low), decimals)
@@ -59,20 +62,20 @@ def with_and_without(metric: Metric, mean_with: float | None, delta: float) -> t
     return f"{with_it:z,.{decimals}f}", f"{with_it - gap:z,.{decimals}f}"
 
 
-def effect_words(metric: Metric, delta: float, relative_delta: float | None = None) -> str:
+def effect_words(metric: Metric, delta: float, relative_delta: float | None = None, session: str = "session") -> str:
     """What a lesson does, to follow "It": `raises the reward by about 0.12`, `uses 18% fewer tokens, about ...`."""
     is_more = _as_read(metric, delta) > 0
     verb, size = "raises" if is_more else "lowers", in_unit(metric, delta)
     if metric.kind == "score":
         return f"{verb} {noun(metric)} by about {size}"
     if relative_delta is None or relative_delta > _LARGEST_SHARE:
-        return f"{verb} {noun(metric)} by about {size} a session"
+        return f"{verb} {noun(metric)} by about {size} a {session}"
     share = f"{abs(relative_delta):.0%}"
     if _ABOUT_DOUBLE[0] <= relative_delta <= _ABOUT_DOUBLE[1]:
-        return f"about doubles {noun(metric)}: {share} more, or {size} a session"
+        return f"about doubles {noun(metric)}: {share} more, or {size} a {session}"
     if metric.name in _COUNTED:
-        return f"takes {share} {'more' if is_more else 'fewer'} {noun(metric)}, about {size} a session"
-    return f"{verb} {noun(metric)} by {share}, about {size} a session"
+        return f"takes {share} {'more' if is_more else 'fewer'} {noun(metric)}, about {size} a {session}"
+    return f"{verb} {noun(metric)} by {share}, about {size} a {session}"
 
 
 def against_words(metric: Metric, mean_with: float, delta: float, session: str = "session", it: str = "it") -> str:

@@ -20,7 +20,7 @@ def interval(value: float | None, low: float | None, high: float | None) -> str:
 def probability(name: str, value: float | None) -> str:
     """`p = 0.012` or `p < 0.001`, never 0.000."""
     if value is None:
-        return f"{name} n/a"
+        return "nothing to test"
     return f"{name} < {_SMALLEST_P}" if value < _SMALLEST_P else f"{name} = {value:.3f}"
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import date
 from typing import NamedTuple
 
-from lesson_pipeline.effect_words import effect_words
+from lesson_pipeline.effect_words import in_unit, noun
 from lesson_pipeline.report import reading
 from lesson_pipeline.report.document import Results
 from lesson_pipeline.report.rows import Change
@@ -70,9 +70,10 @@ def _archivals(changes: list[Change], results: Results) -> Line:
     gains = [gain for change in changes if change["metric"] == main and (gain := change["gain_per_session"])]
     summary = f"You archived {counted(len(changes), 'lesson')}."
     if gains:
-        which = "them" if len(gains) == len(changes) else f"the {len(gains):,} with a known effect"
-        does = effect_words(reading.metric_of(results, main), sum(gains))
-        summary += f" Expect that dropping {which} {does} in the average session."
+        which = "them" if len(gains) == len(changes) else f"the {len(gains):,} with a clear effect"
+        metric = reading.metric_of(results, main)
+        total = in_unit(metric, sum(gains) * metric.direction, signed=True)
+        summary += f" Without {which}, expect {total} on {noun(metric)} in the average session."
     what = f"archived in the week of {monday_of(reading.day(changes[0]['at']))}"
     return Line("done", [change["lesson"] for change in changes], what, summary)
 

@@ -15,7 +15,8 @@ class Item(NamedTuple):
     """An entry of a list. Its name is an id, such as a lesson's."""
 
     name: str
-    texts: Sequence[str]
+    text: str
+    figures: Sequence[str] = ()
 
 
 class Code(NamedTuple):
@@ -40,7 +41,9 @@ def parts(results: Results) -> list[Part]:
     if compared := reading.comparison_of(results):
         found.append(_comparison(compared, results))
     elif results["is_healthy"]:
-        for each in (_first_steps, _together, _to_dos, _settled, _changes, _what_can_go, _unknown, _costs, _trend):
+        advice = (_to_dos, _settled, _changes, _what_can_go, _unknown)
+        middle = (_together, *advice) if library.together(results) else (*advice, _together)
+        for each in (_first_steps, *middle, _costs, _trend):
             found += each(results)
     else:
         found += [Part("To do", [actions.ON_HOLD]), *_to_dos(results)]
@@ -64,7 +67,7 @@ def _opening(results: Results) -> Iterator[Part]:
 
 def _comparison(compared: Lesson, results: Results) -> Part:
     rows = trial.comparison_rows(compared, results)
-    items = [Item("", [f"{row.label}: {row.effect} on these tasks. {row.text}"]) for row in rows]
+    items = [Item("", f"{row.label}: {row.effect} on these tasks. {row.text}") for row in rows]
     return Part(trial.comparison_title(compared), [items, *trial.comparison_advice(compared, results)])
 
 
@@ -77,7 +80,7 @@ def _first_steps(results: Results) -> Iterator[Part]:
 
 def _together(results: Results) -> Iterator[Part]:
     rows = library.together_rows(results)
-    items = [Item("", [f"{row.label}: {row.line}"]) for row in rows]
+    items = [Item("", f"{row.label}: {row.line}") for row in rows]
     yield Part(library.TOGETHER, [library.ALL_OFF, items] if rows else [])
 
 
@@ -100,13 +103,13 @@ def _settled(results: Results) -> Iterator[Part]:
 
 
 def _changes(results: Results) -> Iterator[Part]:
-    items = [Item(some(line.lessons), [line.summary]) for line in changes.lines(results)]
+    items = [Item(some(line.lessons), line.summary) for line in changes.lines(results)]
     yield Part("Your changes", _first(items, _MOST_OTHERS))
 
 
 def _what_can_go(results: Results) -> Iterator[Part]:
     if found := library.pruning(results):
-        items = [Item(row.label, [row.text]) for row in found.rows]
+        items = [Item(row.label, row.text) for row in found.rows]
         yield Part(
             "What can go", [found.sentence, *_first(items, _MOST_OTHERS), found.caveat, *_command(found.command)]
         )
@@ -119,7 +122,7 @@ def _unknown(results: Results) -> Iterator[Part]:
     if results["trial"]:
         blocks.append(trial.runs_needed(reading.unknown(results), results))
     if early := [lesson["lesson"] for lesson in reading.early_signs(results)]:
-        blocks.append([Item(some(early), ["An early sign, which may still be chance."])])
+        blocks.append([Item(some(early), "An early sign, which may still be chance.")])
     if suggestion := library.all_off_suggestion(results):
         blocks += [suggestion.text, Code(suggestion.setting)]
     yield Part("Still unknown", blocks)
@@ -127,7 +130,7 @@ def _unknown(results: Results) -> Iterator[Part]:
 
 def _costs(results: Results) -> Iterator[Part]:
     if results["trial"]:
-        items = [Item(row.label, [row.line]) for row in trial.cost_rows(results)]
+        items = [Item(row.label, row.line) for row in trial.cost_rows(results)]
         yield Part("What each lesson costs", _first(items, _MOST_OTHERS))
 
 
@@ -144,13 +147,13 @@ def _about_the_data(results: Results) -> Part:
     ]
     noted = " ".join(f"{check['title']}." for check in trust.noted_checks(results))
     return Part(
-        "About the data", [[Item("", [text]) for text in (*remarks, *reading.plain_notes(results), noted) if text]]
+        "About the data", [[Item("", text) for text in (*remarks, *reading.plain_notes(results), noted) if text]]
     )
 
 
 def _lesson_item(lesson: Lesson, results: Results, *texts: str) -> Item:
-    sizes = [f"{trial.figures(lesson, effect)}." for effect in main_effects(lesson, results)]
-    return Item(lesson["lesson"], list(filter(None, (*sizes, *texts))))
+    figures = [trial.figures(lesson, effect) for effect in main_effects(lesson, results)]
+    return Item(lesson["lesson"], " ".join(filter(None, texts)), figures)
 
 
 def _command(command: actions.Command | None) -> list[Block]:
@@ -158,5 +161,5 @@ def _command(command: actions.Command | None) -> list[Block]:
 
 
 def _first(items: list[Item], most: int) -> list[Block]:
-    rest = [Item("", [f"The full report has {len(items) - most:,} more."])] if items[most:] else []
+    rest = [Item("", f"The full report has {len(items) - most:,} more.")] if items[most:] else []
     return [items[:most] + rest]

@@ -149,7 +149,7 @@ class Results(TypedDict):
     """The mean of the main metric."""
     trial: Trial | None
     metric_details: dict[str, dict[str, Any]]
-    """By name: the fields of `Metric`, and `is_inverted`."""
+    """By name: the fields of `Metric`, and the flags of `reading.UNREADABLE`."""
     checks: list[rows.Check]
     is_healthy: bool
     notes: list[str]

@@ -29,10 +29,16 @@ class Effect(NamedTuple):
     low: float
     high: float
     standing: str
-    sample: str = ""
-    """What it rests on: `412 sessions`."""
+    n: int | None = None
+    """The number of sessions behind it."""
+    session: str = "session"
     mean_with: float | None = None
     relative: float | None = None
+
+    @property
+    def sample(self) -> str:
+        """`412 sessions`, if that is known."""
+        return counted(self.n, self.session) if self.n else ""
 
     @property
     def is_strong(self) -> bool:
@@ -58,7 +64,7 @@ class Effect(NamedTuple):
         if self.metric.is_fault:
             fault = f" {noun(self.metric)}"
             low = low.removesuffix(high[-len(f" less{fault}") :]).removesuffix(fault)
-        return f"{low} to {high}"
+        return f"{low.removesuffix(f' {self.metric.unit}')} to {high}"
 
     @property
     def against(self) -> str:
@@ -71,7 +77,7 @@ class Effect(NamedTuple):
     @property
     def words(self) -> str:
         """To follow "It"."""
-        return effect_words(self.metric, self.delta, self.relative)
+        return effect_words(self.metric, self.delta, self.relative, self.session)
 
     @property
     def strength(self) -> str:
@@ -81,7 +87,7 @@ class Effect(NamedTuple):
     @property
     def figures(self) -> str:
         """`-0.15 on the reward (range -0.19 to -0.11; 904 sessions)`."""
-        name = "" if self.metric.is_fault else f" on {noun(self.metric)}"
+        name = " on the reward" if self.metric.name == REWARD else on_metric(self.metric)
         return f"{self.size}{name} (range {self.range}; {self.sample})"
 
     def __str__(self) -> str:
@@ -132,17 +138,17 @@ def on_metric(metric: Metric) -> str:
     return "" if is_plain else f" on {noun(metric)}"
 
 
-def effect_in(row: Estimate, metric: Metric, sample: str = "") -> Effect | None:
+def effect_in(row: Estimate, metric: Metric, n: int | None = None, session: str = "session") -> Effect | None:
     """A row's estimate, if it has one."""
     delta, low, high, standing = row["delta"], row["seq_low"], row["seq_high"], row["standing"]
     if delta is None or low is None or high is None or standing is None:
         return None
-    return Effect(metric, delta, *stated_range(standing, low, high), standing, sample)
+    return Effect(metric, delta, *stated_range(standing, low, high), standing, n, session)
 
 
 def effect_of_arms(row: Arms, metric: str, results: Results) -> Effect | None:
     """The same, with the number of sessions behind it."""
-    return effect_in(row, metric_of(results, metric), counted(row["n_kept"] + row["n_withheld"], unit(results)))
+    return effect_in(row, metric_of(results, metric), row["n_kept"] + row["n_withheld"], unit(results))
 
 
 def lesson_effect(lesson: Lesson, results: Results, metric: str | None = None) -> Effect | None:

@@ -77,7 +77,7 @@ def unknown_sentence(results: Results) -> str | None:
     which = f"{n:,} lessons are unknown: nothing shows yet whether they help"
     if n == 1:
         which = "1 lesson is unknown: nothing shows yet whether it helps"
-    needed = " No task here may have needed a lesson that real work does." if results["trial"] else ""
+    needed = " Real work may need a lesson that no task here does." if results["trial"] else ""
     return f"{which}. Unknown does not mean useless.{needed}"
 
 
@@ -108,7 +108,7 @@ def _all_off_rows(results: Results) -> list[AllOff]:
 
 
 def _all_off_effect(row: AllOff, results: Results) -> Effect | None:
-    effect = effect_in(row, reading.metric_of(results, row["metric"]), counted(row["n_on"] + row["n_off"], "session"))
+    effect = effect_in(row, reading.metric_of(results, row["metric"]), row["n_on"] + row["n_off"])
     return effect and effect._replace(mean_with=row["mean_on"], relative=row["relative_delta"])
 
 
@@ -120,7 +120,7 @@ def all_off_suggestion(results: Results) -> Suggestion | None:
     one_by_one = advice["weeks_one_by_one"]
     slowly = f"about {counted(one_by_one, 'week')}" if one_by_one else "far longer"
     text = (
-        f"If {percent(advice['rate'])} of sessions got none of the {advice['n_lessons']:,} unproven lessons, you would "
+        f"If {percent(advice['rate'])} of sessions got none of the unproven lessons, you would "
         f"learn what they do as a whole in about {counted(advice['weeks_to_answer'], 'week')}. Judging them one by one "
         f"takes {slowly}. To start, add this to lesson-pipeline.toml:"
     )

@@ -5,7 +5,7 @@ from typing import Any
 from lesson_pipeline.catalog.ids import SKILL_PREFIX
 from lesson_pipeline.config import Settings
 from lesson_pipeline.report.document import SCHEMA_VERSION, Lesson, Results
-from lesson_pipeline.report.reading import association_of, causal_of
+from lesson_pipeline.report.reading import association_of, causal_of, is_misread
 
 _RESERVED = ("meta", "results")
 
@@ -15,8 +15,7 @@ def loo_results(results: Results, settings: Settings) -> dict[str, Any]:
 
     Only its current text's evidence counts, and a higher `delta` is better whichever way the metric runs.
     """
-    unreadable = {name for name, metric in results["metric_details"].items() if metric["is_inverted"]}
-    entries = [_entry(lesson) for lesson in results["lessons"] if lesson["metric"] not in unreadable]
+    entries = [_entry(lesson) for lesson in results["lessons"] if not is_misread(results, lesson["metric"])]
     basis = settings.export.loo_basis
     has_effects = any(entry["shrunk_delta"] is not None for entry in entries)
     is_causal = basis == "causal" or (basis == "auto" and has_effects)

@@ -28,8 +28,11 @@ def _block(block: digest.Block) -> str:
     if isinstance(block, digest.Code):
         fence = "``" + _fence(block.text)
         return "\n".join([fence, *map(inert, block.text.splitlines()), fence])
-    lines = ((f"{_code(item.name)}: " if item.name else "") + _text(" ".join(item.texts)) for item in block)
-    return "\n".join(f"- {line}" for line in lines)
+    lines = []
+    for item in block:
+        lines.append(f"- {_code(item.name)}: {_text(item.text)}" if item.name else f"- {_text(item.text)}")
+        lines += [f"  - Effect: {_text(figures)}" for figures in item.figures]
+    return "\n".join(lines)
 
 
 def _text(text: str) -> str:

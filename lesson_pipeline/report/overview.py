@@ -38,8 +38,14 @@ def headline(results: Results) -> str:
         return f"The experiment is broken. {causes[0]}." if causes else "The experiment is broken."
     if compared := reading.comparison_of(results):
         return trial.comparison_headline(compared, results)
-    together = library.together(results)
-    return f"Having the unproven lessons {together.words}. {_one_by_one(results)}" if together else _one_by_one(results)
+    rest = _one_by_one(results)
+    if (together := library.together(results)) is None:
+        return rest
+    if together.metric.kind == "amount":
+        lead = f"Having all your unproven lessons {together.words}."
+    else:
+        lead = f"Together, your unproven lessons {together.tone.removesuffix('s')}: having them {together.words}."
+    return f"{lead} One by one, {rest[0].lower()}{rest[1:]}"
 
 
 def _one_by_one(results: Results) -> str:
@@ -88,7 +94,7 @@ def what_is_measured(results: Results) -> str | None:
     metric, session = reading.metric_of(results, results["main_metric"]), reading.unit(results)
     typical = level_words(metric, results["typical"])
     if metric.kind == "amount":
-        scale = f"This report measures {noun(metric)}, which is {typical} in the average {session}."
+        scale = f"This report measures {noun(metric)}; the average is {typical} a {session}."
     else:
         low, high = metric.scale
         name = noun(metric).removeprefix("the ")
@@ -108,8 +114,8 @@ def tiles(results: Results) -> list[Tile]:
     obstacle = _OBSTACLES.get(missing or "", "not yet") if results["is_healthy"] else "on hold"
     can_judge = results["is_healthy"] and missing is None
     counts = (
-        ("Helping", "helps", reading.shown_to(results, "helps"), "on strong evidence"),
-        ("Hurting", "hurts", reading.shown_to(results, "hurts"), "on strong evidence"),
+        ("Helping", "helps", reading.shown_to(results, "helps"), "strong evidence"),
+        ("Hurting", "hurts", reading.shown_to(results, "hurts"), "strong evidence"),
         ("Unknown", "unknown", reading.unknown(results), "too little evidence"),
     )
     found = [
@@ -125,8 +131,8 @@ def tiles(results: Results) -> list[Tile]:
         found.append(Tile("To do", f"{len(to_dos):,}", remark, "to-do"))
     else:
         found.append(Tile("To do", _NO_VALUE, obstacle, "to-do"))
-    if about := results["trial"]:
-        return [*found, Tile("Runs", f"{about['n_runs']:,}", f"on {counted(len(about['tasks']), 'task')}", "by-task")]
+    if results["trial"]:
+        return found
     answer = trend.answer(results)
     return [*found, Tile("Getting better?", answer.word, answer.remark, "trend", answer.tone), _tokens_tile(results)]
 
@@ -135,7 +141,7 @@ def _tokens_tile(results: Results) -> Tile:
     size, unsized = results["tokens"]["per_session"], results["tokens"]["n_unsized"]
     if size is None:
         return Tile("Lesson tokens", _NO_VALUE, "no lesson's size is known", "lessons")
-    remark = f"a session, without {unsized:,} of unknown size" if unsized else "a session, estimated"
+    remark = f"a session, without {unsized:,} of unknown size" if unsized else "a session (est.)"
     return Tile("Lesson tokens", tokens_text(size), remark, "lessons?sort=-tokens")
 
 

@@ -9,6 +9,8 @@ from lesson_pipeline.report.document import Lesson, Results
 from lesson_pipeline.report.rows import Association, Bias, Causal, Kpi, When
 from lesson_pipeline.wording import counted
 
+UNREADABLE = ("is_inverted", "is_combined_unclearly")
+"""The flags of `experiment_health` that rule out any statement about one metric."""
 _OUT_OF_USE = ("retired", "graduated", "ghost")
 _VERDICT_LABELS = {"wait": "Unknown", "narrow_trigger": "Badly aimed", "ghost": "File gone"}
 SKIP_REASONS = {
@@ -119,8 +121,13 @@ def metric_of(results: Results, name: str) -> Metric:
 
 
 def is_readable(results: Results, metric: str) -> bool:
-    """Whether anything may be concluded on a metric: the experiment is healthy, and the metric not upside down."""
-    return results["is_healthy"] and not results["metric_details"].get(metric, {}).get("is_inverted")
+    """Whether anything may be concluded on a metric: the experiment is healthy, and the metric is logged soundly."""
+    return results["is_healthy"] and not is_misread(results, metric)
+
+
+def is_misread(results: Results, metric: str) -> bool:
+    """Whether a metric seems to be logged otherwise than it is read."""
+    return any(map(results["metric_details"].get(metric, {}).get, UNREADABLE))
 
 
 def shown_metric(lesson: Lesson, results: Results) -> str:

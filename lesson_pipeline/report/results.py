@@ -18,7 +18,7 @@ from lesson_pipeline.config import Settings
 from lesson_pipeline.report.document import SCHEMA_VERSION, About, Claim, Lesson, Results, SinceSnapshot, Tokens, Trial
 from lesson_pipeline.report.lesson_details import effects_by_week, recent_sessions
 from lesson_pipeline.report.overview import headline
-from lesson_pipeline.report.reading import shown_metric
+from lesson_pipeline.report.reading import UNREADABLE, shown_metric
 from lesson_pipeline.report.trust import judge_trust
 from lesson_pipeline.tables import advice, estimates, linked, stored
 from lesson_pipeline.tables.declaration import Table
@@ -74,8 +74,8 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
         "typical": typical,
         "trial": trial,
         "metric_details": {
-            name: settings.metric(name)._asdict() | {"is_inverted": is_inverted}
-            for name, is_inverted in this_week(estimates.EXPERIMENT_HEALTH).select("metric", "is_inverted").iter_rows()
+            row["metric"]: settings.metric(row["metric"])._asdict() | {flag: row[flag] for flag in UNREADABLE}
+            for row in this_week(estimates.EXPERIMENT_HEALTH).iter_rows(named=True)
         },
         "checks": read(linked.CHECK_RESULTS).to_dicts(),
         "is_healthy": this_week(estimates.EXPERIMENT_HEALTH)["is_healthy"].all(),

@@ -34,7 +34,9 @@ def _print_block(screen: Screen, block: digest.Block) -> None:
         for item in block:
             if item.name:
                 screen.paragraph(item.name, "bold")
-            screen.paragraph(" ".join(item.texts), indent=4 if item.name else 2)
+            screen.paragraph(item.text, indent=4 if item.name else 2)
+            for figures in item.figures:
+                screen.paragraph(figures, "dim", indent=4)
 
 
 def _print_funnel(screen: Screen, results: Results) -> None:

@@ -88,7 +88,7 @@ def cost_rows(results: Results) -> list[Row]:
         texts += [effect.strength] if effect else []
         texts += [f"Its text is about {tokens_words(lesson['tokens'])}."] if lesson["tokens"] else []
         if texts and lesson["n_flipped"]:
-            rows.append(Row(lesson["lesson"], " ".join(texts), effect))
+            rows.append(Row(lesson["lesson"], " ".join(texts), effect and effect._replace(mean_with=None)))
     return sorted(rows, key=lambda row: (not row.effect.is_strong, -row.effect.delta) if row.effect else (True, 0))
 
 

@@ -111,4 +111,5 @@ def _level_and_reason(results: Results) -> tuple[str, str]:
         return "not_yet", f"There are too few {session}s so far for an answer.{titles}"
     if titles:
         return "in_part", titles.strip()
-    return "yes", "The coins behave like a fair experiment, and no check puts the results in doubt."
+    experiment = "trial" if results["trial"] else "holdout"
+    return "yes", f"The {experiment} behaves like a fair experiment, and no check puts the results in doubt."

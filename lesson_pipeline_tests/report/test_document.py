@@ -5,6 +5,9 @@ import json
 import re
 import subprocess
 import sys
+import tarfile
+from pathlib import Path
+from lesson_pipeline.api import load
 from datetime import date
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
@@ -68,3 +71,17 @@ def test_what_a_run_publishes_has_the_declared_keys_and_types(history, request):
 def test_explain_loads_no_polars():
     script = "import sys, lesson_pipeline.report.explanation; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_folder_that_the_last_release_published_still_opens(agent):
+    """Three simulated weeks of one lesson, which was rewritten after the first from -0.1 to +0.2."""
+    with tarfile.open(Path(__file__).with_name("published-by-0.2.0.tar.xz")) as folder:
+        folder.extractall(agent.out, filter="data")
+    explained = " ".join(agent.command("explain", "x").stdout.split())
+    for phrase in ("x: promote", "Run the tests first.", "To promote it", "Strong evidence, from 240 sessions"):
+        assert phrase in explained
+    assert re.search(r"Current text \+0.(19|2).* Earlier text -0.(09|1)", explained)
+    for subject in ([], ["--lesson", "x"]):
+        assert "it rose, beyond noise" in agent.command("compare", "--at", "2026-03-09", *subject).stdout
+    assert agent.command("report").stdout == (agent.out / "report.md").read_text()
+    assert load(agent.out).table("sessions").height == 360

@@ -1,6 +1,7 @@
 """The page, in a real browser."""
 
 import re
+import shlex
 from datetime import date
 
 import pytest
@@ -13,10 +14,10 @@ LAPTOP = (1280, 720)
 
 
 @pytest.fixture(scope="module")
-def tab(story, published, ungraded, broken):
+def tab(story, published, ungraded, broken, trial):
     """The runs come first, since Dagster cannot run inside Playwright's event loop."""
     with chromium() as browser:
-        page, surprises = browser.new_page(), []
+        page, surprises = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
         page.set_default_timeout(15_000)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: surprises.append(what))
@@ -63,31 +64,63 @@ def is_uncovered(locator):
 
 
 @pytest.mark.parametrize("size", [LAPTOP, (390, 664)])
-def test_the_first_screen_has_the_sentence_the_trust_and_the_tiles(visit, story, size):
+def test_the_first_screen_has_the_sentence_the_scale_the_trust_and_the_tiles(visit, story, size):
     page = visit(story, size=size)
-    heading(page).to_contain_text("2 lessons help and 1 hurts, your rewrite worked")
+    heading(page).to_contain_text("1 lesson hurts and 2 help, your rewrite worked")
     assert page.locator(".tiles b").all_inner_texts()[:2] == ["2", "1"]
-    for part in ("#week .trust", ".tiles"):
+    for part in ("#measured", "#week .trust", ".tiles"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
 
-def test_a_card_has_the_effect_in_its_own_unit_a_command_and_the_statistics_a_click_away(visit, story):
+def test_a_card_has_the_effect_in_its_own_unit_and_the_statistics_are_on_the_lessons_page(visit, story):
     page = visit(story)
-    card = page.locator(".card", has_text="tools/rewritten")
+    card = page.locator("#to-do .card", has_text="tools/rewritten")
     assert card.locator(".effect b").first.inner_text() == "+1.0 points"
-    assert card.locator(".command code").inner_text().endswith(f"my agent' --out {story.out} tools/rewritten")
-    assert "p < 0.001" not in card.inner_text()
-    card.locator("summary").click()
-    assert "256 kept and 64 withheld" in card.inner_text()
     assert re.search(r"\+\$(1\.0|0\.9)\d? on the cost", page.inner_text(".card:has-text('tools/costly')"))
     assert "tools/tolerated" not in words(page, ".card")
     assert "tools/tolerated The auditors want it." in words(page, "#dismissed")
+    card.locator("a").click()
+    page.click("#lesson .statistics summary")
+    assert "256 kept and 64 withheld" in page.inner_text("#lesson")
 
 
-def test_changes_and_what_can_go_say_what_they_show_and_what_they_assume(visit, story):
+def test_cards_of_one_kind_share_a_command_that_can_be_copied_on_a_phone_and_run(visit, story):
+    page = visit(story, size=(390, 664))
+    group = page.locator(".group.promote")
+    assert (group.locator(".card").count(), group.locator(".step").count()) == (2, 1)
+    assert "Add --write" in group.inner_text()
+    button = group.locator(".copy")
+    assert min(button.bounding_box()[side] for side in ("width", "height")) >= 44
+    button.click()
+    expect(button).to_have_text("Copied")
+    _, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    patch = story.command(*arguments).stdout
+    assert ("tools/rewritten" in patch, "safety/ask-first" in patch) == (True, True)
+    expect(button).to_have_text("Copy")
+
+
+def test_all_lessons_leads_back_to_the_list_as_it_was(visit, story):
+    page = visit(story, "#lessons")
+    page.fill("#search", "lesson-0")
+    page.select_option("#show", "can_go")
+    before = listed(page)
+    page.locator("#rows > :not([hidden]) a").first.click()
+    page.click(".back a")
+    assert (page.input_value("#search"), listed(page)) == ("lesson-0", before)
+    assert before == [f"unused/lesson-{index:02}" for index in range(10)]
+
+
+def test_a_square_of_a_trials_grid_tells_its_figures_and_the_grid_fits_a_phone(visit, trial):
+    page = visit(trial, "#by-task", (320, 640))
+    page.locator(".grid .helps").first.hover()
+    assert re.fullmatch(r"task-00\n\+1.0: 1.0 against 0.0, from \d+ runs .* Strong evidence.", page.inner_text("#tip"))
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_changes_and_what_can_go_say_what_they_show_save_and_risk(visit, story):
     page = visit(story)
     assert "Your rewrite worked" in words(page, "#changes")
-    for phrase in ("candidates, not verdicts", "It has never matched", "effects add up", "hide one valuable lesson"):
+    for phrase in ("lessons can go", "It has never matched", "saves no tokens", "no risk", "--prune"):
         assert phrase in words(page, "#what-can-go")
 
 
@@ -104,7 +137,8 @@ def test_a_broken_experiment_is_plainly_not_to_be_trusted(visit, broken):
     page = visit(broken)
     expect(page.locator("#week .trust.no")).to_be_in_viewport()
     assert "Do not trust" in page.inner_text("#week .trust")
-    assert "38.0% of 500 pairs were withheld where the logged rates imply 20.0%" in page.inner_text("#to-mend")
+    assert re.search(r"epsilon.*20.0%.*38.0%.*sessions.jsonl", page.inner_text(".cause"))
+    expect(page.locator(".cause")).to_be_in_viewport(ratio=1)
     assert page.locator(".helps, .hurts, .command").count() == 0
     assert "may be biased" in visit(broken, "#lesson/x").inner_text("#lesson")
 
@@ -126,7 +160,7 @@ def test_a_lesson_has_an_address_and_back_returns_to_its_row(visit, story):
 
 @pytest.mark.parametrize(
     ("address", "title"),
-    [("#lesson/%E0%A4", "no such lesson"), ("#lessons?show=x&sort=y", "Every lesson"), ("#x", "2 lessons help")],
+    [("#lesson/%E0%A4", "no such lesson"), ("#lessons?show=x&sort=y", "Every lesson"), ("#x", "1 lesson hurts")],
 )
 def test_a_wrong_address_still_shows_something(visit, story, address, title):
     heading(visit(story, address)).to_contain_text(title)
@@ -225,12 +259,12 @@ def test_a_point_tells_its_whole_name_and_leads_to_its_lesson(visit, story):
 
 def test_a_lessons_view_has_its_versions_metrics_sessions_and_text_and_explain_says_the_same(visit, story):
     page = visit(story, "#lesson/tools/rewritten")
-    for phrase in ("Current text +1.0 points", "Earlier text -1.0 points", "/transcripts/withheld.jsonl", TITLE):
+    for phrase in ("Current text worse 0 better +1.0 points", "Earlier text -1.0 points", "6.0 with, 5.0 without", TITLE):
         assert phrase.replace(" ", "") in words(page, "#lesson").replace(" ", "")
-    assert re.search(r"of its sessions were over it, and \S+ of those with it withheld", words(page, "#lesson"))
     assert page.locator("#lesson .plot .flag").count() == 1
     explained = "".join(story.command("explain", "rewritten").stdout.split())
-    shown = page.locator("#lesson :is(h2, dd, pre)").all_text_contents()
+    assert "/transcripts/withheld.jsonl" in explained
+    shown = page.locator("#lesson :is(h2, dd:last-child, pre, .effect b, .effect small)").all_text_contents()
     assert len(shown) > 20
     assert [text for text in shown if "".join(text.split()) not in explained.replace("`", "")] == []
 

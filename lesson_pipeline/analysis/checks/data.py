@@ -91,10 +91,12 @@ def join_rate(evidence: Evidence) -> Finding:
 
 @check(SESSIONS, "Many sessions have no category", gravity="remark")
 def category_rate(evidence: Evidence) -> Finding:
-    """Most sessions have a category."""
+    """Most sessions have a category, if any has."""
     if evidence.is_trial:
         return NOT_FOR_TRIALS
     share = _share(evidence.read(SESSIONS), pl.col("category") == UNKNOWN)
+    if share == 1:
+        return Finding(True, "The logs have no categories.")
     return judged(
         1 - share >= evidence.settings.checks.min_category_rate,
         f"{percent(share)} of sessions have no category.",
