@@ -6,14 +6,14 @@ import re
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
-from lesson_pipeline.api import load
 from datetime import date
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
 
 import pytest
 
+from lesson_pipeline.api import load
 from lesson_pipeline.report import rows
 from lesson_pipeline.report.document import Results
 from lesson_pipeline.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBER, TEXT, TEXTS, TIME

@@ -259,7 +259,12 @@ def test_a_point_tells_its_whole_name_and_leads_to_its_lesson(visit, story):
 
 def test_a_lessons_view_has_its_versions_metrics_sessions_and_text_and_explain_says_the_same(visit, story):
     page = visit(story, "#lesson/tools/rewritten")
-    for phrase in ("Current text worse 0 better +1.0 points", "Earlier text -1.0 points", "6.0 with, 5.0 without", TITLE):
+    for phrase in (
+        "Current text worse 0 better +1.0 points",
+        "Earlier text -1.0 points",
+        "6.0 with, 5.0 without",
+        TITLE,
+    ):
         assert phrase.replace(" ", "") in words(page, "#lesson").replace(" ", "")
     assert page.locator("#lesson .plot .flag").count() == 1
     explained = "".join(story.command("explain", "rewritten").stdout.split())

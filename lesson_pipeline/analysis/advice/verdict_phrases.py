@@ -89,15 +89,17 @@ def _in_segment(case: Case, row: Row) -> str:
     return f"{effect_words(case.metric, row['delta'])} where the {dimension} is {row['segment']}"
 
 
-def _on_another(row: Row, settings: Settings) -> str:
-    return effect_words(settings.metric(row["metric"]), row["delta"], row["relative_delta"])
+def _on_another(row: Row, case: Case, settings: Settings) -> str:
+    return effect_words(settings.metric(row["metric"]), row["delta"], row["relative_delta"], _session(case))
 
 
 def _costs(case: Case, settings: Settings) -> str:
     def cost(row: Row) -> str:
         if row["is_cost"]:
-            return _on_another(row, settings)
-        whole = effect_words(settings.metric(row["metric"]), row["uncapped_delta"], row["uncapped_relative_delta"])
+            return _on_another(row, case, settings)
+        whole = effect_words(
+            settings.metric(row["metric"]), row["uncapped_delta"], row["uncapped_relative_delta"], _session(case)
+        )
         return (
             f"{whole}, mostly through a few: {percent(row['over_cap_kept'])} of {_session(case)}s with it are extreme, "
             f"and {percent(row['over_cap_withheld'])} without"
@@ -142,9 +144,9 @@ PHRASES: dict[str, Callable[[Case, Settings], object]] = {
     ),
     "gains_in_parts": lambda case, _: _in_parts(case, 1),
     "harms_in_parts": lambda case, _: _in_parts(case, -1),
-    "gains": lambda case, settings: " and ".join(_on_another(row, settings) for row in (case.gains or [])[:2]),
+    "gains": lambda case, settings: " and ".join(_on_another(row, case, settings) for row in (case.gains or [])[:2]),
     "costs": _costs,
-    "leaning": lambda case, settings: _on_another(case.leaning or {}, settings),
+    "leaning": lambda case, settings: _on_another(case.leaning or {}, case, settings),
     "twins": lambda case, _: some((case.together or {})["twins"]),
     "joint_effect": lambda case, _: effect_words(case.metric, (case.together or {})["delta"]),
     "dimension": lambda case, _: (case.differs_by or "").replace("_", " "),
@@ -165,6 +167,6 @@ PHRASES: dict[str, Callable[[Case, Settings], object]] = {
     "more_runs": lambda case, _: counted(float(f"{case.runs_to_answer:.2g}"), "more run"),
     "way_to_a_coin": lambda case, _: _way_to_a_coin(case),
     "carry_on": lambda case, _: _carry_on(case),
-    "confirm": lambda case, _: " Then confirm with `lesson-pipeline trial --against HEAD`." if case.is_trial else "",
+    "confirm": lambda case, _: " Then confirm with `lesson-pipeline trial . --against HEAD`." if case.is_trial else "",
 }
 """What a sentence may have in braces."""

@@ -75,7 +75,8 @@ def _lesson_sides(history: History, adjusted: pl.DataFrame, settings: Settings) 
         ("trigger_acc", None): accuracy,
     }
     metrics = with_noise(history, adjusted, settings)
-    effects, _ = estimate_effects(history, metrics, experiment_health(history, adjusted, settings), settings)
+    health = experiment_health(history, adjusted.with_columns(is_one_of_several=False), settings)
+    effects, _ = estimate_effects(history, metrics, health, settings)
     for row in effects.filter(week=history.weeks[-1]).iter_rows(named=True):
         n_pairs = row["n_kept"] + row["n_withheld"]
         sides["delta", row["metric"]] = _side(row["delta"], row["ci_low"], row["ci_high"], n_pairs, row["skip_reason"])
