@@ -32,6 +32,11 @@ def skill(name):
     return f"---\nname: {name}\ndescription: Here is advice about {name}.\n---\nHere is advice about {name}.\n"
 
 
+def named_in(request):
+    """Codex lists a skill by its path alone."""
+    return {*re.findall(r"advice about (\w+)\.", request), *re.findall(r"(deploy|own)/SKILL\.md", request)}
+
+
 def describe(project, agent, *args, check="grep -q Finished"):
     trial = f'[trial]\nagent = "{agent}"\nargs = {json.dumps([*ARGS[agent], *args])}\n'
     task = f'[[tasks]]\nid = "push"\nprompt = "git push and deploy, on my own"\ncheck = "{check}"\n'
@@ -65,11 +70,12 @@ def test_the_model_gets_the_kept_lessons_and_nothing_withheld_or_of_the_users_ow
     assert kept[0] ^ kept[1] == LESSONS.keys()  # The seed gives each lesson both arms.
     copies = [re.search(r"/tmp\w+/work/project", request)[0] for request in project.model.requests]
     for row, lessons, copy in zip(rows, kept, dict.fromkeys(copies), strict=True):
-        turns = [set(shown) for shown, place in zip(project.model.shown, copies, strict=True) if place == copy]
+        turns = [named_in(request) for request in project.model.requests if copy in request]
         assert turns == [{LESSONS[lesson] for lesson in lessons & loaded}] * len(turns)
         assert row["grades"]["tokens"] == len(turns) * (INPUT_TOKENS + OUTPUT_TOKENS)
         assert ("cost_usd" in row["grades"]) == (agent != "codex")
         assert row["reward"] == 1
+    assert list(project.home.glob(".cache/home-*")) == []
 
 
 def test_a_committed_hook_delivers_from_the_copy_once_and_logs_no_live_session(project):
@@ -102,6 +108,15 @@ def test_claude_code_is_allowed_no_tool_unasked_and_its_turn_limit_is_a_failure(
     assert (row["reward"], row["cause"]) == (0, "the agent reached its turn limit")
     assert "was denied Bash" in project.output
     assert not (project.home / "made").exists()
+
+
+def test_codex_edits_the_copy_from_inside_its_own_sandbox(project):
+    project.write("AGENTS.md", "Here is advice about style.\n")
+    describe(project, "codex", "--sandbox", "workspace-write", check="test -e made")
+    project.model.script.append([use("exec_command", cmd="touch made")])
+    (row,) = trial(project, 1)
+    assert row["reward"] == 1
+    assert not (project.path / "made").exists()
 
 
 def test_gptmes_limit_on_steps_is_a_failure(project):

@@ -19,7 +19,7 @@ class ShellCommand(Headless):
 
     command: str
 
-    def launch(self, copy: Path, scratch: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
+    def launch(self, copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
         return Launch(["sh", "-c", self.command], prompt, {})
 
     def read_ending(self, status: int | None, output: str, errors: str) -> Ending:

@@ -89,12 +89,11 @@ class Runner:
     @contextmanager
     def _prepared(self, task: Task, files: Files, output: Path) -> Iterator["_Copy"]:
         with scratch_folder(self.stopping) as scratch:
-            path, own = scratch.path / "work" / self.copy_name, scratch.path / "agent"
-            for folder in (path.parent, own):
-                folder.mkdir()
+            path = scratch.path / "work" / self.copy_name
+            path.parent.mkdir()
             self.template.copy_to(path, files)
             try:
-                launch = self.agent.launch(path, own, task.prompt, self.options.args, self.hook)
+                launch = self.agent.launch(path, scratch.home, task.prompt, self.options.args, self.hook)
             except ValueError as error:
                 raise UsageError(f"The settings of {self.options.agent} cannot be used: {error}.") from error
             first_commit = commit(path)

@@ -32,6 +32,9 @@ class StoppedError(Exception):
 @dataclass(frozen=True)
 class Scratch:
     path: Path
+    home: Path
+    """A place for a client's settings, if it needs one. Codex lets its commands write in the temporary folder, and so
+    refuses to keep its own programs there."""
     _supervisor: subprocess.Popen[bytes]
     _stopping: Event
 
@@ -77,7 +80,8 @@ class Scratch:
 def scratch_folder(stopping: Event) -> Iterator[Scratch]:
     """On leaving, the folder and every process that was started in it are gone."""
     path = Path(os.path.realpath(tempfile.mkdtemp()))
-    words = [sys.executable, "-P", str(Path(__file__).with_name("supervisor.py")), str(path)]
+    home = Path.home() / ".cache" / f"home-{path.name}"
+    words = [sys.executable, "-P", str(Path(__file__).with_name("supervisor.py")), str(path), str(home)]
     # In a session of its own, so that a signal to the trial's process group does not end it before it has cleared up.
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as supervisor:
-        yield Scratch(path, supervisor, stopping)
+        yield Scratch(path, home, supervisor, stopping)

@@ -22,7 +22,7 @@ _GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.02
 
 
-def supervise(folder: str) -> None:
+def supervise(folders: list[str]) -> None:
     """Each line of input is a command, and each line of output is its exit status, or why it did not start."""
     if sys.platform == "linux":  # A process that detaches itself then stays a descendant of this one.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -43,7 +43,8 @@ def supervise(folder: str) -> None:
         for group in groups if sys.platform != "linux" else ():  # Elsewhere, only its group shows whose an orphan is.
             with suppress(OSError):
                 os.killpg(group, signal.SIGKILL)
-        _remove(folder)
+        for folder in folders:
+            _remove(folder)
 
 
 def _start(
@@ -85,4 +86,4 @@ def _remove(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    supervise(sys.argv[1])
+    supervise(sys.argv[1:])

@@ -39,8 +39,8 @@ def objection(args: Sequence[str], needs_hook: bool) -> str | None:
     return None
 
 
-def launch(copy: Path, scratch: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
-    home, original = scratch / "home", Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
+def launch(copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
+    original = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
     link_all_but(Path.home(), home, (".codex", ".agents"))
     copy_settings(original / "config.toml", home / ".codex/config.toml", _KEPT_SETTINGS)
     if (original / "auth.json").exists():  # A link, so that a login that Codex renews stays the user's.

@@ -46,8 +46,8 @@ def objection(args: Sequence[str], needs_hook: bool) -> str | None:
     return None
 
 
-def launch(copy: Path, scratch: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
-    home, original = scratch / "home", Path.home() / _CONFIG
+def launch(copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
+    original = Path.home() / _CONFIG
     link_all_but(Path.home(), home, _USERS_OWN)
     for name in ("config.toml", "config.local.toml"):
         copy_settings(original / name, home / _CONFIG / name, _KEPT_SETTINGS)
@@ -75,7 +75,8 @@ def read_ending(status: int | None, output: str, errors: str) -> Ending:
     if any(section(row, "metadata").get("max_steps_stop") for row in rows):
         return ending._replace(limit="reached its limit on steps")
     if status or (status == 0 and not replies):
-        return ending._replace(outage=last_line(errors, output))
+        cause = errors.partition("Fatal error occurred")[2].replace("· ERROR", "")  # It is wrapped over several lines.
+        return ending._replace(outage=last_line(" ".join(cause.split()), errors, output))
     return ending
 
 

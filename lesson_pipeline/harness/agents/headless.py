@@ -34,8 +34,8 @@ class Ending(NamedTuple):
 
 
 class Headless(Protocol):
-    def launch(self, copy: Path, scratch: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
-        """Register the program `hook`, if any. Files may be written in the copy, and in `scratch` outside it."""
+    def launch(self, copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
+        """Register the program `hook`, if any. It may write in the copy, and make the folder `home` for this run."""
 
     def read_ending(self, status: int | None, output: str, errors: str) -> Ending:
         """`status` is `None` if the trial stopped the agent."""
@@ -78,7 +78,7 @@ def totals(**amounts: Iterable[object]) -> dict[str, float]:
 
 def link_all_but(original: Path, mirror: Path, left_out: Collection[str]) -> None:
     """Make a folder that is the user's own in all but the paths left out, so that their tools still work in it."""
-    mirror.mkdir(parents=True)
+    mirror.mkdir(0o700, parents=True)
     for entry in original.iterdir() if original.is_dir() else ():
         below = [name.partition("/")[2] for name in left_out if name.startswith(f"{entry.name}/")]
         if below:

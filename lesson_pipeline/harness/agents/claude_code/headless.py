@@ -27,7 +27,7 @@ def objection(args: Sequence[str], needs_hook: bool) -> str | None:
     return None
 
 
-def launch(copy: Path, scratch: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
+def launch(copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
     if hook:
         replace_file(copy / ".claude/settings.local.json", hooks_for(claude_code, hook))
     return Launch([PROGRAM, *_UNATTENDED, *_APART, *args], prompt, {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"})
