@@ -77,3 +77,13 @@ def test_a_team_goes_from_shared_rules_to_one_report_and_back(team, tmp_path):
     assert (first.path / "CLAUDE.md").read_text() == RULES
     assert first.claude("Hello", rate=1) == [NAMES]
     assert len(first.flips()) == 2
+
+
+@pytest.mark.parametrize("agent", ["codex", "gptme"])
+def test_a_teams_set_up_works_in_the_other_agents_with_or_without_the_program(project, agent):
+    project.add_lesson("manners", always=True)
+    project.ours("lesson-hook", "setup", f"--{agent}", "--team", "--write")
+    converse = getattr(project, agent)
+    assert converse("Hello", PATH=f"{LIGHT / 'bin'}:/usr/bin:/bin")[0] == ["manners"]
+    assert converse("Hello")[0] == []
+    assert project.deliveries() == ["manners"]
