@@ -14,6 +14,7 @@ from lesson_pipeline.catalog.yaml_text import load_mapping
 
 SKIPPED_FOLDERS = frozenset({"node_modules", ".git", ".venv"})
 SKIPPED_FILES = frozenset({"readme.md", "todo.md", "template.md", f"{COMPARISON}.md"})
+_ENCODING = r"utf-(8|(16|32)-[lb]e)( with mark)?"
 _HEADING = re.compile(r"^# +(\S.*)", re.MULTILINE)
 
 
@@ -177,7 +178,7 @@ def _origin(record: dict[str, Any]) -> Origin | None:
         position=int(texts["position"]) if re.fullmatch("[0-9]{1,9}", texts.get("position", "")) else 0,
         after=texts.get("after", ""),
         ending=texts.get("ending", "\n"),
-        encoding=texts.get("encoding", "utf-8"),
+        encoding=texts["encoding"] if re.fullmatch(_ENCODING, texts.get("encoding", "")) else "utf-8",
         mixed_line_ends=texts.get("mixed_line_ends") == "true",
     )
 

@@ -198,7 +198,10 @@ def test_a_program_in_a_cache_is_never_registered(workspace, command, program, t
     assert {shlex.split(line)[0] for line in commands_in(path)} == {str(program)}
 
 
-OWN_SETTINGS = {"env": {"A": "é"}, "hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "guard"}]}]}}
+OWN_SETTINGS = {
+    "env": {"A": "é"},
+    "hooks": {"note": 1, "PreToolUse": [{"hooks": [{"type": "command", "command": "guard"}]}]},
+}
 OWN_FILES = {
     ".gitignore": f"{LOCAL_SETTINGS}\r\ngptme.local.toml\r\n",
     LOCAL_SETTINGS: json.dumps(OWN_SETTINGS, indent=4, ensure_ascii=False),

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def hook_settings(command: Command, timeouts: Mapping[str, int], line: str | Non
 
 def with_hook(path: Path, command: Command, timeouts: Mapping[str, int], moved: str | None = None) -> FileChange:
     """Mends earlier entries and adds missing ones. `moved` is a command from another file, whose options are kept."""
-    saved, settings = _read(path)
+    saved, settings = _read(path, timeouts)
     earlier = [(event, entry) for event, entry in _entries(settings) if is_ours(entry["command"])]
     model = earlier[0][1]["command"] if earlier else moved
     for event, entry in earlier:
@@ -61,7 +61,7 @@ def without_hook(path: Path) -> FileChange:
     return FileChange(path, None) if ours and not (settings or path.is_symlink()) else _change(path, saved, settings)
 
 
-def _read(path: Path) -> tuple[SavedText, Row]:
+def _read(path: Path, events: Iterable[str] = ()) -> tuple[SavedText, Row]:
     """Raises `ValueError`."""
     saved = SavedText.read(path) if path.exists() else SavedText()
     try:
@@ -69,7 +69,7 @@ def _read(path: Path) -> tuple[SavedText, Row]:
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not valid JSON: {error}; mend it and try again") from error
     hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
-    if not isinstance(hooks, dict) or not all(isinstance(groups, list) for groups in hooks.values()):
+    if not isinstance(hooks, dict) or not all(isinstance(hooks.get(event, []), list) for event in events):
         raise ValueError(f"{path} must be an object whose `hooks` maps each event to a list; mend it and try again")
     return saved, settings
 
@@ -84,7 +84,8 @@ def _change(path: Path, saved: SavedText, settings: Row) -> FileChange:
 
 def _entries(settings: Row) -> Iterator[tuple[str, Row]]:
     for event, groups in settings.get("hooks", {}).items():
-        yield from ((event, entry) for group in groups for entry in _entries_of(group))
+        if isinstance(groups, list):
+            yield from ((event, entry) for group in groups for entry in _entries_of(group))
 
 
 def _entries_of(group: object) -> list[Row]:
