@@ -24,6 +24,7 @@ from lesson_pipeline.trial.scratch import LimitError, NoScoreError, Scratch, scr
 from lesson_pipeline.trial.trial_file import Options, Task
 
 AGENT_OUTPUT = "agent.out"
+_MAX_DIFF_BYTES = 1 << 20
 _NOT_FOUND = 127
 _MISSING_PROGRAM = re.compile(r": ([^:/]+): (?:command )?not found$")
 _NOT_INHERITED = REPOSITORY_VARIABLES | {"OLDPWD", "CLAUDE_PROJECT_DIR", OFF_VARIABLE}
@@ -163,7 +164,7 @@ class _Copy:
             os.link(self.path / ".git/index", self.scratch.path / "index")
             git(self.path, "add", "--all", "--intent-to-add", variables=variables)
             if changes := git(self.path, "diff", "--no-ext-diff", self.first_commit, variables=variables):
-                (self.output / "changes.diff").write_bytes(changes)
+                (self.output / "changes.diff").write_bytes(changes[:_MAX_DIFF_BYTES])
 
     def _run(self, words: Sequence[str], step: str, given: str, variables: dict[str, str]) -> int:
         output, errors = self.output / f"{step}.out", self.output / f"{step}.err"

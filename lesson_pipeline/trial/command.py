@@ -29,7 +29,7 @@ from lesson_pipeline.trial.running import Limits, Running, rehearse
 from lesson_pipeline.trial.schedule import runs_that_count, task_names
 from lesson_pipeline.trial.scratch import scratch_folder
 from lesson_pipeline.trial.trial_file import TRIAL_FILE, TrialFile, read_trial_file, starting_file
-from lesson_pipeline.wording import counted, inert
+from lesson_pipeline.wording import counted, inert, some
 
 Say = Callable[[str], None]
 _LOCAL_HOOK_FILES = (".claude/settings.local.json", ".codex/hooks.json", "gptme.local.toml", ".gptme/plugins")
@@ -105,13 +105,15 @@ class _Trial:
         self._require_means(limits)
         describe_trial(self.folder, self.workspace, self.arms, self.lessons)
         record, stopping = Record(self.folder), Event()
+        names, tried = task_names(self.file, record.runs), {row["task"] for row in record.runs}
+        new = [task for task in self.file.tasks if names[task.id] not in tried or not limits.runs]
         if limits.runs and len(runs_that_count(record.runs, self.arms.coins)) >= limits.runs:
-            self.say("No more runs are needed. A larger --runs continues the trial.")
+            self.say("No more runs were asked for. A larger --runs continues the trial.")
+            if new:
+                self.say(f"Warning: The results say nothing of {some([task.id for task in new])} as they are now.")
             return True
         with scratch_folder(stopping) as scratch:
             runner = self._runner(scratch.path, stopping)
-            names, tried = task_names(self.file, record.runs), {row["task"] for row in record.runs}
-            new = [task for task in self.file.tasks if names[task.id] not in tried or not limits.runs]
             for task in rehearse(runner, new, self.arms, record, limits.jobs):
                 self.say(f"Warning: The check of {task} passes before the agent has run, so doing nothing passes it.")
             if not limits.runs:

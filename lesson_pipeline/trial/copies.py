@@ -25,6 +25,14 @@ from lesson_pipeline.trial.trial_file import TRIAL_FILE
 
 _SHORTEST_TRACE = 30
 _PROSE = (".md", ".txt", "rules")
+_GIT_SETTINGS = {
+    "user.name": "Developer",
+    "user.email": "developer@example.com",
+    "gc.auto": "0",
+    # A copied file keeps its size and time, so with these git need not read every file again for each run.
+    "core.checkStat": "minimal",
+    "core.trustctime": "false",
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Template:
 
     def copy_to(self, copy: Path, files: Files) -> None:
         # Many times quicker than `shutil`, and parallel runs do not wait for each other.
-        if (copied := subprocess.run(["cp", "-R", self.folder, copy], capture_output=True)).returncode:
+        if (copied := subprocess.run(["cp", "-Rp", self.folder, copy], capture_output=True)).returncode:
             cause = copied.stderr.decode(errors="replace").partition("\n")[0]
             raise PipelineError(f"Cannot copy the workspace: {cause}. Make room, or set TMPDIR to another folder.")
         write_files(copy, self.links | files)
@@ -55,9 +63,9 @@ def make_template(workspace: Path, names: Collection[Path], folder: Path) -> Tem
     for parent in {name.parent for name in names if name not in links} | {Path()}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     for name in set(names) - links:
-        shutil.copy(workspace / name, folder / name)
+        shutil.copy2(workspace / name, folder / name)
     git(folder, "init", "--quiet", "--template=", "--initial-branch=main", variables=NEUTRAL)
-    for setting, value in {"user.name": "Developer", "user.email": "developer@example.com", "gc.auto": "0"}.items():
+    for setting, value in _GIT_SETTINGS.items():
         git(folder, "config", setting, value, variables=NEUTRAL)
     for words in (("add", "--all", "--force"), ("write-tree",), ("repack", "-a", "-d", "-q", "--window=0")):
         git(folder, *words, variables=NEUTRAL)

@@ -34,6 +34,8 @@ def describe_plan(workspace: Path, file: TrialFile, arms: Arms, lessons: Sequenc
     if fixed := [lesson for lesson in lessons if not lesson.is_varied_by(options.lessons)]:
         names = [f"{one.id} ({one.stays_because})" if one.stays_because else one.id for one in fixed]
         yield f"Always there: {some(names, _MOST_NAMES)}"
+    if options.command and arms.needs_hook:
+        yield "Kept lesson files are in the copy. The command must read them or call lesson-hook, as it does live."
     yield "Each run gets a fresh copy of the working tree. A copy is no sandbox: the agent can reach all that you can."
 
 

@@ -43,6 +43,8 @@ def test_a_larger_total_continues_and_changes_start_new_tasks_and_versions(proje
     first = project.rows()
     project.describe({}, {"prompt": "Do it well."})
     project.write("CLAUDE.md", RULES.replace("tabs", "spaces"))
+    project.trial(2)
+    assert "The results say nothing of t1 as they are now" in project.said[-1]
     project.trial(4)
     rows = project.rows()
     assert (rows[:2], [row["run"] for row in rows]) == (first, [1, 2, 3, 4])
@@ -110,6 +112,20 @@ def test_a_comparison_has_one_coin_and_a_new_edit_needs_its_own_runs(project):
     assert len(project.rows()) == 5
     with pytest.raises(UsageError, match="holds a trial that was run with --against"):
         project.trial(10)
+
+
+def test_a_commands_own_holdout_keeps_all_that_is_in_the_copy_and_logs_nothing(project, monkeypatch):
+    monkeypatch.setenv("LESSON_DROPOUT_EPSILON", "1")
+    monkeypatch.setenv("GIT_DIR", str(project.path / ".git"))  # As in a git hook.
+    project.write("lessons/git.md", "---\nmatch: {keywords: [git]}\n---\nRebase.")
+    call = f"select_lessons({str(project.path)!r}, 'a-live-session', ['git'])"
+    project.write("agent.py", f"from lesson_pipeline.harness import select_lessons\nprint({call})")
+    command = f"{sys.executable} agent.py; git commit -q --allow-empty -m Work"
+    project.describe({"check": "grep -q git"}, command=command, lessons=["claude/*"])
+    project.trial(1)
+    assert [row["reward"] for row in project.rows()] == [1]
+    assert not (project.path / "state").exists()
+    assert project.git("rev-list", "--all") == b""
 
 
 def test_the_weekly_folder_is_refused(project):
