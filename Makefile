@@ -25,7 +25,7 @@ test-daemon: .venv/installed-dev
 # The clients run in a network namespace of their own, which has only loopback.
 test-agents: .venv/installed-dev $(CLIENTS)/installed light-hook
 	unshare --map-root-user --net env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin CLIENTS='$(CLIENTS)' \
-		sh -c 'ip link set lo up && exec "$$@"' sh $(BIN)/pytest agent_tests $(ARGS)
+		sh -c 'ip link set lo up && exec "$$@"' sh $(BIN)/pytest --numprocesses 3 --dist worksteal agent_tests $(ARGS)
 
 # The light install of today's source, as a teammate would have it.
 light-hook: | $(BIN)/pip
