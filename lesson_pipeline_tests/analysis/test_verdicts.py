@@ -166,7 +166,7 @@ def test_a_retired_lesson_that_is_still_injected_is_said_to_be(agent):
     agent.lesson("never-matched")
     add(agent, 3, 0.5, lessons=["x"])
     tables = agent.run()
-    assert (verdict(tables)["verdict"], "still injected in 3 sessions" in verdict(tables)["reason"]) == (
+    assert (verdict(tables)["verdict"], "still injected in 3 recent sessions" in verdict(tables)["reason"]) == (
         "retired",
         True,
     )
