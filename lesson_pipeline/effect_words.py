@@ -29,9 +29,10 @@ def noun(metric: Metric) -> str:
 def in_unit(metric: Metric, delta: float, *, signed: bool = False, width: float = 0) -> str:
     """A difference in the tables as its size in the metric's own unit: `0.4 stars`, `+$0.21`.
 
+    A score cannot differ by more than its whole scale, however wide a range is.
     `width` is that of its range. An amount gets no digits that are far too fine for that, as in `+$0.00027`.
     """
-    size = abs(delta) * (1 if metric.kind == "amount" else metric.scale[1] - metric.scale[0])
+    size = abs(delta) if metric.kind == "amount" else min(abs(delta), 1) * (metric.scale[1] - metric.scale[0])
     decimals = _decimals(metric, max(size, width / 4) if size and metric.kind == "amount" else size)
     number = f"{float(f'{size:.3g}'):,.{decimals}f}"
     sign = ("-" if _as_read(metric, delta) < 0 else "+") if signed and float(number.replace(",", "")) else ""

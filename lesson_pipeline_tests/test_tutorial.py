@@ -1,13 +1,17 @@
 """The tutorial's commands, run in order, give what its text says."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
+from datetime import date
 
 import pytest
 
+from lesson_pipeline.weeks import WEEK
 from lesson_pipeline_tests.reference import DOCS
+from lesson_pipeline_tests.report.views import lesson_views
 from lesson_pipeline_tests.test_docs import examples
 
 
@@ -40,4 +44,11 @@ def test_the_three_mondays(agent, monkeypatch):
     ]
     assert gains == pytest.approx([0.10 * 0.3 * 0.8] * 2, abs=0.004)
     assert third["retry"] == "promote"
+    assert [[row["lesson"] for row in each["prune_candidates"]] for each in mondays] == [[], [], ["be-polite"]]
+    assert "status: archived" in (agent.path / "data/tutorial/lessons/be-polite.md").read_text()
+    assert [each["trust"]["level"] for each in mondays] == ["yes"] * 3
+    for results in mondays:
+        page = (agent.out / "reports" / results["week"] / "report.html").read_text()
+        shown = page[page.index("<main>") : page.index('id="health"')] + " ".join(lesson_views(page).values())
+        assert max(re.findall(r"\d{4}-\d\d-\d\d", shown)) < str(date.fromisoformat(results["week"]) + WEEK)
     assert len(list((agent.out / "reports").iterdir())) == 3

@@ -16,6 +16,14 @@ LESSONS = {
 }
 # The truth, which the pipeline is not told: what a text with these words in it does to the reward.
 EFFECTS = {"traceback": 0.12, "until it passes": -0.13, "find the cause": 0.10, "full plan": -0.10}
+SETTINGS = """\
+[inputs]
+simulated = true
+[checks]
+stale_days = 30  # The three weeks are played in the past.
+[pruning]
+no_benefit_days = 21  # A real lesson gets longer to show its worth.
+"""
 
 workspace = Path(sys.argv[1])
 lessons, log = workspace / "lessons", workspace / "state/lesson-outcomes/sessions.jsonl"
@@ -23,7 +31,7 @@ if not log.exists():
     lessons.mkdir(parents=True)
     log.parent.mkdir(parents=True)
     log.touch()
-    (workspace / "lesson-pipeline.toml").write_text("[inputs]\nsimulated = true\n")
+    (workspace / "lesson-pipeline.toml").write_text(SETTINGS)
     for name, (keyword, text) in LESSONS.items():
         (lessons / f"{name}.md").write_text(f"---\nmatch:\n  keywords: [{keyword}]\n---\n{text.strip()}\n")
 
@@ -42,7 +50,8 @@ with log.open("a") as file:
         reward, kept, withheld = random.gauss(0.35 if is_hard else 0.6, 0.08), [], []
         for name, text in texts.items():
             # Tracebacks turn up in hard sessions, so that lesson will look bad although it helps.
-            if random.random() < (0.3 if "traceback" not in text else 0.9 if is_hard else 0.05):
+            chance = (0.9 if is_hard else 0.05) if "traceback" in text else 0.2 if "Thank" in text else 0.3
+            if random.random() < chance:
                 version = hashlib.sha256("".join(text.split()).encode()).hexdigest()[:12]
                 is_kept = random.random() >= 0.2
                 (kept if is_kept else withheld).append({"path": name, "version": version})

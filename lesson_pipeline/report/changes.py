@@ -52,7 +52,7 @@ def lines(results: Results) -> list[Line]:
     for index, change in enumerate(results["lesson_changes"]):
         is_routine = change["kind"] == "archival" and _outcome(change) == "done"
         alike[monday_of(reading.day(change["at"])) if is_routine else index].append(change)
-    found = [_archivals(group, results) if group[1:] else _line(group[0]) for group in alike.values()]
+    found = [_archivals(group, results) if group[1:] else _line(group[0], results) for group in alike.values()]
     return sorted(found, key=lambda line: line.outcome not in _BAD)
 
 
@@ -60,8 +60,14 @@ def _outcome(change: Change) -> str:
     return "to_undo" if change["is_to_do"] and change["outcome"] not in _BAD else change["outcome"]
 
 
-def _line(change: Change) -> Line:
-    what = f"{KINDS[change['kind']]} on {reading.day(change['at'])}"
+def what_and_when(change: Change, results: Results) -> str:
+    """`rewritten on 2026-03-05`. The report of a week gives no date that lies after it."""
+    kind = KINDS[change["kind"]]
+    return kind if reading.is_later(change["at"], results) else f"{kind} on {reading.day(change['at'])}"
+
+
+def _line(change: Change, results: Results) -> Line:
+    what = what_and_when(change, results)
     return Line(_outcome(change), [change["lesson"]], what, change["summary"])
 
 
@@ -74,7 +80,8 @@ def _archivals(changes: list[Change], results: Results) -> Line:
         metric = reading.metric_of(results, main)
         total = in_unit(metric, sum(gains) * metric.direction, signed=True)
         summary += f" Without {which}, expect {total} on {noun(metric)} in the average session."
-    what = f"archived in the week of {monday_of(reading.day(changes[0]['at']))}"
+    at = changes[0]["at"]
+    what = "archived" if reading.is_later(at, results) else f"archived in the week of {monday_of(reading.day(at))}"
     return Line("done", [change["lesson"] for change in changes], what, summary)
 
 

@@ -128,7 +128,7 @@ def trend_marks(results: Results) -> list[Mark]:
         for key, words in reading.CHANGES.items()
         if week.get(key)
     ]
-    return _by_week([*edits, *others])
+    return _by_week([*edits, *others], results)
 
 
 def lesson_points(lesson: Lesson, results: Results) -> list[Point]:
@@ -145,15 +145,16 @@ def lesson_points(lesson: Lesson, results: Results) -> list[Point]:
 def lesson_chart(lesson: Lesson, results: Results) -> tuple[Chart | None, list[Mark]]:
     """The chart of a lesson's view, and its changes."""
     changes = (each for each in results["lesson_changes"] if each["lesson"] == lesson["lesson"])
-    marks = _by_week((each["at"], KINDS[each["kind"]], None) for each in changes)
+    marks = _by_week(((each["at"], KINDS[each["kind"]], None) for each in changes), results)
     metric = reading.metric_of(results, reading.shown_metric(lesson, results))
     return _weekly(metric, lesson_points(lesson, results), marks), marks
 
 
-def _by_week(events: Iterable[tuple[When, str, str | None]]) -> list[Mark]:
+def _by_week(events: Iterable[tuple[When, str, str | None]], results: Results) -> list[Mark]:
     weeks: dict[date, list[tuple[str, str | None]]] = defaultdict(list)
     for moment, words, lesson in events:
-        weeks[monday_of(reading.day(moment))].append((words, lesson))
+        if not reading.is_later(moment, results):
+            weeks[monday_of(reading.day(moment))].append((words, lesson))
     return [Mark(week, weeks[week]) for week in sorted(weeks)]
 
 

@@ -90,9 +90,10 @@ def _to_dos(results: Results) -> Iterator[Part]:
             _lesson_item(step.lesson, results, step.reason, "" if group.shared_words else step.words)
             for step in group.steps
         ]
+        shared = f"For each: {group.shared_words}" if group.shared_words and items[1:] else group.shared_words
         yield Part(
             f"To do: {group.heading.lower()}",
-            [*_first(items, _MOST_TO_DOS), group.shared_words, *_command(group.command)],
+            [*_first(items, _MOST_TO_DOS), shared, *_command(group.command)],
         )
     yield Part("To do: prune", [actions.to_prune(results)])
 

@@ -63,7 +63,7 @@ def _rows(screen: Screen, rows: Iterable[Row]) -> None:
 def _weeks(screen: Screen, lesson: Lesson, results: Explained) -> None:
     points = charts.lesson_points(lesson, results)
     verdicts = {str(row["week"]): reading.verdict_label(row["verdict"]).lower() for row in results["history"]}
-    if points:
+    if points[1:]:
         earlier = f" These are the last {_MOST_WEEKS} weeks; --json has all." if points[_MOST_WEEKS:] else ""
         screen.section("Its estimate by week", charts.lesson_caption(lesson, results) + earlier)
         screen.columns(

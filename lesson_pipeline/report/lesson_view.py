@@ -62,7 +62,7 @@ def sections(lesson: Lesson, results: Results, *, with_paths: bool = False) -> l
         to_read += " `lesson-pipeline explain` gives their transcripts."
     found = [
         Section("What it does", _metrics(lesson, results), "On these tasks." if results["trial"] else ""),
-        Section("Task by task", trial.task_rows(lesson, results), "Tasks on which it made no difference are left out."),
+        Section("Task by task", trial.task_rows(lesson, results), trial.LEVEL_TASKS),
         Section("Its versions", _versions(lesson, results), f"Each text is judged on its own {session}s."),
         Section("Your changes", _changes(lesson, results)),
         Section("Segments", _segments(lesson, results), "Most differences between segments are noise."),
@@ -123,7 +123,7 @@ def _versions(lesson: Lesson, results: Results) -> list[Row]:
 
 def _changes(lesson: Lesson, results: Results) -> list[Row]:
     return [
-        Row(f"{reading.day(row['at'])}, {changes.KINDS[row['kind']]}", row["summary"])
+        Row(changes.what_and_when(row, results).capitalize(), row["summary"])
         for row in results["lesson_changes"]
         if row["lesson"] == lesson["lesson"]
     ]
@@ -148,7 +148,8 @@ def _keywords(lesson: Lesson) -> list[Row]:
         rated = "" if row["trigger_acc"] is None else f", which are rated {row['trigger_acc']:.2f} for relevance"
         alone = f"it alone caused {percent(row['sole_share'])} of the lesson's deliveries{rated}"
         texts[row["keyword"]] = f"Fired {counted(row['fires'], 'time')}; {alone}."
-    texts |= {keyword: "The logs do not show it firing." for keyword in lesson["keywords"] if keyword not in texts}
+    silent = "The logs do not show it firing." if texts or not lesson["match_rate"] else "The logs name no keywords."
+    texts |= {keyword: silent for keyword in lesson["keywords"] if keyword not in texts}
     return [Row(f"“{keyword}”", text) for keyword, text in texts.items()]
 
 

@@ -96,6 +96,8 @@ def together_rows(results: Results) -> list[Row]:
             text = f"No estimate yet, from {row['n_on']:,} sessions with them and {row['n_off']:,} without."
         else:
             text = f"Having them {effect.words}. {effect.strength}" if effect.is_strong else effect.strength
+        if effect and effect.tone == "hurts":
+            text += " To find the cause sooner, read those that fire most, or try them with `lesson-pipeline trial`."
         if row["weeks_to_answer"] and not (effect and effect.is_strong):
             text += f" An answer may take {counted(row['weeks_to_answer'], 'more week')}."
         rows.append(Row(metric_label(reading.metric_of(results, row["metric"])), text, effect))

@@ -67,9 +67,18 @@ def _one_by_one(results: Results) -> str:
     if results["trial"]:
         found += " on these tasks"
     if not n_to_do:
-        n_can_go = len(results["prune_candidates"])
-        to_do = f"{counted(n_can_go, 'lesson')} can go" if n_can_go else "there is nothing to do"
+        to_do = _short_of_a_to_do(results)
     return f"{', '.join(filter(None, (found, changes.headline_clause(results))))}, and {to_do}."
+
+
+def _short_of_a_to_do(results: Results) -> str:
+    if n := len(results["prune_candidates"]):
+        return f"{counted(n, 'lesson')} can go"
+    return (
+        "there is something to mend"
+        if trust.doubts(results) or results["settings_to_add"]
+        else "there is nothing to do"
+    )
 
 
 def _without_rewards(results: Results) -> str:

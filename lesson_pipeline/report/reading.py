@@ -7,6 +7,7 @@ from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.metrics import REWARD, Metric
 from lesson_pipeline.report.document import Lesson, Results
 from lesson_pipeline.report.rows import Association, Bias, Causal, Kpi, When
+from lesson_pipeline.weeks import WEEK
 from lesson_pipeline.wording import counted
 
 UNREADABLE = ("is_inverted", "is_combined_unclearly")
@@ -80,6 +81,11 @@ def plain_notes(results: Results) -> list[str]:
 def day(moment: When) -> date:
     """The day of a date or a time, which is text in a document that was read back."""
     return date.fromisoformat(str(moment)[:10])
+
+
+def is_later(moment: When, results: Results) -> bool:
+    """Whether it lies after the report week."""
+    return results["week"] is not None and day(moment) >= day(results["week"]) + WEEK
 
 
 def verdict_label(verdict: str) -> str:

@@ -108,9 +108,13 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
 
 
 def _main_metric(sessions: pl.DataFrame, grades: pl.DataFrame) -> tuple[str, float | None]:
-    """The reward, or while no session has one, the metric that most sessions have; and its mean."""
+    """The reward, or while no session has one, the metric that most sessions have; and its mean.
+
+    A trial's tasks count equally in the mean reward, as they do in its effects.
+    """
     if sessions["reward"].count():
-        return linked.REWARD, sessions.select(pl.mean("reward")).item()
+        tasks = sessions.group_by("task").agg(pl.mean("reward")) if is_trial(sessions) else sessions
+        return linked.REWARD, tasks.select(pl.mean("reward")).item()
     grades = grades.filter(pl.col("session_key").cast(pl.String).is_in(sessions["session_key"].implode()))
     name = str(min(grades["metric"].cast(pl.String).mode(), default=linked.REWARD))
     return name, grades.filter(metric=name).select(pl.mean("value")).item()

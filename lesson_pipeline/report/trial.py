@@ -12,6 +12,8 @@ from lesson_pipeline.report.outlook import roughly
 from lesson_pipeline.report.rows import TaskEffect
 from lesson_pipeline.wording import counted
 
+LEVEL_TASKS = "Tasks whose runs have so far scored the same with and without are left out."
+
 _COSTS = ("cost_usd", "tokens")
 
 
@@ -41,7 +43,7 @@ def figures(lesson: Lesson, effect: Effect) -> str:
 
 
 def task_rows(lesson: Lesson, results: Results) -> list[Row]:
-    """Its effect on each task on which it made any difference, the clear ones first."""
+    """Its effect on each task whose runs differ at all, the clear ones first."""
     metric = reading.metric_of(results, reading.shown_metric(lesson, results))
     rows = [row for row in lesson["by_task"] if row["metric"] == metric.name and row["delta"]]
     rows.sort(key=lambda row: (row["standing"] != "strong", -abs(row["delta"] or 0)))
@@ -80,8 +82,9 @@ def grid(results: Results) -> list[tuple[Lesson, list[Cell]]]:
 
 
 def cost_rows(results: Results) -> list[Row]:
-    """What having each lesson does to a run's cost, or else to its tokens; the clear rises first."""
-    name, rows = next((name for name in _COSTS if name in results["metrics"]), None), []
+    """What having each lesson does to a run's cost, or else to another amount; the clear rises first."""
+    amounts = [name for name in results["metrics"] if reading.metric_of(results, name).kind == "amount"]
+    name, rows = next((name for name in (*_COSTS, *amounts) if name in amounts), None), []
     for lesson in results["lessons"]:
         effect = lesson_effect(lesson, results, name) if name else None
         texts = [f"It {effect.words}."] if effect and effect.is_strong else []
@@ -129,7 +132,8 @@ def comparison_advice(compared: Lesson, results: Results) -> list[str]:
     """What to do, and while the question is open, how many more runs it needs."""
     effect = lesson_effect(compared, results, compared["metric"])
     is_open = effect is None or not effect.is_strong
-    return list(filter(None, (compared["next_step"], runs_needed([compared], results) if is_open else None)))
+    why = None if effect else compared["reason"]
+    return list(filter(None, (compared["next_step"], why, runs_needed([compared], results) if is_open else None)))
 
 
 def comparison_rows(compared: Lesson, results: Results) -> list[Row]:

@@ -107,7 +107,7 @@ def _level_and_reason(results: Results) -> tuple[str, str]:
         return "in_part", f"What lessons do to the other metrics can be judged. {limit}{titles}"
     if missing == "holdout":
         return "in_part", f"No lesson has been withheld at random, so every number is only an association.{titles}"
-    if missing == "time" and not (to_dos(results) or library.together(results)):
+    if missing == "time" and not (to_dos(results) or results["prune_candidates"] or library.together(results)):
         return "not_yet", f"There are too few {session}s so far for an answer.{titles}"
     if titles:
         return "in_part", titles.strip()

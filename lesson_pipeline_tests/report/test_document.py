@@ -57,7 +57,9 @@ def misfits(value, hint, place="results"):
     return set().union(*(misfits(*part) for part in parts))
 
 
-@pytest.mark.parametrize("history", ["story", "published", "ungraded", "broken"])
+@pytest.mark.parametrize(
+    "history", ["story", "published", "ungraded", "broken", "first_week", "costs_only", "trial", "against"]
+)
 def test_what_a_run_publishes_has_the_declared_keys_and_types(history, request):
     results = json.loads((request.getfixturevalue(history).out / "results.json").read_text())
     assert misfits(results, Results) == set()
@@ -81,7 +83,7 @@ def test_a_folder_that_the_last_release_published_still_opens(agent):
     for phrase in ("x: promote", "Run the tests first.", "To promote it", "Strong evidence, from 240 sessions"):
         assert phrase in explained
     assert re.search(r"Current text \+0.(19|2).* Earlier text -0.(09|1)", explained)
-    for subject in ([], ["--lesson", "x"]):
-        assert "it rose, beyond noise" in agent.command("compare", "--at", "2026-03-09", *subject).stdout
+    assert "n = 240" in agent.command("compare", "--at", "2026-03-09").stdout
+    assert "delta on reward: it rose" in agent.command("compare", "--at", "2026-03-09", "--lesson", "x").stdout
     assert agent.command("report").stdout == (agent.out / "report.md").read_text()
     assert load(agent.out).table("sessions").height == 360

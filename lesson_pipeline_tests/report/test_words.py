@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from lesson_pipeline.metrics import USUAL_AMOUNTS
+from lesson_pipeline.metrics import USUAL_AMOUNTS, Metric
 from lesson_pipeline.report import actions, changes, outlook, overview, reading, trust
 from lesson_pipeline.report.effects import Effect, side_effects
 from lesson_pipeline.report.html import render_report
@@ -92,7 +92,7 @@ def test_an_early_sign_is_neither_counted_nor_a_to_do_and_its_range_reaches_0(st
     lesson = copy.deepcopy(named(story.results, "tools/rewritten"))
     lesson |= {"finding": "early_sign", "verdict": "wait", "action": None, "is_to_do": False}
     reading.causal_of(lesson)["standing"] = "early_sign"
-    emptied = {key: [] for key in ("actions", "lesson_changes", "lesson_groups", "prune_candidates", "plateau")}
+    emptied = {key: [] for key in ("actions", "checks", "lesson_changes", "lesson_groups", "prune_candidates")}
     results = story.results | emptied | {"lessons": [lesson]}
     assert overview.headline(results) == "No lesson is shown to help or hurt, and there is nothing to do."
     page = render_report(results)
@@ -190,6 +190,10 @@ def test_a_rewritten_lesson_shows_its_earlier_text_and_only_the_new_texts_associ
 )
 def test_an_amount_has_the_digits_that_its_range_deserves(metric, numbers, text):
     assert str(Effect(USUAL_AMOUNTS[metric], *numbers, "unsure")) == text
+
+
+def test_the_range_of_a_score_stays_on_its_scale():
+    assert str(Effect(Metric("stars", scale=(1, 5)), -1, -1.7, -0.34, "strong")) == "-4.0 (-4.0 to -1.4)"
 
 
 def test_no_bar_of_a_card_or_a_lessons_view_runs_off_its_axis(story):
