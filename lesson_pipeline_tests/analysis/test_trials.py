@@ -92,3 +92,8 @@ def test_real_lessons_are_found_among_idle_ones_without_being_overstated():
     assert np.mean([each["found_1500"] for each in found]) >= 0.6
     assert np.mean([each["overstatement"] for each in found]) == pytest.approx(1, abs=0.25)
     assert not any(each["wrong_way"] for each in found)
+
+
+def test_a_range_stays_within_what_the_scale_allows():
+    effect = runs_of(([0] * 12, [1] * 12), ([0] * 3, [1] * 3)).by_version.row(0, named=True)
+    assert (effect["delta"], effect["seq_low"], effect["new_tasks_low"]) == (-1, -1, -1)

@@ -62,8 +62,16 @@ class Estimator:
             unseen, mean = ratio(_UNSEEN, self.n_withheld - self.n_anyway), self.mean_with
             low = np.minimum(low, self.effect.value - unseen * (1 - mean))
             high = np.maximum(high, self.effect.value + unseen * mean)
+        low, high = self.within_scale(low, high)
         counts = {"n_kept": self.n_kept, "n_withheld": self.n_withheld}
         return counts | with_interval(self.effect, "delta") | {"seq_low": low, "seq_high": high}
+
+    def within_scale(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """No effect on a score is larger than its whole scale. The range still holds the estimate itself."""
+        if self.scores.is_amount:
+            return low, high
+        most = np.maximum(np.abs(self.effect.value), 1)
+        return np.maximum(low, -most), np.minimum(high, most)
 
     def e_values(self, wanted: Flags | None = None) -> Floats:
         """Of all columns. Given the `wanted` ones, the others may get 1."""

@@ -47,11 +47,8 @@ def beyond_these_tasks(estimator: Estimator) -> dict[str, Floats]:
         return {"n_tasks": none, "new_tasks_low": none * np.nan, "new_tasks_high": none * np.nan}
     effects = (estimator.kept.mean - estimator.withheld.mean) / estimator.scored(estimator.wald.uptake)[..., None]
     (low, high), (own_low, own_high) = for_new_tasks(effects).interval(), estimator.effect.interval()
-    return {
-        "n_tasks": estimator.arms.n_tasks,
-        "new_tasks_low": np.minimum(low, own_low),
-        "new_tasks_high": np.maximum(high, own_high),
-    }
+    low, high = estimator.within_scale(np.minimum(low, own_low), np.maximum(high, own_high))
+    return {"n_tasks": estimator.arms.n_tasks, "new_tasks_low": low, "new_tasks_high": high}
 
 
 def _of_metric(scores: Scores) -> pl.DataFrame:
