@@ -92,8 +92,8 @@ def _refuse_mixed_rows(cells: Cells, header: Header, bounds: Bounds) -> None:
         first, *others = (part.split(header.separator) for part in text.split("\n"))
         if sum(len(row) == len(header.names) and bool(_LIKE_A_TIME.search(row[at])) for row in (first, *others)) > 1:
             raise ValueError(f"a quote on line {line} is not closed on that line, so it takes in the rows after it")
-        names = _plain_names(re.split(f"[{_SEPARATORS}]", text))
-        if names != own_names and not others and _shares_names(names, own_names):
+        names = [] if others else _plain_names(re.split(f"[{_SEPARATORS}]", text))
+        if names != own_names and _shares_names(names, own_names):
             raise ValueError(
                 f"line {line} is another row of column names, which differs from the one on line {header.line}. "
                 "Exports that are joined must have the same columns in the same order"

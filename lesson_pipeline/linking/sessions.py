@@ -140,21 +140,23 @@ def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFram
         hook_via_outcome=pl.col("record").is_null().all(),
     )
     # Only the first row's setup is known to precede every coin.
+    first_rows = (
+        joined.dropout.lazy()
+        .filter(pl.col("ts") == pl.col("ts").min().over("session"))
+        .sort("row_id")
+        .unique("session", keep="first")
+        .select("session", pl.col(*_SETUP, "transcript_path").name.prefix("dropout_"))
+        .cast({pl.Categorical: pl.String})
+    )
     dropout = (
         joined.dropout.lazy()
-        .sort("ts", "row_id")
         .group_by("session")
-        .agg(
-            pl.col(*_SETUP, "transcript_path").first().name.prefix("dropout_"),
-            dropout_epsilon=pl.col("epsilon").max(),
-            n_days=(pl.col("ts") // DAY).n_unique(),
-        )
-        .cast({pl.Categorical: pl.String})
+        .agg(dropout_epsilon=pl.col("epsilon").max(), n_days=(pl.col("ts") // DAY).n_unique())
     )
     with_events = records.rows.join(raw.record_lessons, on="row_id", how="semi").select(session="record")
     own = pl.concat([with_events, joined.transcripts.select("session")]).unique().with_columns(has_own_lessons=True)
     sessions = records.merged.lazy().rename({"record": "session"})
-    for part in (outcomes, hooks, dropout, own):
+    for part in (outcomes, hooks, first_rows, dropout, own):
         sessions = sessions.join(part.lazy(), on="session", how="full", coalesce=True)
     return sessions
 

@@ -68,7 +68,8 @@ class Database:
     @contextmanager
     def viewing(self, name: str, frame: pl.DataFrame) -> Iterator[None]:
         """Let the block's queries read `frame` as `name`."""
-        self._connection.register(name, pa.table(frame))  # Unlike `to_arrow`, this copies no text.
+        # `to_arrow` would copy all text, and `pa.table` would import pandas if it is installed.
+        self._connection.register(name, pa.RecordBatchReader.from_stream(frame).read_all())
         try:
             yield
         finally:

@@ -19,13 +19,13 @@ from lesson_pipeline.store.database import Database
 from lesson_pipeline.store.derived import TableFiles
 from lesson_pipeline.store.folder import OutputFolder
 from lesson_pipeline.store.migrations import get_meta, open_store
-from lesson_pipeline.store.retention import delete_rows, drop_empty_files
+from lesson_pipeline.store.retention import LOG_ROWS, delete_rows, drop_empty_files
 from lesson_pipeline.store.spans import forget_command, spans
 from lesson_pipeline.tables.stored import FORGOTTEN_ROWS, ROW_TABLES
 from lesson_pipeline.weeks import DAY
 from lesson_pipeline.wording import counted
 
-_ROWS = " UNION ALL ".join(f"SELECT row_id, file_id, digest, session_id, ts FROM {t.name}" for t in ROW_TABLES)
+_ROWS = f"{LOG_ROWS} UNION ALL SELECT row_id, file_id, digest, session_id, ts FROM raw_quarantine"
 
 
 @dataclass(frozen=True)

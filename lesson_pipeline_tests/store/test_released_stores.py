@@ -52,6 +52,15 @@ def test_a_store_opens_whole_after_its_logs_are_gone(agent, version):
         assert database.sql("SELECT count(*) FROM snapshot_verdicts").fetchall() == [(3,)]
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_a_migration_reads_unchanged_logs_again_for_the_keys_that_are_new(agent, version):
+    write_history(agent)
+    put_in_place(agent, f"format-{version}")
+    stored = ingest(agent, moved=True)
+    assert (stored.ingested.lines_read, stored.rewards, stored.raw.dropout.height) == (5, [0.3], 1)
+    assert [note for note in stored.notes if note.startswith(("Kept", "Replaced"))] == []
+
+
 def test_the_stored_tables_change_only_with_the_format_version(agent):
     put_in_place(agent, f"format-{FORMAT_VERSION}")
     with duckdb.connect(agent.out / "internal/store.duckdb", read_only=True) as store:
