@@ -85,40 +85,40 @@ def collect_grades(
 
 def _combine_rows(outcomes: pl.DataFrame, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """One value of each metric for each session, from its outcome rows: their sum if so declared, else the last."""
-    key = ("session", "metric")
     # `lesson-hook` gives each session a file, and each row in it has the totals so far.
     is_own_file = pl.col("session").n_unique().over("file_id") == 1
-    rows = outcomes.select(
-        "row_id", "session", "ts", "file", "file_order", "is_outdated", is_own_file=is_own_file
-    ).join(grades, on="row_id", maintain_order="left_right")
-    metrics = {
-        name: settings.metrics.get(name) for name in rows["metric"].unique() if settings.metric(name).kind == "amount"
-    }
-    ways = {name: declared and declared.rows for name, declared in metrics.items()}
+    may_be_part = ~is_own_file & pl.col("is_outdated").is_null()
+    rows = outcomes.select("row_id", "session", may_be_part=may_be_part)
+    rows = rows.join(grades, on="row_id", maintain_order="left_right")
+    ways = {name: declared.rows for name, declared in settings.metrics.items()}
+    undeclared = [
+        name for name in rows["metric"].unique() if settings.metric(name).kind == "amount" and not ways.get(name)
+    ]
     is_summed = pl.col("metric").is_in([name for name, way in ways.items() if way == "sum"])
-    is_undeclared = pl.col("metric").is_in([name for name, way in ways.items() if way is None])
-    is_doubtful = is_undeclared & ~pl.col("is_own_file") & pl.col("is_outdated").is_null()
-    doubtful = pl.when(is_doubtful).then("value")
+    part = pl.col("part")
     last = (
         rows.remove(is_summed)
-        .with_columns(doubtful=doubtful)
-        .group_by(key)
-        .agg(
-            pl.col("value").last(),
-            is_one_of_several=(pl.col("doubtful").min() < pl.col("doubtful").max()).fill_null(False),
-        )
+        .with_columns(part=pl.when("may_be_part", pl.col("metric").is_in(undeclared)).then("value"))
+        .group_by("session", "metric")
+        .agg(pl.col("value").last(), is_one_of_several=(part.min() < part.max()).fill_null(False))
     )
-    # Exports that lie side by side may overlap. Of the rows of one moment, only the last file's count.
-    precisions = outcomes.group_by("file").agg(precision=precision_of_times())
-    summed = (
-        rows.filter(is_summed)
-        .join(precisions, on="file")
-        .with_columns(moment=pl.col("ts") // pl.col("precision").max().over("session"))
-        .filter(pl.col("file_order") == pl.col("file_order").max().over(*key, "moment"))
-        .group_by(key)
+    parts = rows.filter(is_summed).join(outcomes.select("row_id", "ts", "file_order"), on="row_id")
+    return pl.concat([last, _added_up(parts)])
+
+
+def _added_up(parts: pl.DataFrame) -> pl.DataFrame:
+    """Exports may overlap, side by side or joined in one file, and what is in both counts once."""
+    precision, file = pl.col("precision"), pl.col("file_order")
+    # Two traces can share a second. One value twice within a millisecond is one trace.
+    is_repeat = (precision < 1) & ~pl.struct("session", "metric", "ts", "value").is_first_distinct()
+    return (
+        parts.with_columns(precision=precision_of_times().over(file))
+        .with_columns(moment=pl.col("ts") // precision.max().over("session"))
+        .filter(file == file.max().over("session", "metric", "moment"))
+        .remove(is_repeat)
+        .group_by("session", "metric")
         .agg(pl.col("value").sort().sum(), is_one_of_several=False)
     )
-    return pl.concat([last, summed])
 
 
 def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFrame:

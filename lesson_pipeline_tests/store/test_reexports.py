@@ -65,6 +65,13 @@ def test_rows_are_added_once_across_time_zones_and_overlapping_files(agent):
     assert costs(linked(agent, older, "export.csv.1")) == {"session-1": 3}
 
 
+@pytest.mark.parametrize(("seconds", "total"), [(1, 2), (1.25, 1)])
+def test_one_value_twice_at_one_time_is_a_repeat_only_if_the_time_is_exact(agent, seconds, total):
+    agent.settings(SUMMED)
+    traces = [outcome("a", iso(seconds=seconds), lessons="x", cost_usd=1, note=note) for note in "ab"]
+    assert costs(linked(agent, traces)) == {"a": total}
+
+
 @pytest.mark.parametrize(
     ("rows", "file", "value", "is_doubted"),
     [("", "all", 2, True), ("last", "all", 2, False), ("sum", "all", 3, False), ("", "{}", 2, False)],
