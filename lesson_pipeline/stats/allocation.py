@@ -1,6 +1,6 @@
 """Sharing out a budget: of withholding among lessons, and of a trial's runs among tasks."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ def share_out(priority: Floats, volume: Floats, budget: float, lowest: float, hi
 
     # The excess grows in a straight line between the scales at which some rate meets one of its limits.
     bends = np.unique(np.r_[0.0, lowest / priority[priority > 0], highest / priority[priority > 0]])
-    first_over = bisect_left(bends, 0.0, key=excess)
+    first_over = bisect_right(bends, 0.0, key=excess)
     around = bends[max(first_over - 1, 0) : first_over + 1]
     return rates(float(np.interp(0.0, [excess(scale) for scale in around], around)))
 
