@@ -1,9 +1,9 @@
 """The job as the UI and the daemon run it: whole, in part, and again after a failure."""
 
 import logging
-import shutil
 from contextlib import closing
 from datetime import UTC, datetime
+from uuid import uuid4
 from zoneinfo import ZoneInfo
 
 import dagster as dg
@@ -15,6 +15,7 @@ from cronsim import CronSim
 from lesson_pipeline import api
 from lesson_pipeline.analysis.estimates import holdout
 from lesson_pipeline.errors import UsageError
+from lesson_pipeline.orchestration.home import open_instance
 from lesson_pipeline.orchestration.io_manager import TableManager
 from lesson_pipeline.orchestration.launch import QUIET
 from lesson_pipeline.store.derived import TableFiles
@@ -70,13 +71,13 @@ def test_a_hosts_asset_named_report_is_not_taken_for_ours(history):
     assert history.status()["partial_run"]["outcome"] == "incomplete"
 
 
-def test_the_command_line_runs_with_dagsters_storage_in_another_place(history, tmp_path):
-    home = OutputFolder(history.out).dagster_home
-    shutil.rmtree(home, ignore_errors=True)
-    home.mkdir()
-    (home / "dagster.yaml").write_text(f"storage: {{sqlite: {{base_dir: '{tmp_path / 'elsewhere'}'}}}}")
-    api.run(history.path, history.out)
-    assert (tmp_path / "elsewhere/history/runs" / f"{history.status()['run_id']}.db").exists()
+def test_the_command_line_runs_with_dagsters_storage_in_another_place(tmp_path):
+    folder, run_id = OutputFolder(tmp_path), str(uuid4())
+    folder.dagster_home.mkdir(parents=True)
+    (folder.dagster_home / "dagster.yaml").write_text(f"storage: {{sqlite: {{base_dir: '{tmp_path / 'elsewhere'}'}}}}")
+    with open_instance(folder, print, run_id) as instance:
+        assert dg.GraphDefinition("empty").to_job().execute_in_process(QUIET, instance, run_id=run_id).success
+    assert (tmp_path / "elsewhere/history/runs" / f"{run_id}.db").exists()
 
 
 def test_a_reversed_range_is_refused(history):
