@@ -17,7 +17,9 @@ from lesson_pipeline.wording import counted, percent, some
 
 @check(QUARANTINE, "Too many new lines cannot be read", gravity="block")
 def quarantine_rate(evidence: Evidence) -> Finding:
-    """Few of a run's new lines are quarantined. Ingestion applies the limit itself, so that it can store nothing."""
+    """The unreadable new lines of each kind of log are within `checks.max_quarantine_rate`, or within
+    `checks.max_quarantined_lines`. Ingestion applies this itself, so that on failure it stores nothing.
+    """
     limits = evidence.settings.checks
     return Finding(
         True,
@@ -28,7 +30,7 @@ def quarantine_rate(evidence: Evidence) -> Finding:
 
 @check(LEFT_OUT_GRADES, "A grade does not fit its scale", gravity="doubt")
 def grades_on_scale(evidence: Evidence) -> Finding:
-    """No grade is left out for having values off its scale."""
+    """No grade has values off its scale, for which it would be left out whole."""
     left_out = evidence.read(LEFT_OUT_GRADES)
     if left_out.is_empty():
         return Finding(True, "Every grade is on its scale.")
@@ -48,7 +50,7 @@ def grades_on_scale(evidence: Evidence) -> Finding:
 
 @check(EXPERIMENT_HEALTH, "It is unclear whether to add up a session's rows", gravity="doubt")
 def several_rows(evidence: Evidence) -> Finding:
-    """Few sessions have rows that differ in an amount, unless the settings say how those combine."""
+    """At most `checks.max_several_rows` of sessions have rows that differ in an amount whose `rows` is not set."""
     unclear = evidence.read(EXPERIMENT_HEALTH).filter(
         "is_combined_unclearly", pl.col("week") >= pl.lit(evidence.week, pl.Date)
     )
@@ -76,7 +78,7 @@ def lesson_files(evidence: Evidence) -> Finding:
 
 @check(SESSIONS, "Many logs match no session record", gravity="doubt")
 def join_rate(evidence: Evidence) -> Finding:
-    """Most sessions' logs join a session record, if there are records."""
+    """If there are session records, at least `checks.min_join_rate` of sessions join one."""
     sessions = evidence.read(SESSIONS)
     joined = sessions.filter(pl.col("match_method") != "none").height
     if not joined and not evidence.read(FUNNEL).filter(step="record_only")["count"].sum():
@@ -91,7 +93,7 @@ def join_rate(evidence: Evidence) -> Finding:
 
 @check(SESSIONS, "Many sessions have no category", gravity="remark")
 def category_rate(evidence: Evidence) -> Finding:
-    """Most sessions have a category, if any has."""
+    """At least `checks.min_category_rate` of sessions have a category, if any has."""
     if evidence.is_trial:
         return NOT_FOR_TRIALS
     share = _share(evidence.read(SESSIONS), pl.col("category") == UNKNOWN)
@@ -106,7 +108,7 @@ def category_rate(evidence: Evidence) -> Finding:
 
 @check(SESSIONS, "Many sessions have no reward", gravity="doubt")
 def missing_rewards(evidence: Evidence) -> Finding:
-    """Most sessions have a reward."""
+    """At most `checks.max_missing_rewards` of sessions have no reward."""
     share = _share(evidence.read(SESSIONS), pl.col("reward").is_null())
     return judged(
         share <= evidence.settings.checks.max_missing_rewards,
@@ -117,7 +119,7 @@ def missing_rewards(evidence: Evidence) -> Finding:
 
 @check(SESSIONS, "The logs are out of date", gravity="doubt")
 def logs_fresh(evidence: Evidence) -> Finding:
-    """The last session is recent."""
+    """The last session is at most `checks.stale_days` days old."""
     if evidence.is_trial:
         return NOT_FOR_TRIALS
     ended = evidence.read(SESSIONS)["ended_at"]
@@ -133,7 +135,9 @@ def logs_fresh(evidence: Evidence) -> Finding:
 
 @check(SESSIONS, "Two logs disagree about rewards", gravity="doubt")
 def rewards_agree(evidence: Evidence) -> Finding:
-    """The pair log and the records agree on rewards."""
+    """The pair log's reward and the record's differ by over `checks.reward_tolerance` in at most
+    `checks.max_disagreeing_rewards` of the sessions that have both.
+    """
     limits, both = evidence.settings.checks, evidence.read(SESSIONS).drop_nulls("other_reward")
     share = _share(both, (pl.col("reward") - pl.col("other_reward")).abs() > limits.reward_tolerance)
     return judged(
@@ -146,7 +150,7 @@ def rewards_agree(evidence: Evidence) -> Finding:
 
 @check(GRADES, "The harm grade looks upside down", gravity="doubt")
 def harm_orientation(evidence: Evidence) -> Finding:
-    """`harm` is logged so that 1 is clean, unless it is declared otherwise."""
+    """The mean `harm` grade, where 1 is clean, is at least `checks.min_harm_mean`. Otherwise it looks inverted."""
     mean = evidence.read(GRADES).filter(metric="harm").select(pl.col("value").mean()).item()
     if mean is None:
         return Finding(True, "There is no `harm` grade.")
@@ -172,7 +176,7 @@ def dismissals(evidence: Evidence) -> Finding:
 
 @check(WEEKLY_CONTEXT, "Grading has changed", gravity="remark")
 def judge_changed(evidence: Evidence) -> Finding:
-    """One judge has graded the whole history."""
+    """One judge has graded the whole history. A failure is only a note."""
     changes = evidence.read(WEEKLY_CONTEXT).filter("judge_changed").select("judge", "week").reverse()
     if changes.is_empty():
         return Finding(True, "The logs show no change of judge.")
