@@ -58,19 +58,18 @@ class Group(NamedTuple):
 
 def step_of(lesson: Lesson, results: Results) -> Step:
     """Undoing a bad change comes before what the verdict asks."""
-    for change in results["lesson_changes"]:
-        if change["is_to_do"] and change["lesson"] == lesson["lesson"]:
-            action = change["action"] if change["action"] in _PURPOSES else None
-            return Step(lesson, "undo", change["summary"], reading.known(change["next_step"]), action)
+    if change := reading.change_to_undo(lesson, results):
+        action = change["action"] if change["action"] in _PURPOSES else None
+        return Step(lesson, "undo", change["summary"], reading.known(change["next_step"]), action)
     return Step(lesson, lesson["action"] or "decide", lesson["reason"], lesson["next_step"], lesson["action"])
 
 
 def to_do_groups(results: Results) -> list[Group]:
     """A group of each kind that occurs. Lessons on the prune list are left to "What can go"."""
-    steps = [step_of(lesson, results) for lesson in reading.to_dos(results) if not reading.can_go(lesson)]
+    steps = [step_of(lesson, results) for lesson in reading.to_dos(results)]
     groups = []
     for kind, heading in _HEADINGS.items():
-        if found := [step for step in steps if step.kind == kind]:
+        if found := [step for step in steps if step.kind == kind and not _is_pruned(step)]:
             shared = found[0].words if all(step.words == found[0].words for step in found) else None
             title = heading.format(lessons=counted(len(found), "lesson"))
             groups.append(Group(kind, title, found, shared, _command(found, results)))
@@ -79,9 +78,13 @@ def to_do_groups(results: Results) -> list[Group]:
 
 def to_prune(results: Results) -> str | None:
     """For the to-dos that no group holds."""
-    if n := sum(map(reading.can_go, reading.to_dos(results))):
+    if n := sum(_is_pruned(step_of(lesson, results)) for lesson in reading.to_dos(results)):
         return f"Archive {counted(n, 'lesson')} whose effect is too small to matter: see “What can go”."
     return None
+
+
+def _is_pruned(step: Step) -> bool:
+    return step.kind == "archive" and reading.can_go(step.lesson)
 
 
 def command_for(lesson: Lesson, results: Results) -> Command | None:

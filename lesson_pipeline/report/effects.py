@@ -166,12 +166,6 @@ def side_effects(lesson: Lesson, results: Results) -> list[Effect]:
     return list(filter(None, (lesson_effect(lesson, results, name) for name in names)))
 
 
-def strong_effects(lesson: Lesson, results: Results) -> list[Effect]:
-    """All its strong effects, that on its own metric first."""
-    own = lesson_effect(lesson, results, lesson["metric"]) if _is_strong(lesson, lesson["metric"]) else None
-    return [*filter(None, [own]), *side_effects(lesson, results)]
-
-
 def main_effects(lesson: Lesson, results: Results) -> list[Effect]:
     """What a to-do shows: the effect on its own metric, whatever its standing, and two strong ones on others."""
     return [*filter(None, [lesson_effect(lesson, results, lesson["metric"])]), *side_effects(lesson, results)[:2]]

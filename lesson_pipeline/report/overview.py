@@ -42,10 +42,8 @@ def headline(results: Results) -> str:
     if (together := library.together(results)) is None:
         return rest
     if together.metric.kind == "amount":
-        lead = f"Having all your unproven lessons {together.words}."
-    else:
-        lead = f"Together, your unproven lessons {together.tone.removesuffix('s')}: having them {together.words}."
-    return f"{lead} One by one, {rest[0].lower()}{rest[1:]}"
+        return f"Having all your unproven lessons {together.words}. {rest}"
+    return f"Together, your unproven lessons {'help' if together.tone == 'helps' else 'hurt'}. {rest}"
 
 
 def _one_by_one(results: Results) -> str:
@@ -63,12 +61,16 @@ def _one_by_one(results: Results) -> str:
     elif helps or hurts:
         found = _lessons(helps or hurts, "help" if helps else "hurt")
     else:
-        found = "No lesson is shown to help or hurt overall" if n_to_do else "No lesson is shown to help or hurt"
+        found = f"No {'single ' if library.together(results) else ''}lesson is shown to help or hurt"
+        found += " overall" if n_to_do else ""
     if results["trial"]:
         found += " on these tasks"
     if not n_to_do:
         to_do = _short_of_a_to_do(results)
-    return f"{', '.join(filter(None, (found, changes.headline_clause(results))))}, and {to_do}."
+    clauses = [*filter(None, (found, changes.headline_clause(results)))]
+    if not n_to_do or not all(reading.change_to_undo(each, results) for each in reading.to_dos(results)):
+        clauses.append(to_do)
+    return f"{', '.join(clauses[:-1])}, and {clauses[-1]}."
 
 
 def _short_of_a_to_do(results: Results) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.metrics import REWARD, Metric
 from lesson_pipeline.report.document import Lesson, Results
-from lesson_pipeline.report.rows import Association, Bias, Causal, Kpi, When
+from lesson_pipeline.report.rows import Association, Bias, Causal, Change, Kpi, When
 from lesson_pipeline.weeks import WEEK
 from lesson_pipeline.wording import counted
 
@@ -36,7 +36,7 @@ _T = TypeVar("_T")
 
 
 class Badge(NamedTuple):
-    """A lesson's state in a word or two. `kind` is its verdict, or `can_go` or `on_hold`."""
+    """A lesson's state in a word or two. `kind` is its verdict, or `to_undo`, `can_go` or `on_hold`."""
 
     kind: str
     label: str
@@ -95,11 +95,19 @@ def verdict_label(verdict: str) -> str:
 
 def badge_of(lesson: Lesson, results: Results) -> Badge:
     """Its verdict, unless that would say something else than its next step."""
+    if change_to_undo(lesson, results):
+        return Badge("to_undo", "To undo")
     if can_go(lesson):
         return Badge("can_go", "Can go")
     if not results["is_healthy"] and is_in_use(lesson) and not lesson["is_to_do"]:
         return Badge("on_hold", "On hold")
     return Badge(lesson["verdict"], verdict_label(lesson["verdict"]))
+
+
+def change_to_undo(lesson: Lesson, results: Results) -> Change | None:
+    """Its latest change that is a to-do."""
+    changes = (each for each in results["lesson_changes"] if each["is_to_do"])
+    return next((each for each in changes if each["lesson"] == lesson["lesson"]), None)
 
 
 def is_in_use(lesson: Lesson) -> bool:
@@ -114,7 +122,8 @@ def can_go(lesson: Lesson) -> bool:
 
 def unknown(results: Results) -> list[Lesson]:
     """The lessons of which nothing is shown either way."""
-    return [lesson for lesson in results["lessons"] if lesson["verdict"] == "wait" and not can_go(lesson)]
+    waiting = (lesson for lesson in results["lessons"] if lesson["verdict"] == "wait")
+    return [lesson for lesson in waiting if not (can_go(lesson) or change_to_undo(lesson, results))]
 
 
 def metric_of(results: Results, name: str) -> Metric:

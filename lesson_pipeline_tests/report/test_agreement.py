@@ -166,7 +166,13 @@ def test_a_trial_speaks_of_runs_and_tasks_and_never_of_weeks(trial):
         == []
     )
     for report in views.reports:
-        for phrase in ("on tasks like these", "What each lesson costs", "more runs", "Unknown does not mean useless"):
+        for phrase in (
+            "on these tasks",
+            "n tasks like these",
+            "What each lesson costs",
+            "more runs",
+            "Unknown does not mean useless",
+        ):
             assert phrase in report
     squares = re.findall(r'<td class="(helps|hurts)"[^>]*data-tip="(task-\d+)', views.markup)
     assert sorted(squares) == [("helps" if task < 4 else "hurts", f"task-{task:02}") for task in range(8)]

@@ -92,7 +92,9 @@ def test_an_early_sign_is_neither_counted_nor_a_to_do_and_its_range_reaches_0(st
     lesson = copy.deepcopy(named(story.results, "tools/rewritten"))
     lesson |= {"finding": "early_sign", "verdict": "wait", "action": None, "is_to_do": False}
     reading.causal_of(lesson)["standing"] = "early_sign"
-    emptied = {key: [] for key in ("actions", "checks", "lesson_changes", "lesson_groups", "prune_candidates")}
+    emptied = {
+        key: [] for key in ("actions", "checks", "lesson_changes", "lesson_groups", "prune_candidates", "plateau")
+    }
     results = story.results | emptied | {"lessons": [lesson]}
     assert overview.headline(results) == "No lesson is shown to help or hurt, and there is nothing to do."
     page = render_report(results)
@@ -113,6 +115,7 @@ def test_bad_news_about_a_change_comes_first_and_is_a_to_do_in_every_view(story,
         "actions": ["tools/idle", "tools/rewritten"],
     }
     assert "1 of your changes needs undoing" in overview.headline(results)
+    assert reading.badge_of(named(results, "tools/idle"), results).label == "To undo"
     assert [line.label for line in changes.lines(results)] == ["Made it worse", "Worked"]
     page = render_report(results)
     for view in (page, render_markdown(results), summary(results, capsys)):
