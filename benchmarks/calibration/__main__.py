@@ -12,11 +12,11 @@ PARTS = {
     "looks": (looks.report, 60),
     "rises": (looks.report_rises, 30),
     "costs": (costs.report, 40),
-    "plan": (closed_loop.report, 10),
+    "plan": (closed_loop.report, 5),
     "misleading": (misleading.report, 20),
     "course": (course.report, 20),
     "all-off": (course.report_all_off, 50),
-    "obedient": (obedient.report, 8),
+    "obedient": (obedient.report, 6),
     "trials": (trials.report, 100),
 }
 """Each part, and its usual number of histories for a scenario."""
