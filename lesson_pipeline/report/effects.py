@@ -117,6 +117,11 @@ class Section(NamedTuple):
     remark: str = ""
 
 
+def drawn(rows: Sequence[Row]) -> list[Effect]:
+    """The effects among rows."""
+    return [row.effect for row in rows if row.effect]
+
+
 def size_of(metric: Metric, delta: float, width: float = 0) -> str:
     """A difference with its direction. A sign would mislead for `harm`, where a higher grade is less harm."""
     if not metric.is_fault:
