@@ -82,7 +82,7 @@ def imported_lessons(root: Path, lessons: Iterable[LessonFile]) -> dict[Path, li
     """By the real file that they came from, and in its order. Those of unknown position come last."""
     by_source = defaultdict(list)
     for file in lessons:
-        if origin := file.origin or _supposed_origin(root, file):
+        if origin := origin_of(root, file):
             by_source[real(root / origin.file)].append(Imported(file, origin, SavedText.read(file.path)))
     for imported in by_source.values():
         imported.sort(key=lambda one: (not one.origin.position, one.origin.position, one.file.lesson))
@@ -97,8 +97,8 @@ def put_back(saved: SavedText, imported: Sequence[Imported]) -> WholeFile:
     pieces, earliest = _pieces(saved.lines, None, underlined), 1
     for one in imported:
         if one not in missing:
-            titles = [heading.title for heading in headings_of(one.file.body)[:1]]
-            earliest = max(earliest, next((at + 1 for at, piece in enumerate(pieces) if piece.title in titles), 0))
+            title = title_of(one.file)
+            earliest = max(earliest, next((at + 1 for at, piece in enumerate(pieces) if piece.title == title), 0))
             continue
         line_end = (saved.line_ends or one.saved.line_ends)[0]
         text = one.text + one.origin.ending
@@ -125,7 +125,15 @@ def with_origin(lesson: SavedText, origin: Origin) -> SavedText:
     return lesson.edited(text)
 
 
-def _supposed_origin(root: Path, file: LessonFile) -> Origin | None:
+def title_of(file: LessonFile) -> str | None:
+    """The first heading, at any level."""
+    return next((heading.title for heading in headings_of(file.body)), None)
+
+
+def origin_of(root: Path, file: LessonFile) -> Origin | None:
+    """The recorded origin, or else the one that the lesson's folder suggests."""
+    if file.origin:
+        return file.origin
     folder, _, name = file.lesson.partition("/")
     source = next((source for source in SOURCES_BY_FOLDER.get(folder, ()) if os.path.exists(root / source)), None)
     if not (source and name and file.always):

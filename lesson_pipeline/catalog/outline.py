@@ -58,6 +58,18 @@ def sections_in(text: str) -> list[tuple[Heading, range]]:
     return sections
 
 
+def part_titles(text: str) -> dict[int, str]:
+    """The top-level heading above each lower heading's line, unless one such heading stands above all the sections."""
+    titles, above = {}, None
+    for heading in headings_of(text):
+        if heading.level == 1:
+            above = heading
+        elif above:
+            titles[heading.line] = above
+    n_parts = len({titles.get(heading.line) for heading, _ in sections_in(text)})
+    return {line: part.title for line, part in titles.items()} if n_parts > 1 else {}
+
+
 def managed_blocks(text: str) -> list[range]:
     """The lines from each opening marker to its closing one."""
     blocks: list[range] = []
@@ -90,8 +102,10 @@ def _section_level(headings: list[Heading]) -> int:
     if top in ([], headings[:1]):
         return below
     n_parents = sum(one.level == 1 and following.level > 1 for one, following in pairwise(headings))
-    has_sections_below = sum(heading.level == below for heading in headings) > 1
-    return below if has_sections_below and (len(top) <= _MAX_TITLES or n_parents <= 1) else 1
+    titles = [heading.title.lower() for heading in headings if heading.level == below]
+    if n_parents > 1 and len(set(titles)) < len(titles):
+        return 1  # As with a "Style" under both "Frontend" and "Backend": only the heading above tells them apart.
+    return below if len(titles) > 1 and (len(top) <= _MAX_TITLES or n_parents <= 1) else 1
 
 
 def _opening_of(closing: set[str], unclosed: list[tuple[int, set[str]]]) -> tuple[int, set[str]] | None:

@@ -11,7 +11,7 @@ from lesson_pipeline.catalog.files import SKIPPED_FILES, LessonFile
 from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, name_of
 from lesson_pipeline.catalog.instructions import instruction_sources, real, rule_files
 from lesson_pipeline.catalog.origins import Imported, imported_lessons, put_back
-from lesson_pipeline.catalog.outline import has_only_headings, managed_blocks, sections_in
+from lesson_pipeline.catalog.outline import has_only_headings, managed_blocks, part_titles, sections_in
 from lesson_pipeline.catalog.saved_text import SavedText, split_lines
 from lesson_pipeline.catalog.versions import version_of
 
@@ -31,6 +31,8 @@ class Section(NamedTuple):
     """Where it is in its file, from 0. `None` for a rule file: to take that rule away, remove the file."""
     fixed_because: str | None = None
     """Why it cannot be taken out of its file."""
+    part: str | None = None
+    """The heading above it, if that stands above only some of the file's sections."""
 
     @property
     def body(self) -> str:
@@ -98,19 +100,19 @@ def _split(source: Path, imported: Sequence[Imported]) -> list[Section]:
         return [Section("", path, source.stem, text, None)]
     whole = put_back(saved, imported)
     own_line = [0, *accumulate(owner is None for owner in whole.owners)]
-    found = sections_in(whole.saved.text)
+    found, parts = sections_in(whole.saved.text), part_titles(whole.saved.text)
     spans = [
-        (heading.title, range(own_line[span.start], own_line[min(span.stop, len(whole.owners))]))
+        (heading.title, range(own_line[span.start], own_line[min(span.stop, len(whole.owners))]), parts.get(span.start))
         for heading, span in found
         if whole.owners[heading.line] is None
     ]
     if not found and not any(whole.owners):  # A file without sections is one rule, unless an import has left it so.
-        spans = [(source.stem, range(len(lines)))]
+        spans = [(source.stem, range(len(lines)), None)]
     sections, blocks = [], managed_blocks(text)
-    for title, span in spans:
+    for title, span, part in spans:
         is_managed = any(block.start < span.stop and span.start < block.stop for block in blocks)
         reason = "it holds a block that another tool manages" if is_managed else None
-        sections.append(Section("", path, title, "".join(lines[span.start : span.stop]), span, reason))
+        sections.append(Section("", path, title, "".join(lines[span.start : span.stop]), span, reason, part))
     return sections
 
 

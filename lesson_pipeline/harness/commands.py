@@ -104,10 +104,10 @@ def _import(options: Namespace, root: Path) -> None:
 def _restore(options: Namespace, root: Path) -> None:
     plan = plan_restore(read_workspace(root))
     if not plan.changes:
-        ending = "There is nothing to restore."
+        ending = "Nothing can be put back." if plan.lines else "There is nothing to restore."
     elif options.write:
         make_changes(root, plan.changes)
-        ending = "The rules are back, and their lessons are removed. `lesson-hook setup --remove` takes the hook out."
+        ending = "Each rule that went back is no longer a lesson. `lesson-hook setup --remove` takes the hook out."
     else:
         ending = "Nothing has changed. --write puts these rules back and removes their lessons."
     _say([*plan.lines, ending])

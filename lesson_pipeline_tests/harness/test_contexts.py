@@ -206,13 +206,15 @@ def test_imported_sections_arrive_in_their_files_order_and_without_comments(work
 def test_imported_rules_reach_the_subagents_that_claude_md_reached(workspace, hook, set_epsilon, kind, gets_them):
     set_epsilon(0)
     add_imported(workspace, "new", 1)
-    workspace.add_lesson("claude/imported-by-an-earlier-release", match={"always": True})
+    for source, folder in {"CLAUDE.md": "claude", ".claude/rules/left.md": "rules"}.items():
+        workspace.write(source, "# Left by an earlier release's import\n")
+        workspace.add_lesson(f"{folder}/old-{folder}", f"Body of claude/{folder}.", match={"always": True})
     workspace.add_lesson("own", match={"always": True})
     contexts = [
         hook(name, **PUSH, agent_id="a", agent_type=kind)["context"] for name in ("SubagentStart", "PreToolUse")
     ]
     text = "".join(contexts)
-    assert (text.count("Body of claude/"), "Body of own" in text, ADVICE in text) == (2 * gets_them, True, True)
+    assert (text.count("Body of claude/"), "Body of own" in text, ADVICE in text) == (3 * gets_them, True, True)
 
 
 @pytest.mark.parametrize(("flag", "is_matched"), [("true", False), ("false", True)])

@@ -162,6 +162,36 @@ def test_a_teams_hook_takes_the_place_of_a_personal_one(workspace, command):
     assert commands_in(workspace.path / TEAM_SETTINGS)[-1] == "lesson-hook match --plan p || true"
 
 
+def register(workspace, line):
+    return workspace.write(LOCAL_SETTINGS, json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": line}]}]}}))
+
+
+@pytest.mark.parametrize("ending", ["", " || true"])
+def test_a_personal_entry_becomes_the_teams_without_this_machines_paths(workspace, command, program, ending):
+    root = workspace.path
+    words = [program, "match", "--workspace", root, "--plan", root / "p.json", "--thompson", root / "t.json"]
+    register(workspace, f"A=1 {shlex.join(map(str, words))}{ending}")
+    shared = "A=1 lesson-hook match --plan p.json --thompson t.json"
+    assert f"Everyone now runs it with your options: {shared}\n" in command("setup", "--team", "--write")
+    assert commands_in(root / TEAM_SETTINGS)[-1] == f"{shared} || true"
+
+
+@pytest.mark.parametrize("line", ["lesson-hook match --plan /srv/p.json", "LOG=/srv/p.json lesson-hook match"])
+def test_a_path_that_other_clones_lack_is_refused_for_a_team(workspace, command, caplog, line):
+    register(workspace, line)
+    before = files_of(workspace)
+    command("setup", "--team", "--write", status=2)
+    assert "/srv/p.json" in caplog.text
+    assert files_of(workspace) == before
+
+
+def test_a_rewritten_gptme_plugin_keeps_its_plan(workspace, command):
+    command("setup", "--gptme", "--write", "--plan", workspace.path / "p.json")
+    command("setup", "--gptme", "--team", "--write")
+    source = (workspace.path / ".gptme/plugins/lesson_holdout/hooks/holdout.py").read_text()
+    assert "COMMAND = ['lesson-hook', 'match', '--plan', 'p.json']" in source
+
+
 @pytest.mark.parametrize("agent", ["--codex", "--gptme"])
 def test_a_team_can_commit_the_files_of_the_other_agents_too(workspace, command, program, agent):
     subprocess.run(["git", "init", "-q"], check=True)

@@ -127,6 +127,6 @@ def test_a_fork_inherits_the_arm_with_a_chance_that_keeps_it_out_of_the_estimate
 
 
 def test_only_a_missing_plan_with_an_unusual_name_is_mentioned_and_only_once(workspace, caplog):
-    for plan in (True, True, "typo.json", "typo.json"):
+    for plan in (True, True, "state/holdout-plan.json", "typo.json", "typo.json"):
         select_lessons(workspace.path, "session-1", LESSONS, plan=plan)
     assert ["typo.json" in message for message in caplog.messages] == [True]

@@ -105,6 +105,25 @@ def test_an_archived_rule_is_named_and_stays_out_until_it_is_active_again(worksp
     assert source.read_text() == "# Title\n\n" + A + B + C + D
 
 
+def test_no_new_claude_md_hides_the_agents_md_that_has_replaced_it(workspace, command, source):
+    renamed = source.rename(workspace.path / "AGENTS.md")
+    assert "claude/b stays, because CLAUDE.md is gone" in command("restore", "--write")
+    assert not source.exists()
+    for lesson in workspace.path.glob("lessons/claude/*.md"):
+        edit(lesson, "CLAUDE.md", "AGENTS.md")
+    command("restore", "--write")
+    assert renamed.read_text() == "# Title\n\n" + A + B + C + D
+
+
+def test_restore_says_where_it_guesses_a_place_or_lifts_a_limit(workspace, command, source):
+    assert "CLAUDE.md," not in command("restore")
+    edit(source, "## A", "## Renamed")
+    edit(workspace.path / "lessons/claude/c.md", "match:", "metadata: {harness: [codex]}\nmatch:")
+    of_b, of_c, _ = command("restore").splitlines()
+    assert of_b.endswith('at a guessed place, because "A" above it is gone')
+    assert "where every session gets it" in of_c
+
+
 def test_a_deleted_rule_does_not_move_the_others(workspace, command, source):
     (workspace.path / "lessons/claude/b.md").unlink()
     command("restore", "--write")
@@ -117,7 +136,7 @@ def test_a_rule_file_comes_back_as_it_was(workspace, command):
     before = rule.read_bytes(), rule.stat().st_mode
     command("import", ".claude/rules", "--write")
     assert not rule.exists()
-    command("restore", "--write")
+    assert ".claude/rules/py/tests.md is a new file" in command("restore", "--write")
     assert (rule.read_bytes(), rule.stat().st_mode) == before
 
 

@@ -236,3 +236,25 @@ def test_neither_the_whole_workspace_nor_a_file_outside_it_is_imported(workspace
 def test_a_missing_file_is_named(command, caplog):
     command("import", "CLAUDE.md", status=2)
     assert "CLAUDE.md: No such file" in caplog.text
+
+
+def test_only_may_name_a_section_that_was_imported_before(workspace, command):
+    source = workspace.write("CLAUDE.md", SECRETS + STYLE + TESTS)
+    command("import", "CLAUDE.md", "--only", "style", "--write")
+    assert "nothing to import" in command("import", "CLAUDE.md", "--only", "style", "--write")
+    command("import", "CLAUDE.md", "--only", "style", "--only", "tests", "--write")
+    assert source.read_text() == SECRETS
+
+
+def test_sections_that_only_the_heading_above_tells_apart_keep_it(workspace, command):
+    backend = "# Backend\n## Style\nUse four spaces.\n"
+    workspace.write("CLAUDE.md", "# Frontend\n## Style\nUse two spaces.\n" + backend)
+    command("import", "CLAUDE.md", "--write")
+    assert (workspace.path / "lessons/claude/backend.md").read_text().endswith(backend)
+
+
+@pytest.mark.parametrize(("first", "is_warned"), [("# Frontend\n## Colours\nUse blue.\n", True), ("# Title\n", False)])
+def test_a_section_that_leaves_its_part_of_the_file_gets_a_warning(workspace, command, first, is_warned):
+    workspace.write("CLAUDE.md", first + "# Backend\n" + STYLE + TESTS)
+    said = command("import", "CLAUDE.md", "--only", "style")
+    assert ('claude/style loses the heading "Backend"' in said) == is_warned

@@ -25,7 +25,7 @@ class Command(NamedTuple):
 
     program: str
     root: Path | None
-    """`None` for settings that apply to every project, or in every clone."""
+    """`None` for settings that apply to every project. A team's command never names it."""
     root_was_given: bool
     plan: str | None
     agent_options: Sequence[str] = ()
@@ -35,7 +35,7 @@ class Command(NamedTuple):
         return self.program == PROGRAM
 
     def words(self) -> list[str]:
-        pin = ["--workspace", str(self.root)] if self.root else []
+        pin = ["--workspace", str(self.root)] if self.root and not self.is_for_team else []
         return [self.program, "match", *self.agent_options, *pin, *(["--plan", self.plan] if self.plan else [])]
 
     def mend(self, earlier: str) -> str:
@@ -45,14 +45,15 @@ class Command(NamedTuple):
             mended = _with_option(mended, option, value)
         if self.plan:
             mended = _with_option(mended, "--plan", self.plan)
-        if self.is_for_team and not _FALLBACK.search(earlier):
-            mended = re.sub(_option("--workspace"), "", mended)
-        elif self.root and (self.root_was_given or not pinned_workspace(earlier)):
-            mended = _with_option(mended, "--workspace", str(self.root))
         found = _OUR_COMMAND.search(mended)
         program = _as_path(found["program"]) if found else Path()
         if found and program.is_absolute() and (self.is_for_team or not _lasts(program)):
-            return mended[: found.start()] + shlex.quote(self.program) + mended[found.end("program") :]
+            mended = mended[: found.start()] + shlex.quote(self.program) + mended[found.end("program") :]
+        if self.root and self.is_for_team:
+            was_teams = is_teams(earlier) and not program.is_absolute()
+            return mended if was_teams else _for_every_clone(mended, self.root)
+        if self.root and (self.root_was_given or not pinned_workspace(earlier)):
+            return _with_option(mended, "--workspace", str(self.root))
         return mended
 
     def at_event(self, line: str, event: str) -> str:
@@ -85,8 +86,31 @@ def is_teams(command: str) -> bool:
 
 def pinned_workspace(command: str) -> Path | None:
     """The existing folder to which a `lesson-hook match` command is tied, wherever it runs."""
-    option = is_ours(command) and re.search(rf"\s--workspace[=\s]\s*({_WORD})", command)
-    return path if option and (path := _as_path(option[1])).is_absolute() and os.path.exists(path) else None
+    path = _full_path_after("--workspace", command) if is_ours(command) else None
+    return path if path and os.path.exists(path) else None
+
+
+def from_workspace(root: Path, path: Path) -> str:
+    """How a team's command names a file. Raises `ValueError`."""
+    if not path.is_relative_to(root):
+        raise ValueError(f"a team's hook needs files in the workspace, where every clone has them; {path} is not")
+    return path.relative_to(root).as_posix()
+
+
+def _for_every_clone(command: str, root: Path) -> str:
+    """One person's command without their machine's paths. Raises `ValueError`."""
+    command = re.sub(_option("--workspace"), "", command)
+    for option in ("--plan", "--thompson"):
+        if path := _full_path_after(option, command):
+            command = _with_option(command, option, from_workspace(root, path))
+    if any(re.search(r"(^|[=>])/(?!dev/null)", word) for word in shlex.split(command)):
+        raise ValueError(f"a team's hook must hold no path of this machine; take it out of your entry first: {command}")
+    return command
+
+
+def _full_path_after(option: str, command: str) -> Path | None:
+    found = re.search(rf"\s{option}[=\s]\s*({_WORD})", command)
+    return path if found and (path := _as_path(found[1])).is_absolute() else None
 
 
 def _lasts(program: Path) -> bool:

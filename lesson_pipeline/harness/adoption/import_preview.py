@@ -39,6 +39,11 @@ def describe_import(root: Path, plan: ImportPlan, *, has_chosen: bool, is_done: 
         yield "No word list can recognize every safety rule. Read the sections above, and choose with --only NAME."
     if risky := [rule.section.lesson for rule in moving if rule.safety_word]:
         yield f"These look like safety rules, and will be withheld like any other: {', '.join(risky)}."
+    for section in (rule.section for rule in moving if rule.section.part):
+        yield (
+            f'Warning: {section.lesson} loses the heading "{section.part}" above it. '
+            "If that limits where the rule applies, say so in the lesson."
+        )
     yield from _readers(root, plan.source, {rule.section.path for rule in moving})
     if is_private(plan.source):
         yield f"{plan.source.name} is private, so a .gitignore keeps the folder of its lessons out of git."

@@ -2,12 +2,20 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.harness.adoption import git_ignore, hooks_file, plugin_config
-from lesson_pipeline.harness.adoption.command_line import PROGRAM, Command, is_ours, is_teams, lasting_program
+from lesson_pipeline.harness.adoption.command_line import (
+    PROGRAM,
+    Command,
+    from_workspace,
+    is_ours,
+    is_teams,
+    lasting_program,
+)
 from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.adoption.plugin_config import PLUGIN
 from lesson_pipeline.harness.agents import NAMES, agent_named
@@ -41,7 +49,8 @@ def plan_installation(workspace: Workspace, request: Request) -> Installation:
     agent, root = request.agent, workspace.root
     shared, local = _settings_of(workspace, agent)
     is_for_team = request.is_for_team or (not request.settings and _has_teams_hook(agent, shared))
-    command, notes = _command(root, request, is_for_team), []
+    plan = request.plan or (plugin_config.plan_in_plugin(root) if has_plugin(agent) else None)
+    command, notes = _command(root, request._replace(plan=plan), is_for_team), []
     if has_plugin(agent):
         place, changes = root / PLUGIN, list(plugin_config.with_plugin(root, shared, local, command))
     else:
@@ -54,6 +63,8 @@ def plan_installation(workspace: Workspace, request: Request) -> Installation:
         if moved:
             changes.append(hooks_file.without_hook(local))
             notes.append(f"Took the hook out of {local}, where it would run a second time.")
+            if not _has_teams_hook(agent, place) and (line := command.mend(moved)) != shlex.join(command.words()):
+                notes.append(f"Everyone now runs it with your options: {line}")
     teams = [os.path.relpath(place, root)] if is_for_team else []
     own = [name for name in _local_names(agent) if name not in teams]
     ignore, added = git_ignore.edit_ignored(root, [*git_ignore.state_folders(workspace), *own], teams)
@@ -115,10 +126,8 @@ def _command(root: Path, request: Request, is_for_team: bool) -> Command:
         pinned = None if is_for_every_project else root
         return Command(lasting_program(request.program), pinned, request.root_was_given, plan, options)
     if plan and os.path.isabs(plan):
-        if not Path(plan).is_relative_to(root):
-            raise ValueError(f"a team's plan must be in the workspace, where every clone has it; {plan} is not")
-        plan = Path(plan).relative_to(root).as_posix()
-    return Command(PROGRAM, None, False, plan, options)
+        plan = from_workspace(root, Path(plan))
+    return Command(PROGRAM, root, False, plan, options)
 
 
 def _removals(workspace: Workspace, agent: Agent, *, only_teams: bool = False) -> Iterator[FileChange]:

@@ -1,6 +1,9 @@
 """Internal. Our plugin in gptme's configuration. The rest of each file, comments included, stays as it is."""
 
+import ast
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
 from string import Template
 from typing import Any
@@ -15,6 +18,7 @@ from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.agents.hook_events import TIMEOUT_SECONDS
 
 PLUGIN = ".gptme/plugins/lesson_holdout"
+_SOURCE = f"{PLUGIN}/hooks/holdout.py"
 _NAMES = {"paths": PLUGIN, "enabled": PurePath(PLUGIN).name}
 
 
@@ -22,7 +26,15 @@ def plugin_files(command: list[str]) -> dict[str, str]:
     """The text of each file, by its name in the workspace. gptme has its own Python, so the plugin runs `command`."""
     template = Template((Path(__file__).parent / "templates/gptme_plugin.py.txt").read_text(encoding="utf-8"))
     source = template.substitute(command=ascii(command), timeout=TIMEOUT_SECONDS)
-    return {f"{PLUGIN}/__init__.py": "", f"{PLUGIN}/hooks/holdout.py": source}
+    return {f"{PLUGIN}/__init__.py": "", _SOURCE: source}
+
+
+def plan_in_plugin(root: Path) -> str | None:
+    """The `--plan` of the plugin that is there, which its replacement keeps."""
+    with suppress(OSError, SyntaxError, ValueError, IndexError):
+        words = ast.literal_eval(re.findall(r"(?ms)^COMMAND = (\[.*?\])$", (root / _SOURCE).read_text("utf-8"))[0])
+        return str(words[words.index("--plan") + 1])
+    return None
 
 
 def lists_plugin(config: Path) -> bool:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.files import LessonFile
-from lesson_pipeline.catalog.instructions import real
-from lesson_pipeline.catalog.origins import SOURCES_BY_FOLDER, Imported, WholeFile, imported_lessons, put_back
+from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, claude_code_files, real
+from lesson_pipeline.catalog.origins import SOURCES_BY_FOLDER, Imported, WholeFile, imported_lessons, put_back, title_of
 from lesson_pipeline.catalog.outline import headings_of
 from lesson_pipeline.catalog.saved_text import SavedText
 from lesson_pipeline.harness.adoption.file_changes import FileChange
@@ -32,14 +32,27 @@ def plan_restore(workspace: Workspace) -> RestorePlan:
     lessons = [file for file in lessons_of(workspace) if any(map(real(file.path).is_relative_to, homes))]
     by_source = imported_lessons(root, lessons)
     for source, imported in by_source.items():
-        if source.is_relative_to(root):
-            _restore(source, source.relative_to(root).as_posix(), imported, plan)
+        if reason := _why_it_cannot_be_written(root, source):
+            plan.lines.extend(f"{one.file.lesson} stays, because {reason}" for one in imported)
         else:
-            plan.lines.extend(f"{one.file.lesson} stays, because {source} is outside the workspace" for one in imported)
+            _restore(source, source.relative_to(root).as_posix(), imported, plan)
     known = {one.file.lesson for imported in by_source.values() for one in imported}
     plan.lines.extend(_doubts([file for file in lessons if file.lesson not in known]))
     plan.changes.extend(list(_needless_ignore_files({path for path, content, _ in plan.changes if content is None})))
     return plan
+
+
+def _why_it_cannot_be_written(root: Path, source: Path) -> str | None:
+    if not source.is_relative_to(root):
+        return f"{source} is outside the workspace"
+    agents_file = root / AGENTS_FILE
+    is_replaced = source in (root / name for name in CLAUDE_FILES[:2]) and agents_file in claude_code_files(root)
+    if is_replaced and agents_file.exists():
+        return (
+            f"{source.name} is gone, and a new one would stop Claude Code from loading {AGENTS_FILE}. "
+            f"Change `file` under `imported` in the lesson to {AGENTS_FILE}, or create {source.name} first"
+        )
+    return None
 
 
 def _restore(source: Path, name: str, imported: list[Imported], plan: RestorePlan) -> None:
@@ -49,6 +62,8 @@ def _restore(source: Path, name: str, imported: list[Imported], plan: RestorePla
     active = [one for one in imported if one.file.status == "active"]
     if not active:
         return
+    if not source.exists():
+        plan.lines.append(f"{name} is a new file then, which `git commit -a` would miss; `git add` it")
     inactive = [one for one in imported if one.file.status != "active"]
     left_out = {one.file.lesson for one in inactive}
     plan.changes.append(FileChange(source, whole.without(left_out).as_bytes(), like=active[0].file.path))
@@ -66,10 +81,12 @@ def _fate(one: Imported, name: str, whole: WholeFile) -> str:
     notes = []
     if not one.origin.position and set(whole.owners) != {lesson}:
         notes.append("at the end, because its place was not recorded")
-    if not one.file.always:
-        notes.append("where every session gets it, whatever its keywords were")
-    titles = [heading.title for heading in headings_of(one.file.body)[:1]]
-    if any(other.title in titles and not whole.owners[other.line] for other in headings_of(whole.saved.text)):
+    headings = headings_of(whole.saved.text)
+    if one.origin.after and one.origin.after not in (heading.title for heading in headings):
+        notes.append(f'at a guessed place, because "{one.origin.after}" above it is gone')
+    if not one.file.always or one.file.harnesses or one.file.session_categories:
+        notes.append("where every session gets it, whatever limited the lesson")
+    if title_of(one.file) in (heading.title for heading in headings if not whole.owners[heading.line]):
         notes.append("which has another section with that heading")
     return ", ".join([f"{lesson} -> {name}", *notes])
 

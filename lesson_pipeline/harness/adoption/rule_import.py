@@ -11,8 +11,7 @@ from lesson_pipeline.catalog.files import LessonFile, Origin, parse_lesson, read
 from lesson_pipeline.catalog.ids import name_of
 from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, imports_in, real, rule_files
 from lesson_pipeline.catalog.inventory import GPTME_LESSON_FOLDERS, take_inventory
-from lesson_pipeline.catalog.origins import Imported, WholeFile, imported_lessons, put_back, with_origin
-from lesson_pipeline.catalog.outline import headings_of
+from lesson_pipeline.catalog.origins import Imported, WholeFile, imported_lessons, put_back, title_of, with_origin
 from lesson_pipeline.catalog.saved_text import SavedText, split_lines, with_line_end
 from lesson_pipeline.catalog.sections import Section, read_sections, without_sections
 from lesson_pipeline.harness.adoption.file_changes import FileChange
@@ -63,17 +62,18 @@ def plan_import(index: Index, source: Path, only: Sequence[str] = ()) -> ImportP
     lessons = lessons_of(index.workspace)
     earlier = imported_lessons(root, lessons)
     sections = read_sections(root, source, lessons)
-    if not sections and not any(path.is_relative_to(real(source)) for path in earlier):
+    gone = [one.file for path, own in earlier.items() if path.is_relative_to(real(source)) for one in own]
+    if not sections and not gone:
         raise ValueError(f"{source} holds no rules; give a Markdown file such as CLAUDE.md, or a folder of them")
-    named = _named(sections, only, source)
+    named = _named(sections, gone, only, source)
     existing = {file.lesson: file for file in lessons}
-    room = ROOM - sum(_room_for(one.path, index.body_of(one.id) or "") for one in index.lessons if one.always)
+    room = ROOM - sum(room_for(one.path, index.body_of(one.id) or "") for one in index.lessons if one.always)
     rules = []
     for section in sections:
         known = existing.get(section.lesson)
         path = known.path if known else lesson_folder(index.workspace) / f"{section.lesson}.md"
         rule, own = Rule(section, path, bool(known), None), earlier.get(section.path, [])
-        length = 0 if known else _room_for(str(path), section.body)
+        length = 0 if known else room_for(str(path), section.body)
         reason = (
             _why_it_cannot_move(section, source, root)
             or (known and _why_a_known_rule_stays(known, own))
@@ -109,13 +109,14 @@ def replaced_origins(whole: WholeFile, imported: Sequence[Imported]) -> Iterator
             yield FileChange(one.file.path, _with_origin(one.file.path, one.saved, origin).as_bytes())
 
 
-def _named(sections: list[Section], only: Sequence[str], source: Path) -> set[str]:
-    """The lessons that `--only` means. A section's whole id or its title will do for its name."""
+def _named(sections: list[Section], gone: list[LessonFile], only: Sequence[str], source: Path) -> set[str]:
+    """The lessons that `--only` means, by name, id or title. It may name again one that was imported before."""
+    titles = {file.lesson: title_of(file) or "" for file in gone} | {one.lesson: one.title for one in sections}
     named: set[str] = set()
     for given in only:
         word = given.strip().lower()
-        meant = [one.lesson for one in sections if word in (one.lesson.lower(), name_of(one.lesson).lower())]
-        meant = meant or [one.lesson for one in sections if word == one.title.lower()]
+        meant = [lesson for lesson in titles if word in (lesson.lower(), name_of(lesson).lower())]
+        meant = meant or [lesson for lesson, title in titles.items() if word == title.lower()]
         if not meant:
             names = ", ".join(name_of(one.lesson) for one in sections) or "none; all have been imported"
             raise ValueError(f"{source} has no section named {given!r}. Its sections are: {names}")
@@ -153,13 +154,9 @@ def _why_it_is_not_chosen(rule: Rule, named: set[str], own: Sequence[Imported]) 
     if rule.safety_word:
         return f'it says "{rule.safety_word}", so it may be a safety rule; --only imports it all the same'
     for one in () if rule.is_known else own:
-        if rule.section.lines is None or rule.section.title in (top.title for top in headings_of(one.file.body)[:1]):
+        if rule.section.lines is None or rule.section.title == title_of(one.file):
             return f"it was imported as {one.file.lesson}, whose text now differs; merge the two, or use --only"
     return None
-
-
-def _room_for(path: str, body: str) -> int:
-    return room_for(path, without_comments(body))
 
 
 def _no_room(length: int, room: int) -> str:

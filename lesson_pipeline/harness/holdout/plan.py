@@ -8,6 +8,8 @@ from typing import NamedTuple
 from lesson_pipeline.harness.notices import alert, warn
 from lesson_pipeline.harness.places import DEFAULT_PLAN
 
+_TEAMS_PLAN = "state/holdout-plan.json"
+
 
 class Plan(NamedTuple):
     rates: dict[str, float]
@@ -30,7 +32,8 @@ def read_plan(path: Path) -> Plan:
     try:
         return _parse(json.loads(path.read_bytes(), parse_int=float))
     except FileNotFoundError:
-        if not path.match(DEFAULT_PLAN):  # That one is missing until the first run, but another may be mistyped.
+        # The usual plans are missing until the first run, but another may be mistyped.
+        if not (path.match(DEFAULT_PLAN) or path.match(_TEAMS_PLAN)):
             _warn_once_of_missing(path)
     except (OSError, ValueError, RecursionError) as error:
         alert(f"using the flat rate, because {path} cannot be used: {error}")

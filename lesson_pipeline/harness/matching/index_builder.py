@@ -9,6 +9,7 @@ from lesson_pipeline.catalog.documents import DocumentError
 from lesson_pipeline.catalog.files import LessonFile, printable, read_lessons, walk_lessons
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.inventory import take_inventory
+from lesson_pipeline.catalog.origins import origin_of
 from lesson_pipeline.catalog.policy import Policy, read_policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.harness.holdout.coin import rates_in_settings
@@ -74,21 +75,13 @@ def build_index(root: Path) -> Row:
         "words": words,
         "files": real_paths,
         "inactive": {file.lesson: file.status for file in files if file.status != "active"},
-        "origins": {file.lesson: origin for file in files if (origin := _origin_of(file))},
+        "origins": {file.lesson: (found.file, found.position) for file in files if (found := origin_of(root, file))},
         "self_loaded": find_self_loaded(search, files),
         "policy": policy,
         "lesson_problems": problems,
         "obstacle": obstacle,
         "stamps": stamps,
     }
-
-
-def _origin_of(file: LessonFile) -> tuple[str, int] | None:
-    """Version 0.2 recorded no origin, and only the folder tells its imports."""
-    if file.origin:
-        return file.origin.file, file.origin.position
-    folder = file.lesson.rpartition("/")[0]
-    return (folder, 0) if file.always and folder in ("claude", "claude-local", "agents") else None
 
 
 def _prepare_all(files: list[LessonFile], problems: list[str]) -> tuple[list[Lesson], dict[str, str]]:
