@@ -22,9 +22,8 @@ from lesson_pipeline.harness.places import Workspace, existing_folder, read_work
 from lesson_pipeline.harness.transcripts.amounts import measure
 from lesson_pipeline.harness.transcripts.ending import store_measurement
 from lesson_pipeline.harness.transcripts.grading import grade
-from lesson_pipeline.harness.transcripts.reader import Transcript
+from lesson_pipeline.harness.transcripts.reader import Transcript, find_transcripts, read_transcript
 from lesson_pipeline.harness.transcripts.replay import describe_replay, replay
-from lesson_pipeline.harness.transcripts.session_files import find_transcripts, read_transcript
 from lesson_pipeline.wording import inert
 
 _DONE, _FAILED, _WRONG_USAGE = 0, 1, 2

@@ -1,4 +1,7 @@
-"""Internal. JSON Lines files, which many processes may write at once."""
+"""Internal. JSON Lines files, which many processes may write at once, and the parts of their rows.
+
+The clients' transcripts are no promised interface, so any part of a row may be missing.
+"""
 
 import errno
 import fcntl
@@ -95,6 +98,30 @@ def text_in(row: Row, key: str) -> str:
     """Empty unless `key` holds a string."""
     value = row.get(key)
     return value if isinstance(value, str) else ""
+
+
+def time_of(row: Row) -> float | None:
+    from datetime import datetime  # `match` reads no time.
+
+    try:
+        return datetime.fromisoformat(row["timestamp"]).timestamp()
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def amount_of(value: object) -> float | None:
+    return value if isinstance(value, int | float) and 0 <= value < float("inf") else None
+
+
+def blocks_of(content: object) -> list[Row]:
+    """Content as a list of blocks, which it need not be written as."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+
+
+def text_of(content: object) -> str:
+    return "\n".join(text_in(block, "text") for block in blocks_of(content) if "text" in block)
 
 
 def _lock(path: Path, descriptor: int, seconds: float) -> None:

@@ -222,3 +222,15 @@ def test_a_skill_that_only_the_user_may_call_is_never_matched(workspace, hook, s
     set_epsilon(0)
     workspace.write("skills/release/SKILL.md", f"---\nname: release\ndisable-model-invocation: {flag}\n---\nPublish.")
     assert ("Publish." in hook("UserPromptSubmit", prompt="Why was the lock not released?")["context"]) == is_matched
+
+
+@pytest.mark.parametrize("place", ["worktree", "my agent/backend"])
+def test_a_rule_that_the_starting_folder_still_has_is_not_withheld(workspace, hook, command, set_epsilon, place):
+    old, other = "## Style\nIndent with tabs.\n", "## Tests\nRun the tests.\n"
+    workspace.write("CLAUDE.md", old + other)
+    command("import", "CLAUDE.md", "--write")
+    folder = workspace.write(workspace.path.parent / place / "CLAUDE.md", old).parent
+    set_epsilon(1)
+    assert "claude/style is never randomized" in hook("SessionStart", cwd=str(folder / "src"))["systemMessage"]
+    hook("SessionStart", session_id="session-2", cwd=str(workspace.path))
+    assert workspace.arms() == [(["claude/style"], ["claude/tests"]), ([], ["claude/style", "claude/tests"])]

@@ -263,7 +263,9 @@ def test_remove_takes_out_only_the_agent_named_and_keeps_the_logs_out_of_git(wor
     command("setup", "--write")
     command("setup", "--codex", "--write")
     workspace.send("hello")
-    assert "lesson-hook restore" in command("setup", "--remove", "--codex", "--write")
+    said = command("setup", "--remove", "--codex", "--write")
+    assert "lesson-hook restore" in said
+    assert "stays set up for Claude Code." in said
     assert [(workspace.path / name).exists() for name in (LOCAL_SETTINGS, ".codex")] == [True, False]
     command("setup", "--remove", "--write")
     assert len(workspace.rows("dropout")) == 1

@@ -95,10 +95,19 @@ def plan_removal(workspace: Workspace, request: Request | None) -> list[FileChan
     needless = [name for name in local if _is_left_empty(workspace.root / name, removed)]
     state = git_ignore.state_folders(workspace)
     may_have_logs = any((workspace.root / name).exists() for name in state) or git_ignore.is_committed(workspace.root)
-    if not may_have_logs and not _is_left_somewhere(workspace, changes):
+    if not may_have_logs and not agents_left(workspace, changes):
         needless += state
     ignore, _ = git_ignore.edit_ignored(workspace.root, [], needless)
     return [*changes, ignore] if ignore.is_needed else changes
+
+
+def agents_left(workspace: Workspace, changes: list[FileChange]) -> list[Agent]:
+    """Those that would still run the hook after these changes."""
+    return [
+        agent
+        for agent in map(agent_named, NAMES)
+        if any(change.is_needed and change not in changes for change in _removals(workspace, agent))
+    ]
 
 
 def _settings_of(workspace: Workspace, agent: Agent) -> tuple[Path, Path]:
@@ -138,11 +147,6 @@ def _removals(workspace: Workspace, agent: Agent, *, only_teams: bool = False) -
         yield from plugin_config.without_plugin(shared, local)
         yield from (FileChange(path, None) for path in (workspace.root / PLUGIN).rglob("__pycache__/*.pyc"))
         yield from (FileChange(workspace.root / name, None) for name in plugin_config.plugin_files([]))
-
-
-def _is_left_somewhere(workspace: Workspace, changes: list[FileChange]) -> bool:
-    everything = (change for name in NAMES for change in _removals(workspace, agent_named(name)))
-    return any(change.is_needed and change not in changes for change in everything)
 
 
 def _is_left_empty(path: Path, removed: set[Path]) -> bool:

@@ -86,7 +86,7 @@ def _fate(one: Imported, name: str, whole: WholeFile) -> str:
         notes.append(f'at a guessed place, because "{one.origin.after}" above it is gone')
     if not one.file.always or one.file.harnesses or one.file.session_categories:
         notes.append("where every session gets it, whatever limited the lesson")
-    if title_of(one.file) in (heading.title for heading in headings if not whole.owners[heading.line]):
+    if title_of(one.file) in [heading.title for heading in headings if not whole.owners[heading.line]]:
         notes.append("which has another section with that heading")
     return ", ".join([f"{lesson} -> {name}", *notes])
 

@@ -15,6 +15,7 @@ from lesson_pipeline.harness.adoption.findings import describe_findings, describ
 from lesson_pipeline.harness.adoption.installation import (
     Installation,
     Request,
+    agents_left,
     has_plugin,
     plan_installation,
     plan_removal,
@@ -85,6 +86,7 @@ def _for_a_team(index: Index, agent: Agent, plan: Installation) -> Iterator[str]
 def _remove(index: Index, request: Request | None, *, write: bool) -> Iterator[str]:
     root = index.workspace.root
     changes = plan_removal(index.workspace, request)
+    left = [agent.TITLE for agent in agents_left(index.workspace, changes)]
     if write:
         make_changes(root, changes)
     yield from _listed(root, changes, is_done=write)
@@ -94,6 +96,8 @@ def _remove(index: Index, request: Request | None, *, write: bool) -> Iterator[s
         yield "The logs and the lessons are kept."
     else:
         yield "Nothing has changed. --write does this, and keeps the logs and the lessons."
+    if left:
+        yield f"The hook stays set up for {', '.join(left)}. `lesson-hook setup --remove` alone takes out all of it."
     if n_always := sum(lesson.always for lesson in index.lessons):
         yield (
             f"Warning: always-on lessons ({n_always:,} here) reach no session without the hook. "

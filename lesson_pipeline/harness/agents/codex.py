@@ -18,10 +18,9 @@ from lesson_pipeline.harness.agents import hook_events
 from lesson_pipeline.harness.agents.events import Options
 from lesson_pipeline.harness.holdout.rendering import UTF_8
 from lesson_pipeline.harness.holdout.session_log import History
-from lesson_pipeline.harness.log_files import Row, parse_row, rows_of, text_in
+from lesson_pipeline.harness.log_files import Row, amount_of, parse_row, rows_of, text_in, text_of
 from lesson_pipeline.harness.places import Workspace
 from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
-from lesson_pipeline.harness.transcripts.rows import amount_of, text_of
 
 if TYPE_CHECKING:
     from lesson_pipeline.harness.matching.self_loaded import Loaded, Search

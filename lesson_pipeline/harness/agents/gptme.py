@@ -24,14 +24,13 @@ from lesson_pipeline.harness.holdout.delivery import Clock, Context, decide, log
 from lesson_pipeline.harness.holdout.rendering import in_file_order
 from lesson_pipeline.harness.holdout.session_log import Session, read_events, read_history
 from lesson_pipeline.harness.holdout.unfinished import forget_running, note_running
-from lesson_pipeline.harness.log_files import Row, rows_of, text_in
+from lesson_pipeline.harness.log_files import Row, amount_of, rows_of, text_in, time_of
 from lesson_pipeline.harness.matching.index import GPTME, Index
 from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.matching.matcher import Match, always_on, match_lessons
 from lesson_pipeline.harness.notices import alert
 from lesson_pipeline.harness.places import Workspace, read_workspace, workspace_root
 from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
-from lesson_pipeline.harness.transcripts.rows import amount_of, time_of
 
 if TYPE_CHECKING:
     from lesson_pipeline.harness.matching.self_loaded import Loaded, Search

@@ -50,6 +50,8 @@ class Event(NamedTuple):
     """False in a context that the client gives no instructions file."""
     cost_follows: bool = False
     """Whether the client writes the session's cost only after this end."""
+    started_in: str = ""
+    """The client's folder, at the start of a session."""
 
 
 CatchUp = Callable[[Event, History], Event]
@@ -82,6 +84,8 @@ def parse_event(payload: Row) -> Event | None:
             return event._replace(text=tool_call_text(arguments), opened=opened)
         case {"hook_event_name": "PostToolUse" | "PostToolUseFailure"}:
             return event._replace(output="\n".join(_strings([payload.get("tool_response"), payload.get("error")])))
+        case {"hook_event_name": "SessionStart", "cwd": str(folder)}:
+            return event._replace(started_in=folder)
         case {"hook_event_name": "SessionStart" | "SubagentStart" | "SessionEnd"}:
             return event
     warn(f"standard input is not one of {', '.join(EVENTS)}, or it lacks its `prompt` or `tool_input`")
@@ -106,6 +110,10 @@ def respond(
     session = Session(event.session_id, session_category(), event.model, event.harness, event.transcript)
     with matching_time_limit(root):
         index = load_index(root)
+        if index.origins and event.started_in not in ("", str(root)):
+            from lesson_pipeline.harness.matching.self_loaded import with_copies_in  # Few events need it.
+
+            index = with_copies_in(index, Path(event.started_in), event.harness)
         if catch_up:
             event = catch_up(event, read_history(index.workspace, event.session_id, clock()))
         matches = _matches(index, event, session.category, options)

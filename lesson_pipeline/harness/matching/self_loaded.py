@@ -1,16 +1,19 @@
 """Internal. The lessons that a client gives the model by itself. Withholding one would only make the log untrue."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text, without_comments
-from lesson_pipeline.catalog.files import LessonFile
-from lesson_pipeline.catalog.instructions import Watcher, real
 from lesson_pipeline.harness.agents import NAMES, agent_named
+from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.places import Workspace
+
+if TYPE_CHECKING:  # It imports PyYAML, which is too slow for `match`.
+    from lesson_pipeline.catalog.files import LessonFile
 
 Loaded = tuple[dict[Path, str], list[Path]]
 """The text of each of a client's instructions files, and its skills."""
@@ -23,12 +26,12 @@ class Search(NamedTuple):
     prompt_files: Iterable[str]
     """Those that `gptme.toml` names."""
     lesson_files: Sequence[Path]
-    watch: Watcher
+    watch: Callable[[Path], object]
     files_below: Callable[[Iterable[Path]], list[Path]]
 
     def folders(self) -> list[Path]:
         """The workspace's folder, and then its parents."""
-        root = real(self.workspace.root)
+        root = _real(self.workspace.root)
         return [root, *root.parents]
 
     def read(self, paths: Iterable[Path]) -> dict[Path, str]:
@@ -36,20 +39,31 @@ class Search(NamedTuple):
         for path in paths:
             self.watch(path)
             with suppress(DocumentError):
-                texts[real(path)] = read_text(path)
+                texts[_real(path)] = read_text(path)
         return texts
 
 
-def find_self_loaded(search: Search, lessons: Sequence[LessonFile]) -> dict[str, list[str]]:
+def find_self_loaded(search: Search, lessons: Sequence["LessonFile"]) -> dict[str, list[str]]:
     """For each client, the lessons whose file it loads, or whose text is in a file that it loads."""
-    paths = {file.lesson: real(file.path) for file in lessons}
+    paths = {file.lesson: _real(file.path) for file in lessons}
     return {name: _among(lessons, paths, *agent_named(name).loads_by_itself(search)) for name in NAMES}
 
 
+def with_copies_in(index: Index, folder: Path, harness: str) -> Index:
+    """Adds the imported lessons whose text is in a subfolder's or a worktree's file, for a client that starts there."""
+    root, told = _real(index.workspace.root), set[str]()
+    for place in (one for one in (_real(folder), *_real(folder).parents) if not root.is_relative_to(one)):
+        for name in {name for name, _ in index.origins.values()}:
+            with suppress(DocumentError):
+                told.update(_passages(read_text(place / name)))
+    copied = [lesson for lesson in index.origins if told and _is_told(index.body_of(lesson) or "", told)]
+    return index._replace(self_loaded={harness: [*index.self_loaded[harness], *copied]})
+
+
 def _among(
-    lessons: Sequence[LessonFile], paths: dict[str, Path], texts: dict[Path, str], skills: list[Path]
+    lessons: Sequence["LessonFile"], paths: dict[str, Path], texts: dict[Path, str], skills: list[Path]
 ) -> list[str]:
-    loaded = {*texts, *map(real, skills)}
+    loaded = {*texts, *map(_real, skills)}
     # One lesson's file does not stand for another, though the two may share the lines of a template.
     instructions = texts.keys() - paths.values()
     told = {passage for path in instructions for passage in _passages(texts[path])}
@@ -76,3 +90,8 @@ def _paragraphs(text: str) -> Iterator[list[str]]:
     for paragraph in re.split(r"\n\s*\n|^#+ .*", without_comments(text), flags=re.MULTILINE):
         if lines := [" ".join(words) for line in paragraph.split("\n") if (words := line.split())]:
             yield lines
+
+
+def _real(path: Path) -> Path:
+    """As in `catalog.instructions`, which imports a Markdown parser."""
+    return Path(os.path.realpath(path))

@@ -16,8 +16,7 @@ from lesson_pipeline.harness.holdout.recording import append_outcome, record_out
 from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.log_files import Row, parse_row
 from lesson_pipeline.harness.places import Workspace
-from lesson_pipeline.harness.transcripts.reader import Transcript
-from lesson_pipeline.harness.transcripts.session_files import read_transcript
+from lesson_pipeline.harness.transcripts.reader import Transcript, read_transcript
 from lesson_pipeline.metrics import USUAL_AMOUNTS
 
 MAX_OUTPUT_BYTES = 64 << 20

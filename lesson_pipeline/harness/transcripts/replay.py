@@ -12,11 +12,10 @@ from lesson_pipeline.harness.agents.events import session_category
 from lesson_pipeline.harness.agents.hook_events import MAX_TRIGGERED_BY_EVENT
 from lesson_pipeline.harness.holdout.coin import Coin, read_rates
 from lesson_pipeline.harness.holdout.rendering import fit
+from lesson_pipeline.harness.log_files import time_of
 from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.matcher import ALWAYS, Match, always_on, expression_of, match_lessons, matchable
-from lesson_pipeline.harness.transcripts.reader import Step, Transcript
-from lesson_pipeline.harness.transcripts.rows import time_of
-from lesson_pipeline.harness.transcripts.session_files import read_transcript
+from lesson_pipeline.harness.transcripts.reader import Step, Transcript, read_transcript
 
 WEEK_SECONDS = 7 * 24 * 3600
 REWARD_SPREAD = 0.15

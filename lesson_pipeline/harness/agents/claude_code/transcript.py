@@ -7,10 +7,9 @@ from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.harness.agents.claude_code.kinship import copied_uuids, subagent_files
 from lesson_pipeline.harness.agents.hook_events import tool_call_text
 from lesson_pipeline.harness.holdout.rendering import HEADER
-from lesson_pipeline.harness.log_files import Row, text_in
+from lesson_pipeline.harness.log_files import Row, amount_of, blocks_of, text_in, text_of, time_of
 from lesson_pipeline.harness.places import Workspace
 from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
-from lesson_pipeline.harness.transcripts.rows import amount_of, blocks_of, text_of, time_of
 
 TOKEN_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 _REFUSAL = "The user doesn't want to"

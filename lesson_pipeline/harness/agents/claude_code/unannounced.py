@@ -14,9 +14,8 @@ from contextlib import suppress
 from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.harness.agents.hook_events import Event
 from lesson_pipeline.harness.holdout.session_log import History
-from lesson_pipeline.harness.log_files import Row, parse_row, text_in
+from lesson_pipeline.harness.log_files import Row, parse_row, text_in, text_of
 from lesson_pipeline.harness.places import claude_code_home
-from lesson_pipeline.harness.transcripts.rows import text_of
 
 _REWIND_COMMANDS = ("/rewind", "/checkpoint", "/undo")
 _RECENT_INPUT_BYTES = 1 << 16
