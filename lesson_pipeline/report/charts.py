@@ -204,13 +204,6 @@ def scatter_chart(results: Results) -> Chart | None:
     return {"kind": "scatter", "unit": _unit(metric), "points": points[::-1]} if points[1:] else None
 
 
-def flip_sentence(lesson: Lesson, results: Results) -> str:
-    """For a lesson whose association and effect have opposite signs."""
-    effect = reading.known(lesson_effect(lesson, results, lesson["metric"]))
-    looks, kind = ("harmful", "hard") if effect.tone == "helps" else ("helpful", "easy")
-    return f"It looks {looks} in a plain comparison, because it fires in {kind} sessions. In fact it {effect.words}."
-
-
 def _factor(metric: Metric) -> float:
     """From the tables' numbers to a chart's: in the metric's own unit, and rising where people would say "more"."""
     width = metric.scale[1] - metric.scale[0] if metric.kind == "score" else 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lesson_pipeline.report import actions, changes, library, outlook, overview, reading, trend, trial, trust
 from lesson_pipeline.report.document import Lesson, Results
-from lesson_pipeline.report.effects import main_effects, settled, tokens_words
+from lesson_pipeline.report.effects import flip_sentence, main_effects, settled, tokens_words
 from lesson_pipeline.wording import some
 
 _MOST_TO_DOS, _MOST_OTHERS = 5, 3
@@ -43,7 +43,7 @@ def parts(results: Results) -> list[Part]:
     elif results["is_healthy"]:
         advice = (_to_dos, _settled, _changes, _what_can_go, _unknown)
         middle = (_together, *advice) if library.together(results) else (*advice, _together)
-        for each in (_first_steps, *middle, _costs, _trend):
+        for each in (_first_steps, *middle, _costs, _trend, _flips):
             found += each(results)
     else:
         found += [Part("To do", [actions.ON_HOLD]), *_to_dos(results)]
@@ -140,6 +140,12 @@ def _trend(results: Results) -> Iterator[Part]:
         size = results["tokens"]["per_session"]
         tokens = None if size is None else f"Lessons add an estimated {tokens_words(size)} a session."
         yield Part("Getting better?", [" ".join([str(trend.answer(results)), *trend.details(results)]), tokens])
+
+
+def _flips(results: Results) -> Iterator[Part]:
+    if not results["trial"]:
+        items = [Item(lesson["lesson"], flip_sentence(lesson, results)) for lesson in reading.flips(results)]
+        yield Part("Where the association points the wrong way", _first(items, _MOST_OTHERS))
 
 
 def _about_the_data(results: Results) -> Part:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lesson_pipeline.effect_words import effect_words, in_unit, noun, stated_range, with_and_without
 from lesson_pipeline.metrics import REWARD, Metric
 from lesson_pipeline.report.document import Lesson, Results
-from lesson_pipeline.report.reading import causal_of, is_in_use, metric_of, shown_metric, unit
+from lesson_pipeline.report.reading import causal_of, is_in_use, known, metric_of, shown_metric, unit
 from lesson_pipeline.report.rows import Arms, Estimate
 from lesson_pipeline.wording import counted
 
@@ -181,6 +181,13 @@ def settled(results: Results) -> list[Lesson]:
     quiet = (each for each in results["lessons"] if is_in_use(each) and not each["dismissed"])
     clear = (each for each in quiet if each["verdict"] == "keep" or side_effects(each, results))
     return [each for each in clear if each["lesson"] not in results["actions"]]
+
+
+def flip_sentence(lesson: Lesson, results: Results) -> str:
+    """For a lesson whose association and effect have opposite signs."""
+    effect = known(lesson_effect(lesson, results, lesson["metric"]))
+    looks, kind = ("harmful", "hard") if effect.tone == "helps" else ("helpful", "easy")
+    return f"It looks {looks} in a plain comparison, because it fires in {kind} sessions. In fact it {effect.words}."
 
 
 def tokens_text(tokens: float | None) -> str:

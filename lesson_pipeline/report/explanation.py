@@ -22,7 +22,8 @@ def print_explanation(results: Explained) -> None:
     if is_from_earlier_release(results):
         [lesson] = results["lessons"]
         screen.heading(f"{lesson['lesson']}: {lesson['verdict']}, week of {results['week']}")
-        screen.paragraph(f"{lesson['reason']} Next: {lesson['next_step']}")
+        screen.paragraph(lesson["reason"])
+        screen.paragraph(f"Next: {lesson['next_step']}")
         screen.paragraph("An earlier release published these results. Run once to see the evidence; --json has it.")
         return
     results = upgraded(results)

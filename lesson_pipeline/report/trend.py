@@ -39,6 +39,8 @@ def answer(results: Results) -> Answer:
     row = main_trend(results)
     if not reading.is_readable(results, results["main_metric"]):
         return Answer("On hold", "mend the failed checks first")
+    if results["week"] and results["typical"] is None:
+        return Answer("Cannot tell", "that takes grades")
     if row and row["basis"] == "observational":
         return Answer("Cannot tell", "that takes a holdout")
     if row is None or row["state"] not in _ANSWERS:

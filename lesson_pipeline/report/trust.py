@@ -17,7 +17,7 @@ _LABELS = {
 }
 _SAID_BY_FIRST_STEPS = {
     "sessions": ("enough_sessions", "causal_coverage", "join_rate", "logs_fresh"),
-    "grades": ("enough_sessions", "missing_rewards"),
+    "grades": ("enough_sessions", "missing_rewards", "causal_coverage", "thin_weeks"),
     "holdout": ("causal_coverage",),
 }
 
@@ -33,7 +33,7 @@ def warnings(results: Results) -> list[Check]:
 
     Those that only repeat which piece a young history lacks are left out.
     """
-    said = _SAID_BY_FIRST_STEPS.get(missing_piece(results) or "", ()) if results["is_healthy"] else ()
+    said = _said_by_first_steps(results)
     failed = (
         check for check in results["checks"] if not (check["passed"] or check["is_note"] or check["name"] in said)
     )
@@ -60,7 +60,12 @@ def mending(check: Check, results: Results) -> str:
 
 def noted_checks(results: Results) -> list[Check]:
     """The failed checks with nothing to mend."""
-    return [check for check in results["checks"] if check["is_note"]]
+    said = _said_by_first_steps(results)
+    return [check for check in results["checks"] if check["is_note"] and check["name"] not in said]
+
+
+def _said_by_first_steps(results: Results) -> tuple[str, ...]:
+    return _SAID_BY_FIRST_STEPS.get(missing_piece(results) or "", ()) if results["is_healthy"] else ()
 
 
 def missing_piece(results: Results) -> str | None:

@@ -130,7 +130,7 @@ def test_without_rewards_it_says_that_nothing_can_be_judged(visit, ungraded):
     assert page.locator(".tiles b").all_inner_texts()[:2] == ["–", "–"]
     assert "Grade your sessions" in words(page, "#first-steps")
     assert "Needs grades" in words(page, "#rows")
-    assert not re.search("more withheld|can act on", words(page, "main"))
+    assert not re.search("more withheld|can act on|more sessions|Too early", words(page, "main"))
 
 
 def test_a_broken_experiment_is_plainly_not_to_be_trusted(visit, broken):
