@@ -110,10 +110,9 @@ def _typed(text: pl.Series) -> pl.Series:
 
 
 def _lists(keys: list[str], *, has_rate: bool) -> list[pl.Expr]:
-    """An empty cell is an empty list, unless its row only adds a grade to a session that another row describes."""
+    """An empty cell is an empty list, unless its row has no list and no rate: an earlier export may have had them."""
     says_nothing = pl.all_horizontal(True, *(pl.col(key).is_null() for key in (*keys, *["epsilon"] * has_rate)))
-    is_late_grade = says_nothing & (~says_nothing).any().over("session_id")
-    return [pl.when(~is_late_grade).then(pl.col(key).fill_null("")).alias(key) for key in keys]
+    return [pl.when(~says_nothing).then(pl.col(key).fill_null("")).alias(key) for key in keys]
 
 
 def _numbers(

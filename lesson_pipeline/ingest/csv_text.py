@@ -83,10 +83,13 @@ def _refuse_mixed_rows(cells: Cells, header: Header, bounds: Bounds) -> None:
     if time_column is None:
         return
     at, every_cell = header.names.index(time_column), pl.exclude("line")
-    is_odd = pl.any_horizontal(every_cell.str.contains("\n", literal=True)) | ~pl.col(f"c{at}").fill_null(
-        ""
-    ).str.contains(r"\d")
-    odd = cells.rows.filter(is_odd).select("line", pl.concat_str(every_cell.fill_null(""), separator=header.separator))
+    has_lines = every_cell.str.contains("\n", literal=True)
+    is_odd = pl.any_horizontal(has_lines) | ~pl.col(f"c{at}").fill_null("").str.contains(r"\d")
+    # Only in a cell of several lines may a separator stand between what were meant as cells.
+    parts = (
+        pl.when(has_lines).then(every_cell).otherwise(every_cell.str.replace_all(header.separator, " ", literal=True))
+    )
+    odd = cells.rows.filter(is_odd).select("line", pl.concat_str(parts.fill_null(""), separator=header.separator))
     own_names = _plain_names(header.names)
     for line, text in sorted([*odd.iter_rows(), *((line, text) for line, text, _ in cells.rejects)]):
         first, *others = (part.split(header.separator) for part in text.split("\n"))

@@ -25,7 +25,7 @@ from lesson_pipeline.ingest.values import (
 from lesson_pipeline.tables.stored import RAW_OUTCOME_GRADES, RAW_OUTCOME_LESSONS, RAW_OUTCOMES
 
 LISTS = ("lessons", "withheld", "delivered_anyway", "matched_at_start")
-NO_LIST = r"""^(#[^a-z]+|Err:\d+|0|(?i:true|false)|\w+\(.*\)|\((['"].*)?\)|\[object .*|[\w.]+\[\])$"""
+NO_LIST = r"""^(#[^a-z]+|Err:\d+|0|(?i:true|false|undefined)|\w+\(.*\)|\((['"].*)?\)|\[object .*|[\w.]+\[\])$"""
 """What a formula or a program leaves in place of a list, such as `#REF!`, `FALSE`, `set()` or `[object Object]`."""
 
 _Row, _LessonRow, _GradeRow = map(row_type, (RAW_OUTCOMES, RAW_OUTCOME_LESSONS, RAW_OUTCOME_GRADES))

@@ -12,6 +12,7 @@ import polars as pl
 from lesson_pipeline.config import Linking
 from lesson_pipeline.linking.matching import is_short, match_by_id, match_by_time
 from lesson_pipeline.linking.records import POOLED_ID, TRANSCRIPT, Records
+from lesson_pipeline.store.newer_rows import moment_of, precision_of_times
 from lesson_pipeline.store.raw_logs import RawLogs
 from lesson_pipeline.weeks import HOUR
 
@@ -109,7 +110,19 @@ def _outcome_visits(rows: pl.DataFrame, records: Records, settings: Linking) -> 
     visits = rows.group_by("visit", maintain_order=True).agg(
         pl.col("id", "log", "ts").first(), pl.col("record").first(ignore_nulls=True)
     )
-    return rows.sort(pl.col("is_outdated").is_null(), "position").drop("id", "position", "record"), visits
+    return _winners_last(rows).drop("id", "position", "record"), visits
+
+
+def _winners_last(rows: pl.DataFrame) -> pl.DataFrame:
+    """In time order, as far as all of a visit's files give the time; and then the newer export's rows."""
+    file, is_current = pl.col("file_order"), pl.col("is_outdated").is_null()
+    shared = rows.select("visit", file, "ts").filter((file.min() < file.max()).over("visit"))
+    if shared.is_empty():
+        return rows.sort(is_current, "position")
+    steps = shared.select("visit", step=precision_of_times().over(file)).group_by("visit").max()
+    moment = moment_of(pl.col("step").fill_null(1e-6))
+    rows = rows.join(steps, on="visit", how="left")
+    return rows.sort(is_current, moment, ~pl.col("is_missing"), file, "position").drop("step")
 
 
 def _hook_visits(events: pl.DataFrame, records: Records, settings: Linking) -> tuple[pl.DataFrame, pl.DataFrame]:

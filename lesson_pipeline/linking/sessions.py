@@ -5,7 +5,7 @@ import polars as pl
 from lesson_pipeline.config import Settings
 from lesson_pipeline.linking.joins import HAS_LESSONS, Joined
 from lesson_pipeline.linking.records import Records
-from lesson_pipeline.store.newer_rows import precision_of_times
+from lesson_pipeline.store.newer_rows import newest_grades
 from lesson_pipeline.store.raw_logs import RawLogs
 from lesson_pipeline.tables.keys import DESIGN, SESSION_KEYS, SETUP
 from lesson_pipeline.tables.linked import REWARD, UNKNOWN
@@ -74,7 +74,7 @@ def collect_grades(
         of_records.join(raw.record_grades, on="row_id", maintain_order="left_right").select(
             "session", "metric", "value", is_one_of_several=False
         ),
-        _combine_rows(joined.outcomes, raw.outcome_grades, settings),
+        _combine_rows(raw, joined.outcomes, settings),
     ]
     grades = pl.concat(sources if settings.linking.prefer_reward == "record" else sources[::-1]).unique(
         ("session", "metric"), keep="first"
@@ -83,13 +83,13 @@ def collect_grades(
     return pl.concat([rewards.drop_nulls(), grades])
 
 
-def _combine_rows(outcomes: pl.DataFrame, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def _combine_rows(raw: RawLogs, outcomes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """One value of each metric for each session, from its outcome rows: their sum if so declared, else the last."""
     # `lesson-hook` gives each session a file, and each row in it has the totals so far.
     is_own_file = pl.col("session").n_unique().over("file_id") == 1
     may_be_part = ~is_own_file & pl.col("is_outdated").is_null()
     rows = outcomes.select("row_id", "session", may_be_part=may_be_part)
-    rows = rows.join(grades, on="row_id", maintain_order="left_right")
+    rows = rows.join(raw.outcome_grades, on="row_id", maintain_order="left_right")
     ways = {name: declared.rows for name, declared in settings.metrics.items()}
     undeclared = [
         name for name in rows["metric"].unique() if settings.metric(name).kind == "amount" and not ways.get(name)
@@ -102,23 +102,13 @@ def _combine_rows(outcomes: pl.DataFrame, grades: pl.DataFrame, settings: Settin
         .group_by("session", "metric")
         .agg(pl.col("value").last(), is_one_of_several=(part.min() < part.max()).fill_null(False))
     )
-    parts = rows.filter(is_summed).join(outcomes.select("row_id", "ts", "file_order"), on="row_id")
-    return pl.concat([last, _added_up(parts)])
-
-
-def _added_up(parts: pl.DataFrame) -> pl.DataFrame:
-    """Exports may overlap, side by side or joined in one file, and what is in both counts once."""
-    precision, file = pl.col("precision"), pl.col("file_order")
-    # Two traces can share a second. One value twice within a millisecond is one trace.
-    is_repeat = (precision < 1) & ~pl.struct("session", "metric", "ts", "value").is_first_distinct()
-    return (
-        parts.with_columns(precision=precision_of_times().over(file))
-        .with_columns(moment=pl.col("ts") // precision.max().over("session"))
-        .filter(file == file.max().over("session", "metric", "moment"))
-        .remove(is_repeat)
-        .group_by("session", "metric")
-        .agg(pl.col("value").sort().sum(), is_one_of_several=False)
-    )
+    parts = raw.outcome_grades.filter(is_summed)
+    if parts.is_empty():
+        return last
+    as_logged = raw.outcomes.select("row_id", "file_id", "file_order", "ts")
+    parts = newest_grades(as_logged.join(outcomes.select("row_id", "session"), on="row_id", how="left"), parts)
+    sums = parts.group_by("session", "metric").agg(pl.col("value").sort().sum(), is_one_of_several=False)
+    return pl.concat([last, sums])
 
 
 def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFrame:

@@ -181,7 +181,14 @@ class Ingestion:
             self._notes += scales.about_rereading(store, first_row)
         batch = store.value("SELECT coalesce(max(value::BIGINT), 0) + 1 FROM meta WHERE key = 'batch'")
         known = {file_id: line for file_id, line in parsed.items() if found.tasks[file_id].before != Progress()}
-        fates = retention.settle(store, known, found.gone, found.unchanged_rows(), first_row, batch)
+        again = (found.tasks[file_id] for file_id in known)
+        reading = retention.Reading(
+            first_row,
+            batch,
+            adds_rows_up=any(metric.rows == "sum" for metric in self._settings.metrics.values()),
+            rereads_table=any(task.before.checksum and not task.reread and is_table(task.file.file) for task in again),
+        )
+        fates = retention.settle(store, known, found.gone, found.unchanged_rows(), reading)
         if fates.kept:
             set_meta(store, "batch", str(batch))
         self._notes += [

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from lesson_pipeline.config import Settings
-from lesson_pipeline.ingest.discovery import rotation_order
 from lesson_pipeline.store.database import Database
+from lesson_pipeline.store.newer_rows import order_of_files
 from lesson_pipeline.store.scales import on_0_to_1, read_grades
 from lesson_pipeline.tables import stored
 from lesson_pipeline.tables.declaration import Table
@@ -38,8 +38,7 @@ class RawLogs:
 def read_raw_logs(store: Database, settings: Settings) -> RawLogs:
     """Every raw row. Stored transcripts count only while they are switched on."""
     files = store.frame("SELECT file_id, log, file, is_missing FROM raw_files WHERE log <> 'dropout'")
-    order = {file: place for place, file in enumerate(sorted(set(files["file"]), key=rotation_order))}
-    files = files.with_columns(file_order=pl.col("file").replace_strict(order, return_dtype=pl.UInt32))
+    files = files.with_columns(file_order=order_of_files(files["file"]))
     transcripts, (grades, _) = settings.inputs.transcripts, read_grades(store, settings)
 
     def with_file(table: Table) -> pl.DataFrame:

@@ -14,7 +14,7 @@ import polars as pl
 
 from lesson_pipeline.ingest.logs import LOGS
 from lesson_pipeline.store.database import Database
-from lesson_pipeline.store.newer_rows import inherit, pair_rows, precision_of_times
+from lesson_pipeline.store.newer_rows import drop_repeated_grades, inherit, pair_rows, precision_of_times
 from lesson_pipeline.store.spans import Span, spans
 from lesson_pipeline.tables.declaration import Table
 from lesson_pipeline.tables.stored import LOG_TABLES, RAW_OUTCOMES, RAW_RECORDS, ROW_TABLES
@@ -33,19 +33,28 @@ class Fates:
     """The keys that the newer versions lack, and whose stored values stay."""
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The reading of the logs that has just ended."""
+
+    first_row: int
+    """The rows from here on are its own."""
+    batch: int
+    """Marks the entries of `raw_files` that hold the rows which it keeps."""
+    adds_rows_up: bool
+    """Some metric is the sum of a session's rows."""
+    rereads_table: bool
+    """A table was read again, under the same settings as before."""
+
+
 def settle(
-    store: Database,
-    from_lines: dict[int, int],
-    gone: Collection[int],
-    unchanged: pl.DataFrame,
-    first_row: int,
-    batch: int,
+    store: Database, from_lines: dict[int, int], gone: Collection[int], unchanged: pl.DataFrame, reading: Reading
 ) -> Fates:
     """Decide on the rows of files that have `gone`, and of files that were read again from some line on.
 
-    The rows from `first_row` on were just read. Those that are kept go to an entry of `raw_files` marked with `batch`.
     `unchanged` has the `row_id` and new `line` of stored rows that were found again in their file, and not parsed.
     """
+    first_row, batch = reading.first_row, reading.batch
     cuts = from_lines | dict.fromkeys(gone, 1)
     frame = pl.DataFrame({"file_id": list(cuts), "line": list(cuts.values())}, {"file_id": pl.Int64, "line": pl.Int64})
     fates = Fates()
@@ -58,7 +67,7 @@ def settle(
             "SELECT DISTINCT log FROM raw_files WHERE is_missing OR file_id IN (SELECT file_id FROM cuts)"
         )
         for table in (table for table in LOG_TABLES if any(LOGS[log].table is table for (log,) in logs)):
-            _settle_table(store, table, first_row, batch, fates)
+            _settle_table(store, table, reading, fates)
         store.execute(
             "UPDATE raw_records SET line = found.line FROM unchanged AS found WHERE raw_records.row_id = found.row_id"
         )
@@ -92,14 +101,17 @@ def drop_empty_files(store: Database) -> None:
         store.execute(f"DELETE FROM raw_files WHERE is_missing AND file_id NOT IN ({holding})")
 
 
-def _settle_table(store: Database, table: Table, first_row: int, batch: int, fates: Fates) -> None:
+def _settle_table(store: Database, table: Table, reading: Reading, fates: Fates) -> None:
+    first_row = reading.first_row
     old = _displaced(store, table, first_row)
     fresh = pairs = pl.DataFrame(schema=dict.fromkeys(("digest", "digest_new"), pl.Int64))
     if not old["is_moved"].all():
+        if table is RAW_OUTCOMES and reading.adds_rows_up:
+            drop_repeated_grades(store, old.remove("is_moved"), first_row)
         lost, fresh = _lost_and_fresh(store, table, old, first_row)
         pairs = pair_rows(lost, fresh, store.value(f"SELECT max(ts) FROM {table.name} WHERE row_id < {first_row}"))
     if table is RAW_OUTCOMES:
-        fates.inherited = inherit(store, pairs, first_row)
+        fates.inherited = inherit(store, pairs, first_row, rereads_table=reading.rereads_table)
     elif pairs.height:  # A record inherits nothing, so it stays beside a version that would undo its grade.
         pairs = pairs.filter(pl.col("is_graded_new") | ~pl.col("is_graded"))
     old = old.with_columns(is_replaced=pl.col("digest").is_in(pairs["digest"].implode())).sort(
@@ -113,7 +125,7 @@ def _settle_table(store: Database, table: Table, first_row: int, batch: int, fat
         with store.viewing("fated", rows):
             found += spans(store, "FROM fated")
     delete_rows(store, table, old.remove(stays))
-    _set_apart(store, table, kept.remove("is_gone"), batch)
+    _set_apart(store, table, kept.remove("is_gone"), reading.batch)
     if table is RAW_OUTCOMES and fresh.height:
         _outdate(store, old.filter(stays), fresh)
 

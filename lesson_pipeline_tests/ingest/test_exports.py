@@ -203,6 +203,11 @@ def test_two_stray_quotes_do_not_swallow_rows_and_a_cell_may_still_span_lines(re
     assert read(text.format("two\ttabs\t"), "export.tsv")["raw_outcomes"]["session_id"].to_list() == ["a", "c"]
 
 
+def test_a_stray_quote_is_noticed_beside_a_cell_that_holds_the_separator(read):
+    with pytest.raises(PipelineError, match="a quote on line 2 is not closed"):
+        read('session_id,timestamp,lessons,prompt\na,2026-03-05,"x,y","fix the\nb,2026-03-06,x,screen is 27"\n')
+
+
 def test_bad_rows_are_quarantined_under_their_own_line_numbers(read):
     header, first, second, third = CLEAN.encode().splitlines()
     lines = [b"Title", header, b"", first[:26], b"", b"", second + b",extra", third.replace(b"c", b"\xe9"), first]

@@ -65,13 +65,6 @@ def test_rows_are_added_once_across_time_zones_and_overlapping_files(agent):
     assert costs(linked(agent, older, "export.csv.1")) == {"session-1": 3}
 
 
-@pytest.mark.parametrize(("seconds", "total"), [(1, 2), (1.25, 1)])
-def test_one_value_twice_at_one_time_is_a_repeat_only_if_the_time_is_exact(agent, seconds, total):
-    agent.settings(SUMMED)
-    traces = [outcome("a", iso(seconds=seconds), lessons="x", cost_usd=1, note=note) for note in "ab"]
-    assert costs(linked(agent, traces)) == {"a": total}
-
-
 @pytest.mark.parametrize(
     ("rows", "file", "value", "is_doubted"),
     [("", "all", 2, True), ("last", "all", 2, False), ("sum", "all", 3, False), ("", "{}", 2, False)],
@@ -146,3 +139,74 @@ def test_after_any_exports_each_value_is_the_last_one_exported_and_each_trace_co
         assert costs(tables) == spent
         assert dict(tables["sessions"].select("session_id", "reward").rows()) == rewards
         assert {pair[:2] for pair in tables.pairs("assignments", "arm") if pair[2] == "withheld"} == withheld
+
+
+def trace(seconds, cost, session="session-1", **keys):
+    return outcome(session, iso(seconds=seconds), lessons="x", cost_usd=cost, **keys)
+
+
+def test_a_late_grade_that_is_left_alone_in_the_window_erases_no_flip(agent):
+    late_grade = outcome("session-1", iso(days=9), reward=0.9)
+    linked(agent, [outcome("session-1", lessons="x", withheld="y", epsilon=0.2, reward=0.1), late_grade])
+    tables = linked(agent, [late_grade | dict.fromkeys(("lessons", "withheld", "epsilon"))])
+    assert tables.pairs("assignments", "arm") == [("session-1", "x", "kept"), ("session-1", "y", "withheld")]
+    assert tables["sessions"].select("reward", "week").rows() == [(0.9, START.date())]
+
+
+def test_a_column_that_is_renamed_erases_nothing(agent):
+    row = outcome("a", lessons="x", epsilon=0.2)
+    linked(agent, [row | {"withheld": "y"}])
+    tables = linked(agent, [row | {"not shown": "y"}])
+    assert tables.pairs("assignments", "arm") == [("a", "x", "kept"), ("a", "y", "withheld")]
+    assert "lack withheld, so the stored values stay" in tables.said
+
+
+def test_lessons_that_are_exported_as_bare_paths_keep_their_rates(agent):
+    linked(agent, [outcome("a", lessons='[{"path": "x", "epsilon": 0.3}]', withheld='[{"path": "y", "epsilon": 0.1}]')])
+    for rebuild in (False, True):
+        tables = linked(agent, [outcome("a", lessons="x", withheld="y")], rebuild=rebuild)
+        assert tables.pairs("assignments", "arm", "epsilon") == [("a", "x", "kept", 0.3), ("a", "y", "withheld", 0.1)]
+
+
+def test_times_cut_to_milliseconds_name_the_same_traces(agent):
+    agent.settings(SUMMED)
+    traces = [trace(7.013 * n + 0.0008, 1) for n in range(200)]
+    linked(agent, traces)
+    assert costs(linked(agent, [row | {"timestamp": row["timestamp"][:23]} for row in traces])) == {"session-1": 200}
+
+
+def test_the_newer_of_two_exports_side_by_side_wins_even_without_seconds(agent):
+    agent.write("export.csv.1", pl.DataFrame([trace(42, 1, reward=0.1)]).write_csv())
+    assert linked(agent, [trace(0, 1, reward=0.9)]).column("sessions", "reward") == [0.9]
+
+
+def test_a_corrected_trace_counts_once_while_exports_rotate(agent):
+    agent.settings(SUMMED)
+    linked(agent, [trace(1, 1), trace(5, 10)])
+    (agent.path / "export.csv").rename(agent.path / "export.csv.1")
+    assert costs(linked(agent, [trace(0, 2), trace(1, 1), trace(5, 20)])) == {"session-1": 23}
+    (agent.path / "export.csv.1").unlink()
+    assert costs(linked(agent, [trace(0, 2), trace(1, 1), trace(5, 30)])) == {"session-1": 33}
+
+
+def test_a_trace_that_a_joined_export_corrects_counts_once_also_after_the_next_export(agent):
+    agent.settings(SUMMED)
+    first, second = [trace(1.25, 1), trace(2.25, 2)], [trace(1.25, 10), trace(2.25, 2), trace(3.25, 4)]
+    for rows in (first + second, second, second[1:]):
+        assert costs(linked(agent, rows)) == {"session-1": 16}
+
+
+@pytest.mark.parametrize("times", [(1.25, 1.25, 1.25, 1.25), (1.25, 1.25, 2.25, 2.25), (1, 2, 1, 2)])
+def test_different_traces_with_one_time_and_one_amount_all_count(agent, times):
+    agent.settings(SUMMED)
+    traces = [trace(seconds, 1, id=n) for n, seconds in enumerate(times)]
+    for rows in (traces, traces[1:]):
+        assert costs(linked(agent, rows)) == {"session-1": 4}
+
+
+def test_equal_amounts_in_a_sessions_own_file_all_count(agent):
+    agent.settings(SUMMED)
+    agent.write(
+        "state/lesson-outcomes/a.jsonl", [outcome("session-1", at(seconds=n + 0.25), cost_usd=1) for n in (1, 2)]
+    )
+    assert costs(agent.link()) == {"session-1": 2}
