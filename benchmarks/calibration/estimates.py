@@ -123,7 +123,7 @@ def plain_method(simulation: Simulation) -> pl.DataFrame:
                 p_value = stats.ttest_ind_from_stats(*summaries, equal_var=False).pvalue
                 rows.append((planted.lesson, test, first.mean() - second.mean(), p_value))
     tests = pl.DataFrame(rows, schema=["lesson", "test", "plain", "p"], orient="row")
-    return tests.pivot("test", index="lesson", values=["plain", "p"])
+    return tests.pivot("test", index="lesson", values=["plain", "p"], aggregate_function="first")
 
 
 def report(run: Map, seeds: range) -> None:

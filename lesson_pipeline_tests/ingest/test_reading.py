@@ -125,7 +125,7 @@ def bad(**keys):
         (b"Traceback (most recent call last):", "not a JSON object"),
         (bad(lessons={"tools/x": 1}), "lessons"),
         (bad(lessons='["tools/x", "to'), "neither a JSON array"),
-        (bad(reward=[1]), "reward"),
+        (bad(reward=[1, 0]), "reward"),
         (bad(reward="high"), "not a number"),
         (bad(reward=82), "inputs.reward_scale"),
         (bad(reward=float("inf")), "outside"),
