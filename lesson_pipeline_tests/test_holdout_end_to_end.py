@@ -54,7 +54,7 @@ def test_the_pipeline_reads_from_the_logs_what_each_session_saw(agent, monkeypat
     monkeypatch.setenv("LESSON_DROPOUT_EPSILON", "0.5")
     agent.settings("[inputs]\nreward_scale = [0, 10]")
     agent.lesson("git", match={"keywords": ["git push"]})
-    push, read = {"name": "PreToolUse", "text": "git push"}, {"name": "PreToolUse", "opened": "lessons/git.md"}
+    push, read = {"name": "PreToolUse", "text": "git push"}, {"name": "PreToolUse", "opened": ["lessons/git.md"]}
     stories = {
         "kept-with-a-subagent": [push, push | {"context": Context("a")}],
         "withheld-from-all": [push, push | {"context": Context("a")}],
