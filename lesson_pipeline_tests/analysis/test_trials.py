@@ -7,10 +7,12 @@ import polars as pl
 import pytest
 
 from benchmarks.calibration import trials
+from benchmarks.calibration.analysis import Analysis
 from lesson_pipeline.analysis.history import is_trial
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.stats import tasks
-from lesson_pipeline.tables.estimates import HOLDOUT_BY_TASK
+from lesson_pipeline.tables.estimates import HOLDOUT_BY_SEGMENT, HOLDOUT_BY_TASK
+from lesson_pipeline.tables.linked import SESSIONS
 
 
 def runs_of(*of_tasks, lesson="x"):
@@ -92,6 +94,12 @@ def test_real_lessons_are_found_among_idle_ones_without_being_overstated():
     assert np.mean([each["found_1500"] for each in found]) >= 0.6
     assert np.mean([each["overstatement"] for each in found]) == pytest.approx(1, abs=0.25)
     assert not any(each["wrong_way"] for each in found)
+
+
+def test_a_trial_too_small_for_any_segment_has_none():
+    analysis = runs_of(([1, 0], [0, 1]))
+    analysis.tables[SESSIONS] = analysis.tables[SESSIONS].with_columns(model=pl.lit("the only one"))
+    assert Analysis(analysis.tables)[HOLDOUT_BY_SEGMENT].is_empty()
 
 
 def test_a_range_stays_within_what_the_scale_allows():
