@@ -38,6 +38,8 @@ class ScriptedModel(ThreadingHTTPServer):
         """The text of each turn's request."""
         self.shown = []
         """For each turn, the names of the lessons whose advice was in the request."""
+        self.slow_prompt = None
+        """A request whose last message has this text is answered after the others."""
         self.numbers = count(1)
         self.closed = threading.Event()
 
@@ -48,6 +50,8 @@ class ScriptedModel(ThreadingHTTPServer):
         is_aside = ("metadata" in request and not request.get("tools")) or "format" in request.get("text", {})
         if request["model"] != NAME or len(text) < 3000 or is_aside:
             return [say("A title")]
+        if self.slow_prompt and self.slow_prompt in last_message:
+            self.closed.wait(5)
         reply = self.script.popleft() if self.script else [say("Finished.")]
         self.requests.append(text)
         self.shown.append(sorted(re.findall(r"advice about (\w+)\.", text)))

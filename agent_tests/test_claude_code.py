@@ -89,6 +89,7 @@ def test_a_file_that_the_client_loads_is_no_control_arm(ready):
 
 
 def test_a_background_subagents_report_triggers_nothing(ready):
+    ready.model.slow_prompt = "Look around"  # A report that comes before the parent's turn ends is no prompt.
     waiting = [[say("Next, git push.")]] * 3
     shown = ready.claude("Begin", script=[[delegate(run_in_background=True)], *waiting])
     assert "<task-notification>" in next(ready.home.glob(".claude/projects/*/*.jsonl")).read_text()
