@@ -23,7 +23,7 @@ FIGURES = {
     "first_gain": ("The first library's gain", "{:+.3f}"),
     "change": ("The last library's score, less the first's", "{:+.4f}"),
     "helpful_listed": ("Helpful lessons ever on the prune list", "{:.0%}"),
-    "useless_listed": ("Useless ones on it by the end", "{:.0%}"),
+    "useless_listed": ("Useless ones on the prune list by the end", "{:.0%}"),
     "harmful_gone": ("Harmful ones gone", "{:.0%}"),
     "gone": ("All lessons gone", "{:.0%}"),
 }
