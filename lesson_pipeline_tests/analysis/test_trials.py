@@ -43,6 +43,11 @@ def test_repeats_make_a_claim_about_these_tasks_sure_but_not_one_about_tasks_lik
     assert named["delta"].to_list() == [1, 1, 1, 1, -1, -1]
 
 
+def test_two_tasks_that_agree_promise_little_for_other_tasks():
+    effect = runs_of(*[([1] * 25, [0] * 25)] * 2).by_version
+    assert effect["new_tasks_low"].item() == pytest.approx(0.158, abs=0.001)  # The exact binomial limit for 2 of 2.
+
+
 def test_effects_that_cancel_matter_for_a_lesson_but_not_between_two_set_ups():
     wins, loses = ([1] * 20, [0] * 20), ([0] * 20, [1] * 20)
     found = [runs_of(wins, loses, lesson=name).by_version["is_decisive"].item() for name in ("x", COMPARISON)]

@@ -12,13 +12,14 @@ from lesson_pipeline.analysis.history import History, each_family
 from lesson_pipeline.analysis.scores import Scores
 from lesson_pipeline.analysis.standing import with_standing
 from lesson_pipeline.config import Settings
-from lesson_pipeline.stats.estimate import Floats
+from lesson_pipeline.stats.estimate import Floats, ratio
 from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.stats.tasks import for_new_tasks
 from lesson_pipeline.tables.estimates import HOLDOUT_BY_TASK
 from lesson_pipeline.tables.linked import UNKNOWN
 
 _TEXT = ("week", "metric", "lesson", "version")
+_TAIL = 0.025
 
 
 def estimate_tasks(
@@ -47,7 +48,9 @@ def beyond_these_tasks(estimator: Estimator) -> dict[str, Floats]:
         return {"n_tasks": none, "new_tasks_low": none * np.nan, "new_tasks_high": none * np.nan}
     effects = (estimator.kept.mean - estimator.withheld.mean) / estimator.scored(estimator.wald.uptake)[..., None]
     (low, high), (own_low, own_high) = for_new_tasks(effects).interval(), estimator.effect.interval()
-    low, high = estimator.within_scale(np.minimum(low, own_low), np.maximum(high, own_high))
+    # A few tasks may agree by chance. This is the effect if it is absent from as many others as could have been missed.
+    diluted = estimator.effect.value * _TAIL ** ratio(1, estimator.arms.n_tasks)
+    low, high = estimator.within_scale(np.min([low, own_low, diluted], 0), np.max([high, own_high, diluted], 0))
     return {"n_tasks": estimator.arms.n_tasks, "new_tasks_low": low, "new_tasks_high": high}
 
 
