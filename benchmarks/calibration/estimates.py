@@ -30,7 +30,7 @@ FIGURES = {
     "false_share": ("False share among q ≤ 0.05", "{:.1%}"),
     "variance_cut": ("Variance removed by adjustment", "{:.0%}"),
     "observational_rmse": ("RMSE of the observational delta", "{:.3f}"),
-    "rmse_ratio": ("RMSE of `shrunk_delta`, against that", "{:.2f}"),
+    "rmse_ratio": ("RMSE of `shrunk_delta`, against the observational delta's", "{:.2f}"),
     "scored": ("Lessons with an estimate", "{:.0f}"),
     "true_q": ("True discoveries, q ≤ 0.05", "{:.1f}"),
     "true_decisive": ("True discoveries, decisive", "{:.1f}"),
