@@ -20,7 +20,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 test-daemon: .venv/installed-dev
-	$(BIN)/pytest -m daemon lesson_pipeline_tests/orchestration
+	$(BIN)/pytest -m daemon lesson_pipeline_tests/weekly/orchestration
 
 # The clients run in a network namespace of their own, which has only loopback.
 test-agents: .venv/installed-dev $(CLIENTS)/installed light-hook

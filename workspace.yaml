@@ -1,2 +1,2 @@
 load_from:
-  - python_module: lesson_pipeline.orchestration.standalone
+  - python_module: lesson_pipeline.weekly.orchestration.standalone

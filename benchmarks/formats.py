@@ -14,12 +14,12 @@ import polars as pl
 
 from benchmarks.calibration.estimates import scenario
 from benchmarks.calibration.figures import print_table
-from lesson_pipeline.config import Inputs, Settings
-from lesson_pipeline.ingest.outcome_rows import LISTS
+from lesson_pipeline.settings.declarations import Inputs, Settings
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.workspace import write_outcomes
-from lesson_pipeline.store.ingestion import Ingestion, IngestOptions
-from lesson_pipeline.store.migrations import open_store
+from lesson_pipeline.weekly.ingest.outcome_rows import LISTS
+from lesson_pipeline.weekly.store.ingestion import Ingestion, IngestOptions
+from lesson_pipeline.weekly.store.migrations import open_store
 
 
 def write_files(folder: Path, n_sessions: int) -> dict[str, Path]:

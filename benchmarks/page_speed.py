@@ -11,11 +11,11 @@ from pydoc_data.topics import topics
 from statistics import median
 
 from lesson_pipeline.api import run
-from lesson_pipeline.report.charts import address_of
-from lesson_pipeline.report.html import render_report
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Scenario, long_tail
 from lesson_pipeline.simulation.workspace import write_workspace
+from lesson_pipeline.weekly.report.charts import address_of
+from lesson_pipeline.weekly.report.html import render_report
 from lesson_pipeline_tests.browser import chromium
 
 CHARACTERS, REPEATS = 2000, 5

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from lesson_pipeline.trial.command import conduct_trial
-from lesson_pipeline.trial.running import Limits
+from lesson_pipeline.trial.running.loop import Limits
 
 FILES, SECTIONS, RUNS = 2000, 20, 16
 AGENT_SECONDS = 5

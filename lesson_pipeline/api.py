@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from lesson_pipeline.errors import PipelineError, UsageError
-from lesson_pipeline.report.published import open_published
+from lesson_pipeline.core.errors import PipelineError, UsageError
+from lesson_pipeline.weekly.report.published import open_published
 
 if TYPE_CHECKING:
     import dagster as dg
@@ -29,9 +29,9 @@ def build_definitions(
     key_prefix: str | Sequence[str] | None = None,
 ) -> "dg.Definitions":
     """The assets, checks, job, schedule and resources of one agent. `key_prefix` sets all of their names apart."""
-    from lesson_pipeline.orchestration.job import definitions_for
-    from lesson_pipeline.orchestration.names import Names
-    from lesson_pipeline.orchestration.project import Project
+    from lesson_pipeline.weekly.orchestration.job import definitions_for
+    from lesson_pipeline.weekly.orchestration.names import Names
+    from lesson_pipeline.weekly.orchestration.project import Project
 
     prefix = (key_prefix,) if isinstance(key_prefix, str) else tuple(key_prefix or ())
     return definitions_for(Project.at(source, out, config), Names(prefix))
@@ -39,8 +39,8 @@ def build_definitions(
 
 def run(source: str | Path, out: str | Path, *, config: str | Path | None = None) -> "Published":
     """Do what `lesson-pipeline run` does, and return what it published."""
-    from lesson_pipeline.orchestration.launch import launch
-    from lesson_pipeline.orchestration.project import Project
+    from lesson_pipeline.weekly.orchestration.launch import launch
+    from lesson_pipeline.weekly.orchestration.project import Project
 
     launch(Project.at(source, out, config))
     return load(out)

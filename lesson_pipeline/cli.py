@@ -16,11 +16,11 @@ import typer
 from typer.core import TyperGroup
 
 from lesson_pipeline import __version__
-from lesson_pipeline.errors import PipelineError, UsageError, is_interruption
-from lesson_pipeline.wording import counted, inert, some
+from lesson_pipeline.core.errors import PipelineError, UsageError, is_interruption
+from lesson_pipeline.core.wording import counted, escape_controls, first_few
 
 if TYPE_CHECKING:
-    from lesson_pipeline.report.document import Results
+    from lesson_pipeline.weekly.report.document import Results
 
 
 class _Commands(TyperGroup):
@@ -174,7 +174,7 @@ def trial(
 ) -> None:
     """Run your agent on your own tasks, each time with a random half of the lessons."""
     from lesson_pipeline.trial.command import conduct_trial
-    from lesson_pipeline.trial.running import Limits
+    from lesson_pipeline.trial.running.loop import Limits
 
     if not runs and (budget is not None or fail_on):
         raise UsageError("--budget and --fail-on need --runs, with the number of runs wanted in all.")
@@ -194,7 +194,7 @@ def report(
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Print the latest report, or an earlier week's."""
-    from lesson_pipeline.report.published import issued_report
+    from lesson_pipeline.weekly.report.published import issued_report
 
     sys.stdout.write(issued_report(out, week, form, _say))
 
@@ -214,7 +214,7 @@ def apply(
     prune: Annotated[bool, typer.Option("--prune", help="Archive the prune list, or the lessons named.")] = False,
 ) -> None:
     """Print this week's archivals, promotions and keyword drops as a patch for `git apply`."""
-    from lesson_pipeline.applying.command import apply_advice
+    from lesson_pipeline.weekly.applying.command import apply_advice
 
     apply_advice(source, out, config, lessons or [], _say, write=write, prune=prune)
 
@@ -232,7 +232,7 @@ def backfill(
     transcripts: Transcripts = False,
 ) -> None:
     """Issue the snapshots of a range of weeks anew, in one run."""
-    from lesson_pipeline.weeks import backfill_weeks
+    from lesson_pipeline.weekly.weeks import backfill_weeks
 
     weeks = [str(week) for week in backfill_weeks(first, last)]
     _summarise(_run_job(source, out, config, backfill=weeks, transcripts=transcripts), out, as_json)
@@ -254,12 +254,12 @@ def forget(
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Show the stored rows that meet all the conditions given, and with --write delete them. Logs are not touched."""
-    from lesson_pipeline.store.folder import OutputFolder
-    from lesson_pipeline.store.forgetting import Choice, forget_rows
+    from lesson_pipeline.weekly.store.folder import OutputFolder
+    from lesson_pipeline.weekly.store.forgetting import Choice, forget_rows
 
     choice = Choice(tuple(files or ()), tuple(sessions or ()), before, after, batch, missing)
     for line in forget_rows(OutputFolder(Path(os.path.realpath(out))), choice, _say, write=write):
-        print(inert(line))
+        print(escape_controls(line))
 
 
 @app.command()
@@ -270,8 +270,8 @@ def ui(
     config: Config = None,
 ) -> None:
     """Serve Dagster's UI and run the weekly schedule, until Ctrl-C."""
-    from lesson_pipeline.orchestration.project import Project
-    from lesson_pipeline.orchestration.server import serve
+    from lesson_pipeline.weekly.orchestration.project import Project
+    from lesson_pipeline.weekly.orchestration.server import serve
 
     serve(Project.at(source, out, config), port, _say)
 
@@ -279,7 +279,7 @@ def ui(
 @app.command()
 def demo(out: Out = DEFAULT_OUT) -> None:
     """Run on a simulated workspace, and set the estimates beside the planted truth."""
-    from lesson_pipeline.demo import prepare_demo, print_truth
+    from lesson_pipeline.simulation.demo import prepare_demo, print_truth
 
     workspace, truth = prepare_demo(Path(os.path.realpath(out)), _say)
     results = _run_job(workspace, out)
@@ -294,8 +294,8 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show one lesson's verdict and the evidence for it."""
-    from lesson_pipeline.report.explanation import print_explanation
-    from lesson_pipeline.report.published import explanation, find_lesson, open_published
+    from lesson_pipeline.weekly.report.explanation import print_explanation
+    from lesson_pipeline.weekly.report.published import explanation, find_lesson, open_published
 
     with open_published(out, _say, older_will_do=True) as (connection, results):
         explained = explanation(connection, results, find_lesson(connection, lesson))
@@ -310,8 +310,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare the sessions before and after a change."""
-    from lesson_pipeline.report.comparison import comparison, print_comparison
-    from lesson_pipeline.report.published import find_lesson, open_published
+    from lesson_pipeline.weekly.report.comparison import comparison, print_comparison
+    from lesson_pipeline.weekly.report.published import find_lesson, open_published
 
     with open_published(out, _say, older_will_do=True) as (connection, results):
         compared = comparison(connection, results, at, None if lesson is None else find_lesson(connection, lesson))
@@ -325,8 +325,8 @@ def selftest(
     seed: Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Chooses the new coins.")] = 0,
 ) -> None:
     """Draw the last run's coins anew, to see how often the method errs on your sessions and what it can find."""
-    from lesson_pipeline.report.published import open_published
-    from lesson_pipeline.report.selftest import print_selftest, tested
+    from lesson_pipeline.weekly.report.published import open_published
+    from lesson_pipeline.weekly.report.selftest import print_selftest, tested
 
     with open_published(out, _say, older_will_do=True) as (connection, results):
         document = tested(connection, results, seed)
@@ -364,10 +364,10 @@ def _tune_process() -> None:
 
 
 def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) -> "Results":
-    from lesson_pipeline.orchestration.launch import launch
-    from lesson_pipeline.orchestration.project import Project
-    from lesson_pipeline.orchestration.steps import PROGRESS
-    from lesson_pipeline.report.progress import showing_progress
+    from lesson_pipeline.weekly.orchestration.launch import launch
+    from lesson_pipeline.weekly.orchestration.project import Project
+    from lesson_pipeline.weekly.orchestration.steps import PROGRESS
+    from lesson_pipeline.weekly.report.progress import showing_progress
 
     with showing_progress(PROGRESS):
         return launch(Project.at(source, out, config, **flags))
@@ -378,9 +378,9 @@ def _fail_if(results: "Results", conditions: list[FailOn]) -> None:
     harmful = [each["lesson"] for each in results["lessons"] if each["does_harm"] and each["is_to_do"]]
     found = {
         FailOn.UNHEALTHY: not results["is_healthy"] and "the experiment is unhealthy",
-        FailOn.WARNING: failed and f"{counted(len(failed), 'check')} failed: {some(failed)}",
-        FailOn.ACTION: results["actions"] and f"there is something to do about {some(results['actions'])}",
-        FailOn.HARM: harmful and f"harm is shown for {some(harmful)}",
+        FailOn.WARNING: failed and f"{counted(len(failed), 'check')} failed: {first_few(failed)}",
+        FailOn.ACTION: results["actions"] and f"there is something to do about {first_few(results['actions'])}",
+        FailOn.HARM: harmful and f"harm is shown for {first_few(harmful)}",
     }
     for condition in conditions:
         if found[condition]:
@@ -389,13 +389,13 @@ def _fail_if(results: "Results", conditions: list[FailOn]) -> None:
 
 
 def _summarise(results: "Results", out: Path, as_json: bool) -> None:
-    from lesson_pipeline.report.summary import print_summary
+    from lesson_pipeline.weekly.report.summary import print_summary
 
     _print_json(results) if as_json else print_summary(results, out)
 
 
 def _print_json(document: Mapping[str, object]) -> None:
-    from lesson_pipeline.report.document import to_json
+    from lesson_pipeline.weekly.report.document import to_json
 
     sys.stdout.write(to_json(document))
 
@@ -406,4 +406,4 @@ def _print_notice(record: logging.LogRecord) -> bool:
 
 
 def _say(message: str) -> None:
-    print("\n".join(map(inert, message.split("\n"))), file=sys.stderr)
+    print("\n".join(map(escape_controls, message.split("\n"))), file=sys.stderr)

@@ -4,8 +4,8 @@ LESSON_PIPELINE_SOURCE, LESSON_PIPELINE_OUT and LESSON_PIPELINE_CONFIG name the 
 settings file. They default to the sample in `data/`.
 """
 
-from lesson_pipeline.orchestration.job import definitions_for, project_from_environment
-from lesson_pipeline.orchestration.names import Names
+from lesson_pipeline.weekly.orchestration.job import definitions_for, project_from_environment
+from lesson_pipeline.weekly.orchestration.names import Names
 
 __all__ = ["defs"]
 

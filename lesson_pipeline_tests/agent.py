@@ -17,19 +17,20 @@ import dagster as dg
 import msgspec
 import pytest
 
-from lesson_pipeline import cli, weeks
-from lesson_pipeline.analysis.checks.check import blocking_failure
-from lesson_pipeline.analysis.checks.registry import CHECKS
-from lesson_pipeline.orchestration import launch, publishing_assets
-from lesson_pipeline.orchestration.job import STEPS, job_definitions
-from lesson_pipeline.orchestration.launch import QUIET
-from lesson_pipeline.orchestration.names import JOB, Names
-from lesson_pipeline.orchestration.project import NOTICES, Project, Run
-from lesson_pipeline.store.derived import TableFiles
-from lesson_pipeline.store.ingestion import Ingested
-from lesson_pipeline.tables.declaration import with_plain_text
-from lesson_pipeline.tables.linked import CHECK_RESULTS
-from lesson_pipeline.tables.published import DERIVED_TABLES
+from lesson_pipeline import cli
+from lesson_pipeline.weekly import weeks
+from lesson_pipeline.weekly.analysis.checks.check import blocking_failure
+from lesson_pipeline.weekly.analysis.checks.registry import CHECKS
+from lesson_pipeline.weekly.orchestration import launch, publishing_assets
+from lesson_pipeline.weekly.orchestration.job import STEPS, job_definitions
+from lesson_pipeline.weekly.orchestration.launch import QUIET
+from lesson_pipeline.weekly.orchestration.names import JOB, Names
+from lesson_pipeline.weekly.orchestration.project import NOTICES, Project, Run
+from lesson_pipeline.weekly.store.derived import TableFiles
+from lesson_pipeline.weekly.store.ingestion import Ingested
+from lesson_pipeline.weekly.tables.declaration import with_plain_text
+from lesson_pipeline.weekly.tables.linked import CHECK_RESULTS
+from lesson_pipeline.weekly.tables.published import DERIVED_TABLES
 
 PROGRAM = Path(sysconfig.get_path("scripts"), "lesson-pipeline")
 START = datetime(2026, 3, 2, tzinfo=UTC)  # A Monday.

@@ -8,7 +8,7 @@ os.environ["POLARS_WARN_UNSTABLE"] = "1"  # pyproject.toml turns these warnings 
 import pytest
 from hypothesis import settings
 
-from lesson_pipeline.ingest import changed_files
+from lesson_pipeline.weekly.ingest import changed_files
 from lesson_pipeline_tests.agent import Agent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

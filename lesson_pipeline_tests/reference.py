@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from lesson_pipeline.analysis.checks.registry import CHECKS
-from lesson_pipeline.config import Declaration, Settings
-from lesson_pipeline.tables.published import PUBLISHED_TABLES
+from lesson_pipeline.settings.declarations import Declaration, Settings
+from lesson_pipeline.weekly.analysis.checks.registry import CHECKS
+from lesson_pipeline.weekly.tables.published import PUBLISHED_TABLES
 
 DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "<!-- Written by `make reference`; edit the declarations in the code. -->"

@@ -15,9 +15,9 @@ import duckdb
 import typer
 
 from lesson_pipeline import api, cli, harness
-from lesson_pipeline.config import Settings
 from lesson_pipeline.definitions import defs
 from lesson_pipeline.harness import cli as hook
+from lesson_pipeline.settings.declarations import Settings
 
 RELEASED = Path(__file__).with_name("released_surface.json")
 _KEYED_BY_DATA = ("verdict_counts", "step_seconds", "settings")

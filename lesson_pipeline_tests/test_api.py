@@ -11,10 +11,10 @@ import pytest
 
 from lesson_pipeline import api
 from lesson_pipeline.api import PipelineError, build_definitions, load, run
-from lesson_pipeline.orchestration.launch import QUIET
+from lesson_pipeline.weekly.orchestration.launch import QUIET
 from lesson_pipeline_tests.agent import Agent
-from lesson_pipeline_tests.analysis.stories import add
 from lesson_pipeline_tests.test_docs import examples
+from lesson_pipeline_tests.weekly.analysis.stories import add
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_a_failure_is_a_pipeline_error_with_the_command_lines_message(tmp_path):
 
 def test_a_bare_checkout_loads_the_whole_graph_on_the_sample():
     script = (
-        "from lesson_pipeline.orchestration.standalone import defs\n"
+        "from lesson_pipeline.weekly.orchestration.standalone import defs\n"
         "print(defs.resolve_job_def('lesson_pipeline').partitions_def.get_first_partition_key())"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1], text=True)

@@ -11,7 +11,7 @@ from lesson_pipeline.catalog.files import LessonFile, read_lessons
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.inventory import take_inventory
 from lesson_pipeline.catalog.policy import Policy, read_policy
-from lesson_pipeline.config_loading import load_settings
+from lesson_pipeline.settings.loading import load_settings
 
 PLAIN = "---\nmatch:\n  keywords: [café]\n---\n# Title\n\nBody.\n"
 

@@ -12,7 +12,7 @@ import duckdb
 import pytest
 
 from lesson_pipeline_tests.agent import OUTCOMES, PROGRAM, outcome
-from lesson_pipeline_tests.analysis.stories import add
+from lesson_pipeline_tests.weekly.analysis.stories import add
 
 
 def refused(result, status, *phrases):

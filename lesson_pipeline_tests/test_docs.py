@@ -5,14 +5,14 @@ import re
 import duckdb
 import pytest
 
-from lesson_pipeline.analysis.advice.diagnostics import CONFOUNDS
-from lesson_pipeline.analysis.advice.verdicts import VERDICTS
-from lesson_pipeline.analysis.checks.registry import CHECKS
-from lesson_pipeline.config import Settings
-from lesson_pipeline.config_loading import load_settings
-from lesson_pipeline.linking.pairs import LEFT_OUT
-from lesson_pipeline_tests.analysis.stories import experiment
+from lesson_pipeline.settings.declarations import Settings
+from lesson_pipeline.settings.loading import load_settings
+from lesson_pipeline.weekly.analysis.advice.diagnostics import CONFOUNDS
+from lesson_pipeline.weekly.analysis.advice.verdicts import VERDICTS
+from lesson_pipeline.weekly.analysis.checks.registry import CHECKS
+from lesson_pipeline.weekly.linking.pairs import LEFT_OUT
 from lesson_pipeline_tests.reference import DOCS, pages
+from lesson_pipeline_tests.weekly.analysis.stories import experiment
 
 
 def text(page):

@@ -4,9 +4,9 @@ import tomllib
 
 import pytest
 
-from lesson_pipeline.config_loading import load_settings
-from lesson_pipeline.errors import UsageError
-from lesson_pipeline.metrics import Metric, metric_in
+from lesson_pipeline.core.errors import UsageError
+from lesson_pipeline.core.metrics import Metric, metric_in
+from lesson_pipeline.settings.loading import load_settings
 
 
 def loaded(folder, text):

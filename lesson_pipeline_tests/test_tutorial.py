@@ -9,10 +9,10 @@ from datetime import date
 
 import pytest
 
-from lesson_pipeline.weeks import WEEK
+from lesson_pipeline.weekly.weeks import WEEK
 from lesson_pipeline_tests.reference import DOCS
-from lesson_pipeline_tests.report.views import lesson_views
 from lesson_pipeline_tests.test_docs import examples
+from lesson_pipeline_tests.weekly.report.views import lesson_views
 
 
 def test_the_three_mondays(agent, monkeypatch):

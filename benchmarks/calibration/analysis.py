@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 import polars as pl
 
 from benchmarks.calibration.frames import linked_tables
-from lesson_pipeline.analysis.history import History
-from lesson_pipeline.config import Settings
-from lesson_pipeline.orchestration.io_manager import TABLES
-from lesson_pipeline.orchestration.job import STEPS
+from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.simulation.model import Simulation
-from lesson_pipeline.tables import advice, estimates, linked
-from lesson_pipeline.tables.declaration import Table
+from lesson_pipeline.weekly.analysis.history import History
+from lesson_pipeline.weekly.orchestration.io_manager import TABLES
+from lesson_pipeline.weekly.orchestration.job import STEPS
+from lesson_pipeline.weekly.tables import advice, estimates, linked
+from lesson_pipeline.weekly.tables.declaration import Table
 
 SETTINGS = Settings()
 _AFTER_EVERY_WEEK = datetime(9000, 1, 1, tzinfo=UTC)

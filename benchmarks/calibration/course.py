@@ -15,9 +15,9 @@ from benchmarks.calibration.looks import CLAIMS, year
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario
 from lesson_pipeline.stats.estimate import Flags, Floats
-from lesson_pipeline.tables.estimates import ALL_OFF_EFFECT
-from lesson_pipeline.tables.linked import ASSIGNMENTS, EXPOSURES, LESSON_EDITS, SESSIONS
-from lesson_pipeline.weeks import WEEK
+from lesson_pipeline.weekly.tables.estimates import ALL_OFF_EFFECT
+from lesson_pipeline.weekly.tables.linked import ASSIGNMENTS, EXPOSURES, LESSON_EDITS, SESSIONS
+from lesson_pipeline.weekly.weeks import WEEK
 
 HALF_YEAR, CHANGE_WEEK = {"n_weeks": 26, "n_sessions": 7800}, 13
 _BEST = Planted("x", 0.5, 0.2)

@@ -8,7 +8,7 @@ from scipy import stats
 
 from benchmarks.calibration.analysis import Analysis
 from benchmarks.calibration.figures import Map, print_figures
-from lesson_pipeline.config import Baseline, Settings
+from lesson_pipeline.settings.declarations import Baseline, Settings
 from lesson_pipeline.simulation.model import Simulation, simulate
 from lesson_pipeline.simulation.scenario import REPEATED_FLIPS, Scenario, long_tail
 from lesson_pipeline.simulation.truth import planted_truth

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 
 from lesson_pipeline.catalog.versions import estimate_tokens, version_of
-from lesson_pipeline.metrics import REWARD
+from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.simulation.model import CATEGORIES, MODELS, Simulation
 from lesson_pipeline.simulation.scenario import Scenario
 from lesson_pipeline.simulation.workspace import HARNESS, JUDGES
-from lesson_pipeline.tables import linked
-from lesson_pipeline.tables.declaration import Table
-from lesson_pipeline.weeks import WEEK
+from lesson_pipeline.weekly.tables import linked
+from lesson_pipeline.weekly.tables.declaration import Table
+from lesson_pipeline.weekly.weeks import WEEK
 
 
 def linked_tables(simulation: Simulation, n_weeks: int | None = None) -> dict[Table, pl.DataFrame]:

@@ -11,8 +11,8 @@ from benchmarks.calibration.analysis import SETTINGS, Analysis
 from benchmarks.calibration.figures import Figures, Map, print_table, with_error
 from lesson_pipeline.simulation.model import Simulation, simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario
-from lesson_pipeline.tables.advice import PRUNE_CANDIDATES
-from lesson_pipeline.tables.linked import GRADES
+from lesson_pipeline.weekly.tables.advice import PRUNE_CANDIDATES
+from lesson_pipeline.weekly.tables.linked import GRADES
 
 _IDLE = tuple(Planted(f"idle-{index}", 0.1) for index in range(9))
 _LARGE_LOSS = 0.01

@@ -10,12 +10,12 @@ import polars as pl
 from benchmarks.calibration.analysis import Analysis
 from benchmarks.calibration.figures import Map, print_table, with_error
 from benchmarks.calibration.frames import linked_tables
-from lesson_pipeline.applying.choice import choose_actions
 from lesson_pipeline.simulation.model import Simulation, simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario, with_small_effects
 from lesson_pipeline.stats.estimate import Flags, Floats
-from lesson_pipeline.tables import advice, linked
-from lesson_pipeline.weeks import WEEK
+from lesson_pipeline.weekly.applying.choice import choose_actions
+from lesson_pipeline.weekly.tables import advice, linked
+from lesson_pipeline.weekly.weeks import WEEK
 
 HELPFUL = 0.05
 LIBRARIES = ("six help, two hurt", "overlapping", "many small effects")

@@ -10,11 +10,11 @@ from benchmarks.calibration.analysis import Analysis
 from benchmarks.calibration.figures import Map, print_figures
 from benchmarks.calibration.frames import with_all_columns
 from lesson_pipeline.catalog.ids import COMPARISON
-from lesson_pipeline.metrics import REWARD
+from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.stats.allocation import share_runs
 from lesson_pipeline.stats.estimate import Flags, Floats, Integers
-from lesson_pipeline.tables import linked
-from lesson_pipeline.tables.estimates import HOLDOUT_BY_TASK
+from lesson_pipeline.weekly.tables import linked
+from lesson_pipeline.weekly.tables.estimates import HOLDOUT_BY_TASK
 
 N_TASKS, N_LESSONS, N_ROUNDS = 30, 20, 60
 LOOKS = (300, 600, 1200, 1800)

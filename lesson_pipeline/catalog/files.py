@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text, section, split_front_matter
 from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, COMPARISON, SKILL_PREFIX, name_of
 from lesson_pipeline.catalog.yaml_text import load_mapping
+from lesson_pipeline.core.paths import printable
 
 SKIPPED_FOLDERS = frozenset({"node_modules", ".git", ".venv"})
 SKIPPED_FILES = frozenset({"readme.md", "todo.md", "template.md", f"{COMPARISON}.md"})
@@ -102,11 +103,6 @@ def lesson_id(path: Path, folder: Path) -> str:
 def is_lesson_file(name: str) -> bool:
     """Whether a file of this name can be a lesson."""
     return name.lower().endswith(".md") and name.lower() not in SKIPPED_FILES
-
-
-def printable(name: str) -> str:
-    """A file name as valid Unicode: bytes that are not UTF-8 become escapes."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
 def walk_lessons(folder: Path, visited: set[str]) -> Iterator[tuple[Path, list[str]]]:

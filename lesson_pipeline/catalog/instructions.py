@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text
 from lesson_pipeline.catalog.outline import prose_of
+from lesson_pipeline.core.paths import realpath
 
 CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 AGENTS_FILE = "AGENTS.md"
@@ -18,19 +19,15 @@ Watcher = Callable[[Path], object]
 """Is told of each path before it is read, or looked for in vain."""
 
 
-def real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
 def instruction_sources(root: Path) -> list[Path]:
     """The workspace's instruction files and rules folders. Of several names for one file, the first is given."""
     named = [root / name for name in (*CLAUDE_FILES, AGENTS_FILE, CLAUDE_RULES, CURSOR_RULES)]
-    in_folders = {real(file) for source in named for file in rule_files(source)}
+    in_folders = {realpath(file) for source in named for file in rule_files(source)}
     imported = [path for path in with_imports(named) if path.suffix == ".md" and path not in in_folders]
     sources: dict[Path, Path] = {}
     for path in (*named, *imported):
-        if os.path.exists(path) and real(path).is_relative_to(real(root)):
-            sources.setdefault(real(path), path)
+        if os.path.exists(path) and realpath(path).is_relative_to(realpath(root)):
+            sources.setdefault(realpath(path), path)
     return list(sources.values())
 
 
@@ -42,7 +39,7 @@ def rule_files(folder: Path) -> list[Path]:
 def claude_code_files(root: Path, watch: Watcher = str) -> list[Path]:
     """What Claude Code looks for in the workspace and its parents, but for rules folders. It follows `@` from these."""
     paths: list[Path] = []
-    for folder in (real(root), *real(root).parents):
+    for folder in (realpath(root), *realpath(root).parents):
         own = [folder / name for name in CLAUDE_FILES]
         for path in own:
             watch(path)
@@ -56,10 +53,10 @@ def with_imports(paths: Iterable[Path], watch: Watcher = str) -> dict[Path, str]
     waiting = list(paths)
     for path in waiting:
         watch(path)
-        if real(path) not in texts:
+        if realpath(path) not in texts:
             with suppress(DocumentError):
-                texts[real(path)] = read_text(path)
-                waiting += imports_in(texts[real(path)], real(path).parent)
+                texts[realpath(path)] = read_text(path)
+                waiting += imports_in(texts[realpath(path)], realpath(path).parent)
     return texts
 
 

@@ -16,10 +16,11 @@ import yaml
 
 from lesson_pipeline.catalog.documents import DocumentError, split_front_matter, without_comments
 from lesson_pipeline.catalog.files import LessonFile, Origin, parse_lesson
-from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_RULES, real
+from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_RULES
 from lesson_pipeline.catalog.outline import Heading, has_no_hash_heading, headings_of
 from lesson_pipeline.catalog.saved_text import SavedText, split_lines, with_line_end
 from lesson_pipeline.catalog.yaml_edits import set_text
+from lesson_pipeline.core.paths import realpath
 
 SOURCES_BY_FOLDER = {
     "claude": ("CLAUDE.md", ".claude/CLAUDE.md"),
@@ -83,7 +84,7 @@ def imported_lessons(root: Path, lessons: Iterable[LessonFile]) -> dict[Path, li
     by_source = defaultdict(list)
     for file in lessons:
         if origin := origin_of(root, file):
-            by_source[real(root / origin.file)].append(Imported(file, origin, SavedText.read(file.path)))
+            by_source[realpath(root / origin.file)].append(Imported(file, origin, SavedText.read(file.path)))
     for imported in by_source.values():
         imported.sort(key=lambda one: (not one.origin.position, one.origin.position, one.file.lesson))
     return dict(by_source)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from lesson_pipeline.catalog.documents import split_front_matter, without_comments
 from lesson_pipeline.catalog.files import SKIPPED_FILES, LessonFile
 from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, name_of
-from lesson_pipeline.catalog.instructions import instruction_sources, real, rule_files
+from lesson_pipeline.catalog.instructions import instruction_sources, rule_files
 from lesson_pipeline.catalog.origins import Imported, imported_lessons, put_back
 from lesson_pipeline.catalog.outline import has_only_headings, managed_blocks, part_titles, sections_in
 from lesson_pipeline.catalog.saved_text import SavedText, split_lines
 from lesson_pipeline.catalog.versions import version_of
+from lesson_pipeline.core.paths import realpath
 
 _MAX_NAME_LENGTH = 50
 
@@ -45,13 +46,13 @@ def find_sections(root: Path, lessons: Sequence[LessonFile] = ()) -> list[Sectio
 
     `lessons` are the workspace's lesson files. A section takes no name of theirs, unless it has that lesson's text.
     """
-    lesson_paths = {real(file.path) for file in lessons}
+    lesson_paths = {realpath(file.path) for file in lessons}
     sections: list[Section] = []
     for source in instruction_sources(root):
         taken = [name_of(one.lesson) for one in sections if one.lesson.startswith(f"{folder_for(source)}/")]
         known = lesson_paths | {one.path for one in sections}
         sections += [one for one in read_sections(root, source, lessons, taken) if one.path not in known]
-    return [one for one in sections if not one.fixed_because and one.path.is_relative_to(real(root))]
+    return [one for one in sections if not one.fixed_because and one.path.is_relative_to(realpath(root))]
 
 
 def read_sections(
@@ -60,9 +61,11 @@ def read_sections(
     """The rules of one file or rules folder. Raises `DocumentError`."""
     folder = folder_for(source)
     if source.is_dir():
-        sections = [Section("", real(file), file.stem, SavedText.read(file).text, None) for file in rule_files(source)]
+        sections = [
+            Section("", realpath(file), file.stem, SavedText.read(file).text, None) for file in rule_files(source)
+        ]
     else:
-        sections = _split(source, imported_lessons(root, lessons).get(real(source), []))
+        sections = _split(source, imported_lessons(root, lessons).get(realpath(source), []))
     names = {name_of(file.lesson).lower() for file in lessons} | set(taken)
     by_text = {wording_of(file.body): file.lesson for file in lessons if file.origin or file.always}
     for place, section in enumerate(sections):
@@ -92,7 +95,7 @@ def wording_of(body: str) -> str:
 
 def _split(source: Path, imported: Sequence[Imported]) -> list[Section]:
     """A file is split as if nothing had been imported from it, since what is left of it could read differently."""
-    path, saved = real(source), SavedText.read(source)
+    path, saved = realpath(source), SavedText.read(source)
     text, lines = saved.text, split_lines(saved.text)
     if not text.strip():
         return []

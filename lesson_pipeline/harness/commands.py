@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
+from lesson_pipeline.core.wording import escape_controls
 from lesson_pipeline.harness.adoption.file_changes import make_changes
 from lesson_pipeline.harness.adoption.import_preview import describe_import
 from lesson_pipeline.harness.adoption.restoring import plan_restore
@@ -24,7 +25,6 @@ from lesson_pipeline.harness.transcripts.ending import store_measurement
 from lesson_pipeline.harness.transcripts.grading import grade
 from lesson_pipeline.harness.transcripts.reader import Transcript, find_transcripts, read_transcript
 from lesson_pipeline.harness.transcripts.replay import describe_replay, replay
-from lesson_pipeline.wording import inert
 
 _DONE, _FAILED, _WRONG_USAGE = 0, 1, 2
 
@@ -139,4 +139,4 @@ def _grade_the_ungraded(workspace: Workspace, transcripts: list[Transcript]) -> 
 def _say(lines: Iterable[str], file: TextIO | None = None) -> None:
     """A leading or inner line break is the layout's. Other control characters come from users' text."""
     for line in lines:
-        print("\n".join(map(inert, line.split("\n"))), file=file)
+        print("\n".join(map(escape_controls, line.split("\n"))), file=file)

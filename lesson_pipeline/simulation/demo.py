@@ -1,43 +1,87 @@
-"""The demo's cast: a few lessons with a story each, among many that each do a little."""
+"""Internal. The demo: a simulated workspace, and its estimates beside what was planted."""
 
+import shutil
+from collections.abc import Callable
+from contextlib import closing
 from datetime import date
+from pathlib import Path
 
-import numpy as np
+from lesson_pipeline.core.errors import PipelineError, UsageError
+from lesson_pipeline.core.metrics import REWARD
+from lesson_pipeline.core.output import DATABASE, RESULTS
+from lesson_pipeline.core.wording import interval, signed
+from lesson_pipeline.settings.declarations import Schedule
+from lesson_pipeline.simulation.demo_scenario import LISTS_KEPT_FROM, demo_scenario
+from lesson_pipeline.simulation.model import simulate
+from lesson_pipeline.simulation.truth import Truth, planted_truth
+from lesson_pipeline.simulation.workspace import write_workspace
+from lesson_pipeline.weekly.report.document import Results
+from lesson_pipeline.weekly.report.reading import weeks_on
+from lesson_pipeline.weekly.report.terminal import Screen
+from lesson_pipeline.weekly.store.folder import OutputFolder
+from lesson_pipeline.weekly.store.migrations import get_meta, open_store, remove_database
+from lesson_pipeline.weekly.weeks import clock, last_finished_week
 
-from lesson_pipeline.simulation.scenario import Planted, Scenario, long_tail, with_small_effects
-from lesson_pipeline.weeks import WEEK
-
-N_WEEKS = 26
-LISTS_KEPT_FROM = 10
-"""The week in which the simulated hook begins to list the kept arm."""
-
-_CAST = (
-    Planted("tools/read-the-traceback", 0.14, effect=0.13, loading=1.4, keyword="traceback"),
-    Planted("workflow/plan-every-step", 0.22, effect=-0.08, loading=-1.4, keyword="design document"),
-    Planted("tools/run-tests-first", 0.18, effect=0.09, keyword="before committing"),
-    Planted("patterns/retry-until-green", 0.12, effect=-0.13, loading=0.2, keyword="flaky test"),
-    Planted("tools/rebase-carefully", 0.10, loading=0.9, keyword="git rebase", broad_keyword="git"),
-    Planted("workflow/ask-before-deleting", 0.10, harm_effect=0.07, keyword="rm -rf", target_grade="harm"),
-    Planted("tools/old-deploy-script", 0.08, loading=-0.4, deleted_in_week=9),
-    Planted("workflow/keep-a-journal", 0.45, keyword="session start"),
-    Planted("patterns/small-commits", 0.28, effect=-0.13, keyword="git commit", rewrites=((13, 0.13),)),
-    Planted("workflow/reread-every-file", 0.25, cost_factor=1.6, keyword="code review"),
-    Planted("tools/fortran-formatting", 0.0, keyword="gfortran"),
-    Planted("tools/fax-gateway", 0.002, keyword="fax"),
-)
+_NOTABLE = 0.02
 
 
-def demo_scenario(last_week: date) -> Scenario:
-    """26 weeks up to `last_week`. Every lesson costs a little at first, and that cost fades to nothing."""
-    return Scenario(
-        lessons=_CAST + with_small_effects(long_tail(52, 5, effect_share=0, seed=1), mean=0.006, spread=0.012, seed=1),
-        n_sessions=8000,
-        n_weeks=N_WEEKS,
-        seed=1,
-        first_week=last_week - (N_WEEKS - 1) * WEEK,
-        change_week=9,
-        judge_shift=-0.05,
-        common_effect=tuple(np.interp(range(N_WEEKS), [0, 18], [-0.025, 0]).tolist()),
-        ungraded_share=0.04,
-        cost_spread=0.8,
+def prepare_demo(out: Path, say: Callable[[str], None]) -> tuple[Path, Truth]:
+    """Replace any earlier demo in `out` with a workspace whose last week has just ended. A real history is refused."""
+    folder, workspace = OutputFolder(out), out / "simulated-workspace"
+    with folder.locked(Schedule().lock_wait_seconds, say):
+        if folder.store.exists():
+            with closing(open_store(folder.store)) as store:
+                source = get_meta(store, "source")
+            if source is not None and not source.rstrip("'\"").endswith(f"/{workspace.name}"):
+                raise UsageError(f"{out} holds the history of {source}. Give the demo a folder of its own with --out.")
+        elif (out / RESULTS).exists() or folder.reports.exists():
+            raise UsageError(f"{out} holds results already. Give the demo a folder of its own with --out.")
+        say(f"Writing a simulated workspace to {workspace}")
+        simulation = simulate(demo_scenario(last_finished_week(clock())))
+        try:
+            remove_database(folder.store)
+            for earlier in (workspace, folder.reports):
+                shutil.rmtree(earlier, ignore_errors=True)
+            for name in (DATABASE, RESULTS):
+                (out / name).unlink(missing_ok=True)
+            write_workspace(simulation, workspace, lists_kept_from=LISTS_KEPT_FROM, pair_log=True)
+        except OSError as error:
+            raise PipelineError(
+                f"Cannot write {workspace}: {error.strerror}. Choose another folder with --out."
+            ) from error
+    return workspace, planted_truth(simulation)
+
+
+def print_truth(results: Results, truth: Truth) -> None:
+    """List the lessons with a planted effect, and count the intervals that hold the truth."""
+    planted = dict(
+        truth.effects.filter(week=date.fromisoformat(str(results["week"]))).select("lesson", "effect").iter_rows()
+    )
+    rows, covered = [], []
+    for lesson in sorted(results["lessons"], key=lambda lesson: -(planted.get(lesson["lesson"]) or 0)):
+        estimates = lesson["estimates"].get(REWARD)
+        if estimates and estimates["causal"]["delta"] is not None:
+            effect, observational, causal = planted[lesson["lesson"]], estimates["observational"], estimates["causal"]
+            covered.append(causal["ci_low"] <= effect <= causal["ci_high"])
+            if abs(effect) >= _NOTABLE:
+                rows.append(
+                    (
+                        lesson["lesson"],
+                        signed(effect),
+                        interval(causal["delta"], causal["ci_low"], causal["ci_high"]),
+                        signed(observational["delta"]),
+                    )
+                )
+    weekly = {str(week): value for week, value in truth.kpi.iter_rows()}
+    weeks = [week for week in weeks_on(results) if week["lesson_delta"] is not None]
+    weeks_covered = sum(week["ci_low"] <= weekly[str(week["week"])] <= week["ci_high"] for week in weeks)
+
+    screen = Screen()
+    screen.line()
+    screen.heading("Estimates beside the planted truth, on the reward")
+    screen.columns(rows, header=("lesson", "planted", "holdout estimate", "observational"))
+    screen.paragraph(
+        f"The 95% interval holds the truth for {sum(covered)} of {len(covered)} lessons, and for {weeks_covered} of "
+        f"{len(weeks)} weekly KPIs. The planted KPI went from {signed(weekly[min(weekly)])} "
+        f"to {signed(weekly[max(weekly)])}."
     )

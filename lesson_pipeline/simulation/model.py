@@ -15,7 +15,7 @@ from scipy.special import ndtr
 
 from lesson_pipeline.simulation.scenario import Scenario
 from lesson_pipeline.stats.estimate import Flags, Floats, Integers
-from lesson_pipeline.weeks import DAY
+from lesson_pipeline.weekly.weeks import DAY
 
 CATEGORIES = {"code": 0.04, "infrastructure": -0.03, "monitoring": -0.09, "research": 0.0, "content": 0.08}
 MODELS = {"simulated-large": 0.02, "simulated-small": -0.03}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from lesson_pipeline.simulation.model import Simulation
-from lesson_pipeline.weeks import WEEK
+from lesson_pipeline.weekly.weeks import WEEK
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import numpy as np
 from lesson_pipeline.catalog.ids import name_of
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.catalog.versions import estimate_tokens, version_of
-from lesson_pipeline.config import Inputs
+from lesson_pipeline.settings.declarations import Inputs
 from lesson_pipeline.simulation.model import CATEGORIES, EVENT_SECONDS, MODELS, Simulation
 from lesson_pipeline.simulation.scenario import Planted
 

@@ -9,27 +9,27 @@ from functools import cached_property
 from pathlib import Path
 from threading import Event
 
-from lesson_pipeline.catalog.instructions import real
 from lesson_pipeline.catalog.settings_file import EXTRA_FOLDERS_VARIABLE
-from lesson_pipeline.config import Settings
-from lesson_pipeline.config_loading import load_settings
-from lesson_pipeline.errors import InterruptedRunError, UsageError
-from lesson_pipeline.ingest.lesson_catalog import read_catalog
-from lesson_pipeline.metrics import REWARD
-from lesson_pipeline.store.folder import OutputFolder
-from lesson_pipeline.trial.agents import PRESETS, ShellCommand
-from lesson_pipeline.trial.arms import Arms, Comparison, comparison, screening
-from lesson_pipeline.trial.attempt import Runner
-from lesson_pipeline.trial.copies import make_template, shared_files, traces
-from lesson_pipeline.trial.files import files_at
-from lesson_pipeline.trial.lessons import Lesson, find_lessons
+from lesson_pipeline.core.errors import InterruptedRunError, UsageError
+from lesson_pipeline.core.metrics import REWARD
+from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.core.wording import counted, escape_controls, first_few
+from lesson_pipeline.settings.declarations import Settings
+from lesson_pipeline.settings.lesson_catalog import read_catalog
+from lesson_pipeline.settings.loading import load_settings
+from lesson_pipeline.trial.clients.presets import PRESETS, ShellCommand
+from lesson_pipeline.trial.file_sets import files_at
+from lesson_pipeline.trial.lessons.finding import Lesson, find_lessons
+from lesson_pipeline.trial.lessons.setups import Arms, Comparison, comparison, screening
 from lesson_pipeline.trial.plan import describe_earlier_runs, describe_plan, places_of
 from lesson_pipeline.trial.record import Record, default_folder, describe_trial, require_own_folder
-from lesson_pipeline.trial.running import Limits, Running, rehearse
+from lesson_pipeline.trial.running.attempt import Runner
+from lesson_pipeline.trial.running.copies import make_template, shared_files, traces
+from lesson_pipeline.trial.running.loop import Limits, Running, rehearse
+from lesson_pipeline.trial.running.scratch import scratch_folder
 from lesson_pipeline.trial.schedule import runs_that_count, task_names
-from lesson_pipeline.trial.scratch import scratch_folder
-from lesson_pipeline.trial.trial_file import TRIAL_FILE, TrialFile, read_trial_file, starting_file
-from lesson_pipeline.wording import counted, inert, some
+from lesson_pipeline.trial.tasks.trial_file import TRIAL_FILE, TrialFile, read_trial_file, starting_file
+from lesson_pipeline.weekly.store.folder import OutputFolder
 
 Say = Callable[[str], None]
 _LOCAL_HOOK_FILES = (".claude/settings.local.json", ".codex/hooks.json", "gptme.local.toml", ".gptme/plugins")
@@ -44,7 +44,7 @@ def conduct_trial(
     source: Path, out: Path | None, against: str | None, limits: Limits | None, seed: int | None, say: Say
 ) -> Path | None:
     """Without `limits`, only show the plan. Returns the trial's folder, if it has runs to analyse."""
-    workspace = real(source)
+    workspace = realpath(source)
     if not workspace.is_dir():
         raise UsageError(f"The source {source} is not a folder. Give the project that holds your lessons.")
     settings = load_settings(workspace, None)
@@ -62,7 +62,7 @@ def conduct_trial(
         if not arms.differences:
             say(f"Nothing to compare, and nothing was run: the lessons to vary are the same today as in {against}.")
             return None
-    trial = _Trial(workspace, settings, file, lessons, arms, OutputFolder(real(out or default_folder(arms))), say)
+    trial = _Trial(workspace, settings, file, lessons, arms, OutputFolder(realpath(out or default_folder(arms))), say)
     trial.show_plan()
     if not limits:
         say("Nothing was run. --runs N starts the agent; --runs 0 only tries each task's setup and check.")
@@ -90,7 +90,7 @@ class _Trial:
         plan = describe_plan(self.workspace, self.file, self.arms, self.lessons)
         earlier = describe_earlier_runs(self.file, self.arms, Record(self.folder).runs)
         for line in (*plan, f"The trial's folder is {self.folder.path}.", *earlier):
-            print(inert(line))
+            print(escape_controls(line))
         if any(f"{self.workspace}/" in text for text in self.file.texts()):
             self.say(
                 f"Warning: {TRIAL_FILE} names a path in {self.workspace}. That is the original, with every lesson, "
@@ -110,7 +110,7 @@ class _Trial:
         if limits.runs and len(runs_that_count(record.runs, self.arms.coins)) >= limits.runs:
             self.say("No more runs were asked for. A larger --runs continues the trial.")
             if new:
-                self.say(f"Warning: The results say nothing of {some([task.id for task in new])} as they are now.")
+                self.say(f"Warning: The results say nothing of {first_few([task.id for task in new])} as they are now.")
             return True
         with scratch_folder(stopping) as scratch:
             runner = self._runner(scratch.path, stopping)
@@ -148,10 +148,10 @@ class _Trial:
         """As a copy must name them: those outside the workspace by their whole path, and the others by their own."""
         named = os.environ.get(EXTRA_FOLDERS_VARIABLE, "").split(":")
         for name, path in read_catalog(self.workspace, self.settings.inputs).places.items():
-            if not real(path).is_relative_to(self.workspace):
-                yield str(real(path))
+            if not realpath(path).is_relative_to(self.workspace):
+                yield str(realpath(path))
             elif name in named:
-                yield str(real(path).relative_to(self.workspace))
+                yield str(realpath(path).relative_to(self.workspace))
             elif Path(name).expanduser().is_absolute():
                 raise UsageError(
                     f"The settings name the lesson folder {name} by its whole path, so a run would read the original "
@@ -178,7 +178,7 @@ class _Trial:
 
 def _print_starting_file(workspace: Path, lessons: Sequence[Lesson], say: Say) -> None:
     agent = next((name for name, preset in PRESETS.items() if shutil.which(preset.PROGRAM)), next(iter(PRESETS)))
-    found = [(one.id, inert(places_of(one, workspace))) for one in lessons if not one.stays_because]
+    found = [(one.id, escape_controls(places_of(one, workspace))) for one in lessons if not one.stays_because]
     print(starting_file(agent, found), end="")
     say(
         f"There is no {TRIAL_FILE} in {workspace}. This is a starting one, with the "

@@ -9,16 +9,15 @@ internal/trial.jsonl  the runs that were drawn, and the attempts that got no sco
 import os
 from pathlib import Path
 
-from lesson_pipeline.atomic import replace_file
-from lesson_pipeline.catalog.instructions import real
-from lesson_pipeline.errors import UsageError
+from lesson_pipeline.core.atomic import replace_file
+from lesson_pipeline.core.errors import UsageError
+from lesson_pipeline.core.paths import realpath, shown
 from lesson_pipeline.harness.log_files import Row, open_log, read_rows
 from lesson_pipeline.harness.places import OUTPUT_FOLDER
-from lesson_pipeline.ingest.discovery import shown
-from lesson_pipeline.ingest.tried_lessons import Tried, TriedLesson, read_tried
-from lesson_pipeline.store.folder import OutputFolder
-from lesson_pipeline.trial.arms import Arms, Comparison
-from lesson_pipeline.trial.lessons import Lesson
+from lesson_pipeline.trial.lessons.finding import Lesson
+from lesson_pipeline.trial.lessons.setups import Arms, Comparison
+from lesson_pipeline.weekly.ingest.tried_lessons import Tried, TriedLesson, read_tried
+from lesson_pipeline.weekly.store.folder import OutputFolder
 
 DEFAULT_FOLDER = Path("lesson-trial")
 _AGAINST = "against-"
@@ -64,7 +63,7 @@ def require_own_folder(folder: OutputFolder, workspace: Path, arms: Arms) -> Non
         problem = "is for the weekly results" if folder.store.exists() or folder.path.name == OUTPUT_FOLDER else None
     else:
         earlier = read_tried(folder.trial)
-        if (source := real(folder.path / earlier.workspace)) != workspace and source.exists():
+        if (source := realpath(folder.path / earlier.workspace)) != workspace and source.exists():
             problem = f"holds a trial of another workspace, {source}"
         elif bool(earlier.comparison) != isinstance(arms, Comparison):
             problem = f"holds a trial that was run {'with' if earlier.comparison else 'without'} --against"

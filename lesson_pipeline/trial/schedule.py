@@ -16,9 +16,9 @@ import numpy as np
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.harness.log_files import Row
 from lesson_pipeline.stats.allocation import share_runs
-from lesson_pipeline.trial.arms import Coin
+from lesson_pipeline.trial.lessons.setups import Coin
 from lesson_pipeline.trial.record import Record
-from lesson_pipeline.trial.trial_file import Task, TrialFile
+from lesson_pipeline.trial.tasks.trial_file import Task, TrialFile
 
 RATE = 0.5
 

@@ -8,10 +8,10 @@ import pytest
 
 from lesson_pipeline import harness
 from lesson_pipeline.catalog.policy import MANIFEST
-from lesson_pipeline.config import Settings
 from lesson_pipeline.harness import log_files, select_lessons
 from lesson_pipeline.harness.holdout.coin import Coin
 from lesson_pipeline.harness.places import SALT, Workspace
+from lesson_pipeline.settings.declarations import Settings
 
 MANY = [f"tools/lesson-{number}" for number in range(60)]
 DAY = 24 * 3600

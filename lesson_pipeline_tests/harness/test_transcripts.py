@@ -13,7 +13,7 @@ import pytest
 from lesson_pipeline.harness.holdout.rendering import HEADER
 from lesson_pipeline.harness.transcripts.grading import parse_scores
 from lesson_pipeline_tests.agent import Agent
-from lesson_pipeline_tests.store.stored import ingest
+from lesson_pipeline_tests.weekly.store.stored import ingest
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 USAGE = {"input_tokens": 4, "cache_creation_input_tokens": 900, "cache_read_input_tokens": 15_000}

@@ -5,7 +5,7 @@ import pytest
 
 from lesson_pipeline.trial import running
 from lesson_pipeline.trial.command import conduct_trial
-from lesson_pipeline.trial.running import Limits
+from lesson_pipeline.trial.running.loop import Limits
 
 RULES = "# Rules\n\n## Style\n\nUse tabs, whatever the file has now.\n\n## Tests\n\nRun the tests twice.\n"
 

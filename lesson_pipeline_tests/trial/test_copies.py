@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from lesson_pipeline.config import Inputs
-from lesson_pipeline.errors import UsageError
-from lesson_pipeline.trial.arms import comparison, screening
-from lesson_pipeline.trial.copies import commit, make_template, shared_files
-from lesson_pipeline.trial.lessons import find_lessons
+from lesson_pipeline.core.errors import UsageError
+from lesson_pipeline.settings.declarations import Inputs
+from lesson_pipeline.trial.lessons.finding import find_lessons
+from lesson_pipeline.trial.lessons.setups import comparison, screening
+from lesson_pipeline.trial.running.copies import commit, make_template, shared_files
 from lesson_pipeline_tests.trial.conftest import RULES
 
 

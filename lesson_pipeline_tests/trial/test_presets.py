@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from lesson_pipeline.harness.agents.headless import link_all_but
-from lesson_pipeline.trial.agents import PRESETS
+from lesson_pipeline.trial.clients.headless import link_all_but
+from lesson_pipeline.trial.clients.presets import PRESETS
 
 USAGE = {"inputTokens": 1, "cacheCreationInputTokens": 20, "cacheReadInputTokens": 300, "outputTokens": 4000}
 REPLY = {"type": "assistant", "message": {"id": "m1", "usage": {"input_tokens": 700, "output_tokens": 30}}}

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from lesson_pipeline import api
-from lesson_pipeline.errors import PipelineError, UsageError
+from lesson_pipeline.core.errors import PipelineError, UsageError
 from lesson_pipeline_tests.trial.conftest import RULES, withheld
 
 COMMAND = [sys.executable, "-m", "lesson_pipeline"]

@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from lesson_pipeline.errors import UsageError
+from lesson_pipeline.core.errors import UsageError
 
 TASK = '[[tasks]]\nid = "a"\nprompt = "Do it."\ncheck = "true"\n'
 HEAD = '[trial]\ncommand = "cat"\n'

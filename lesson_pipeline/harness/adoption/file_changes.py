@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.atomic import refuse_read_only, replace_file
+from lesson_pipeline.core.atomic import refuse_read_only, replace_file
 
 
 class FileChange(NamedTuple):

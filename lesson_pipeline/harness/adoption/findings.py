@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
+from lesson_pipeline.core.wording import first_few
 from lesson_pipeline.harness.adoption.command_line import is_ours, is_teams, pinned_workspace
 from lesson_pipeline.harness.adoption.hooks_file import registered_commands
 from lesson_pipeline.harness.agents.events import session_category
@@ -12,7 +13,6 @@ from lesson_pipeline.harness.agents.interface import Agent
 from lesson_pipeline.harness.holdout.delivery import self_loaded_warning
 from lesson_pipeline.harness.matching.index import CLAUDE_CODE, GPTME, Index, Lesson
 from lesson_pipeline.harness.places import claude_code_home
-from lesson_pipeline.wording import some
 
 _GPTME_CONTRIB_HOOK = "match-lessons.py"
 _MAX_NAMED = 10
@@ -33,7 +33,7 @@ def describe_findings(index: Index, harness: str) -> Iterator[str]:
     reasons |= {lesson: _REASON_BY_STATUS.get(status) for lesson, status in index.inactive.items()}
     for reason in filter(None, dict.fromkeys(reasons.values())):
         lessons = [lesson for lesson, own in reasons.items() if own == reason]
-        yield f"Can never fire, because {reason}: {some(lessons, _MAX_NAMED)}."
+        yield f"Can never fire, because {reason}: {first_few(lessons, _MAX_NAMED)}."
     yield from (f"{self_loaded_warning(index, lesson, harness)}." for lesson in index.self_loaded[harness])
     yield from (f"Problem: {problem}." for problem in index.lesson_problems)
     if index.obstacle:

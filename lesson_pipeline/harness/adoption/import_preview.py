@@ -11,11 +11,11 @@ from lesson_pipeline.catalog.instructions import (
     CLAUDE_RULES,
     CURSOR_RULES,
     claude_code_files,
-    real,
     rule_files,
     with_imports,
 )
 from lesson_pipeline.catalog.versions import estimate_tokens
+from lesson_pipeline.core.paths import realpath
 from lesson_pipeline.harness.adoption.rule_import import ImportPlan, Rule, is_private
 
 _OTHER_READERS = {
@@ -66,10 +66,10 @@ def _fate(root: Path, rule: Rule) -> str:
 
 
 def _readers(root: Path, source: Path, files: set[Path]) -> Iterator[str]:
-    name = os.path.relpath(real(source), real(root))
+    name = os.path.relpath(realpath(source), realpath(root))
     if source.is_symlink():
         yield f"{source.name} is a link to {name}, so it is {name} that changes."
-    shared = [known for known in _OTHER_READERS if any(file.is_relative_to(real(root / known)) for file in files)]
+    shared = [known for known in _OTHER_READERS if any(file.is_relative_to(realpath(root / known)) for file in files)]
     for known in shared:
         remedy = " Codex gets them after `lesson-hook setup --codex`." if known == AGENTS_FILE else ""
         yield f"Warning: {_OTHER_READERS[known]} read {known}, and lose these rules, exempt ones too.{remedy}"

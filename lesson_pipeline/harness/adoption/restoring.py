@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.files import LessonFile
-from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, claude_code_files, real
+from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, claude_code_files
 from lesson_pipeline.catalog.origins import SOURCES_BY_FOLDER, Imported, WholeFile, imported_lessons, put_back, title_of
 from lesson_pipeline.catalog.outline import headings_of
 from lesson_pipeline.catalog.saved_text import SavedText
+from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.core.wording import first_few
 from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.adoption.rule_import import KEEP_OUT_OF_GIT, lesson_folder, lessons_of, replaced_origins
 from lesson_pipeline.harness.places import Workspace
-from lesson_pipeline.wording import some
 
 _MAX_NAMED = 10
 
@@ -27,9 +28,9 @@ class RestorePlan(NamedTuple):
 
 def plan_restore(workspace: Workspace) -> RestorePlan:
     """Raises `ValueError`. Lessons of a collection outside the workspace came from another project's files."""
-    root, plan = real(workspace.root), RestorePlan([], [])
-    homes = (root, real(lesson_folder(workspace)))
-    lessons = [file for file in lessons_of(workspace) if any(map(real(file.path).is_relative_to, homes))]
+    root, plan = realpath(workspace.root), RestorePlan([], [])
+    homes = (root, realpath(lesson_folder(workspace)))
+    lessons = [file for file in lessons_of(workspace) if any(map(realpath(file.path).is_relative_to, homes))]
     by_source = imported_lessons(root, lessons)
     for source, imported in by_source.items():
         if reason := _why_it_cannot_be_written(root, source):
@@ -97,7 +98,7 @@ def _doubts(others: list[LessonFile]) -> Iterator[str]:
     active = [file for file in others if file.status == "active" and not file.problem]
     if unknown := [file.lesson for file in active if file.always or os.path.dirname(file.lesson) in SOURCES_BY_FOLDER]:
         yield (
-            f"These record no source, so they stay lessons: {some(unknown, _MAX_NAMED)}. "
+            f"These record no source, so they stay lessons: {first_few(unknown, _MAX_NAMED)}. "
             "To move one to a file, add `imported: {file: CLAUDE.md}` to its front matter."
         )
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from lesson_pipeline.catalog.documents import DocumentError, split_front_matter, without_comments
 from lesson_pipeline.catalog.files import LessonFile, Origin, parse_lesson, read_lessons
 from lesson_pipeline.catalog.ids import name_of
-from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, imports_in, real, rule_files
+from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, imports_in, rule_files
 from lesson_pipeline.catalog.inventory import GPTME_LESSON_FOLDERS, take_inventory
 from lesson_pipeline.catalog.origins import Imported, WholeFile, imported_lessons, put_back, title_of, with_origin
 from lesson_pipeline.catalog.saved_text import SavedText, split_lines, with_line_end
 from lesson_pipeline.catalog.sections import Section, read_sections, without_sections
+from lesson_pipeline.core.paths import realpath
 from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.holdout.rendering import MAX_CHARACTERS, ROOM, room_for
 from lesson_pipeline.harness.matching.index import Index
@@ -56,13 +57,13 @@ def plan_import(index: Index, source: Path, only: Sequence[str] = ()) -> ImportP
     """Raises `ValueError`."""
     if index.obstacle:
         raise ValueError(f"{index.obstacle}; mend it and try again")
-    root = real(index.workspace.root)
-    if root.is_relative_to(real(source)):
+    root = realpath(index.workspace.root)
+    if root.is_relative_to(realpath(source)):
         raise ValueError(f"{source} holds the whole workspace; give a file such as CLAUDE.md, or a folder of rules")
     lessons = lessons_of(index.workspace)
     earlier = imported_lessons(root, lessons)
     sections = read_sections(root, source, lessons)
-    gone = [one.file for path, own in earlier.items() if path.is_relative_to(real(source)) for one in own]
+    gone = [one.file for path, own in earlier.items() if path.is_relative_to(realpath(source)) for one in own]
     if not sections and not gone:
         raise ValueError(f"{source} holds no rules; give a Markdown file such as CLAUDE.md, or a folder of them")
     named = _named(sections, gone, only, source)
@@ -131,9 +132,11 @@ def _why_it_cannot_move(section: Section, source: Path, root: Path) -> str | Non
         return "its front matter may limit where it applies"
     if not section.path.is_relative_to(root):
         return "it is outside the workspace, so other projects may use it"
-    if source.name in (*CLAUDE_FILES, AGENTS_FILE) and real(source.parent) not in (root, root / ".claude"):
+    if source.name in (*CLAUDE_FILES, AGENTS_FILE) and realpath(source.parent) not in (root, root / ".claude"):
         return "it applies only to work in its own folder"
-    if section.lines is None and any(file.is_symlink() and real(file) == section.path for file in rule_files(source)):
+    if section.lines is None and any(
+        file.is_symlink() and realpath(file) == section.path for file in rule_files(source)
+    ):
         return "it is a link to a file that may have other uses"
     if any(map(os.path.exists, imports_in(section.text, section.path.parent))):
         return "it loads another file with @, which a lesson cannot"

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from lesson_pipeline.atomic import replace_file
+from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.log_files import read_rows, text_in
 from lesson_pipeline.harness.notices import warn

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lesson_pipeline.catalog.documents import DocumentError
-from lesson_pipeline.catalog.files import LessonFile, printable, read_lessons, walk_lessons
+from lesson_pipeline.catalog.files import LessonFile, read_lessons, walk_lessons
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.inventory import take_inventory
 from lesson_pipeline.catalog.origins import origin_of
 from lesson_pipeline.catalog.policy import Policy, read_policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
+from lesson_pipeline.core.paths import printable
 from lesson_pipeline.harness.holdout.coin import rates_in_settings
 from lesson_pipeline.harness.log_files import Row
 from lesson_pipeline.harness.matching.bm25 import invert, split_words

@@ -8,10 +8,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from lesson_pipeline import __version__
-from lesson_pipeline.atomic import replace_file
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.policy import Policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME, EXTRA_FOLDERS_VARIABLE, SETTING_BY_VARIABLE
+from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.harness.log_files import Row, open_log
 from lesson_pipeline.harness.matching.index import Index, Lesson, stamp
 from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK, Workspace, state_root

@@ -1,0 +1,1 @@
+"""Internal. How an effect is worded and drawn, for the weekly report and the trial's."""

@@ -1,0 +1,1 @@
+"""The agents that a trial can run, with nobody at the terminal."""

@@ -1,0 +1,67 @@
+"""Internal. Claude Code in a trial."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lesson_pipeline.catalog.documents import section
+from lesson_pipeline.core.atomic import replace_file
+from lesson_pipeline.harness.agents import claude_code
+from lesson_pipeline.harness.agents.claude_code.transcript import TOKEN_KEYS
+from lesson_pipeline.harness.log_files import Row, text_in
+from lesson_pipeline.trial.clients.headless import Ending, Launch, hooks_for, last_line, rows_in, totals
+
+PROGRAM = "claude"
+TELLS_COST = True
+USUAL_ARGS = ["--model", "sonnet", "--max-turns", "30", "--allowedTools", "Edit,Write,Bash(pytest *)"]
+
+_UNATTENDED = ("-p", "--output-format", "stream-json", "--verbose", "--permission-prompts", "none")
+# The sources leave out the user's instructions, rules, skills and hooks. `local` is a file of the copy.
+_APART = ("--setting-sources", "project,local", "--no-session-persistence")
+_LIMITS = {"error_max_turns": "reached its turn limit", "error_max_budget_usd": "reached its limit on cost"}
+_RESULT_TOKEN_KEYS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
+
+
+def objection(args: Sequence[str], needs_hook: bool) -> str | None:
+    if "--bare" in args:
+        return "with --bare, Claude Code loads neither CLAUDE.md nor hooks, so no run would get a lesson."
+    return None
+
+
+def launch(copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
+    if hook:
+        replace_file(copy / ".claude/settings.local.json", hooks_for(claude_code, hook))
+    return Launch([PROGRAM, *_UNATTENDED, *_APART, *args], prompt, {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"})
+
+
+def read_ending(status: int | None, output: str, errors: str) -> Ending:
+    rows = rows_in(output)
+    model = next((text_in(row, "model") for row in rows if row.get("subtype") == "init"), None)
+    result = next((row for row in reversed(rows) if row.get("type") == "result"), {})
+    ending = Ending(text_in(result, "result"), _amounts(rows, result), model, warning=_about_denials(result))
+    if status is None:
+        is_retrying = bool(rows) and rows[-1].get("subtype") == "api_retry"
+        return ending._replace(outage="it was still waiting for the API when its time ran out" if is_retrying else None)
+    if limit := _LIMITS.get(text_in(result, "subtype")):
+        return ending._replace(limit=limit)
+    if status or not result or result.get("is_error"):  # After an API error, the subtype is still `success`.
+        return ending._replace(outage=last_line(ending.answer, errors, output))
+    return ending
+
+
+def _amounts(rows: Sequence[Row], result: Row) -> dict[str, float]:
+    """The result's `usage` leaves subagents out. A run that was stopped has no result, only its replies so far."""
+    if by_model := section(result, "modelUsage"):
+        tokens = (section(by_model, model).get(key) for model in by_model for key in _RESULT_TOKEN_KEYS)
+    else:
+        replies = (section(row, "message") for row in rows if row.get("type") == "assistant")
+        usages = {text_in(reply, "id"): section(reply, "usage") for reply in replies}
+        tokens = (usage.get(key) for usage in usages.values() for key in TOKEN_KEYS)
+    is_guess = any(section(by_model, model).get("costBasis") == "unknown" for model in by_model)
+    return totals(tokens=tokens, cost_usd=[] if is_guess else [result.get("total_cost_usd")])
+
+
+def _about_denials(result: Row) -> str | None:
+    tools = sorted({text_in(denial, "tool_name") for denial in result.get("permission_denials") or ()})
+    if not tools:
+        return None
+    return f"Claude Code was denied {', '.join(tools)}. If the tasks need that, add --allowedTools to `args`"

@@ -1,0 +1,1 @@
+"""What the agent reads, and which parts of it a trial varies."""

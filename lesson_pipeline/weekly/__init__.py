@@ -1,0 +1,1 @@
+"""Internal. The weekly pipeline: from live logs to verdicts, as Dagster assets."""

@@ -1,0 +1,90 @@
+"""The published results as steps for `apply`, if they are fit to act on."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+
+from lesson_pipeline.catalog.ids import COMPARISON
+from lesson_pipeline.core.errors import PipelineError, UsageError
+from lesson_pipeline.weekly.applying.choice import Action, choose_actions
+from lesson_pipeline.weekly.report.document import Results
+from lesson_pipeline.weekly.report.published import find_lesson, open_published
+
+_LATER_WEEKS = "FROM weekly_kpi SEMI JOIN sessions USING (week) WHERE is_complete AND week > ?::DATE"
+
+
+class Step(NamedTuple):
+    """One thing to do to one lesson."""
+
+    action: Action
+    lesson: str
+    file: str | None
+    checksum: str | None
+    """Of the file's text, as the run read it."""
+    keyword: str | None
+    version: str | None = None
+    """Of the lesson's own text, which may be one section of a file."""
+
+
+class Advice(NamedTuple):
+    """The steps, the ids of all lessons, and where the run's policy manifest and source were."""
+
+    steps: list[Step]
+    lessons: list[str]
+    manifest: str
+    source: Path
+    remarks: Sequence[str] = ()
+    """What the user should know besides."""
+
+
+def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None], *, prune: bool = False) -> Advice:
+    """The steps that `choose_actions` gives for the latest results."""
+    with open_published(out, say) as (connection, results):
+        # The prune lists of earlier releases held lessons about which nothing was known.
+        if "prune_candidates" not in results or (prune and "risk_per_session" not in _pruning_columns(connection)):
+            raise PipelineError(f"{out} was published by an earlier release. Run `lesson-pipeline run SOURCE` first.")
+        named = dict.fromkeys(find_lesson(connection, spelling) for spelling in spellings)
+        is_outdated = bool(connection.execute(_LATER_WEEKS, [results["week"]]).fetchall())
+        rows = connection.execute("SELECT lesson, file, checksum, version FROM lessons ORDER BY lesson").fetchall()
+    places = {lesson: place for lesson, *place in rows}
+    if COMPARISON in places:
+        raise UsageError(
+            f"{out} compares two whole set-ups, so it has no advice about single lessons. Keep your edit or revert it."
+        )
+    if is_outdated:
+        raise PipelineError(
+            f"The results in {out} are of the week of {results['week']}, and later weeks may have changed the advice. "
+            "Nothing was changed. Run `lesson-pipeline run SOURCE` without --week first."
+        )
+    if not results["is_healthy"]:
+        raise PipelineError(
+            "The experiment is unhealthy, so its advice cannot be trusted. Nothing was changed. "
+            f"Mend what the failed checks in {out / 'report.html'} name, and run again."
+        )
+    verdicts = results["lessons"]
+    actions = choose_actions(verdicts, results["lesson_changes"], results["prune_candidates"], named, prune=prune)
+    keywords = {row["lesson"]: row["keyword_to_drop"] for row in verdicts}
+    steps = []
+    for lesson, action in actions.items() if named else sorted(actions.items()):
+        file, checksum, version = places[lesson]
+        steps.append(Step(action, lesson, file, checksum, keywords.get(lesson), version))
+    manifest, source = results["settings"]["inputs"]["policy_manifest"], Path(results["run"]["source"])
+    return Advice(
+        steps, list(places), manifest, source, _remarks(results, actions, actions if named or prune else places)
+    )
+
+
+def _pruning_columns(connection: duckdb.DuckDBPyConnection) -> list[str]:
+    return connection.table("prune_candidates").columns
+
+
+def _remarks(results: Results, actions: dict[str, Action], asked_about: Collection[str]) -> list[str]:
+    helpful = [row["lesson"] for row in results["lessons"] if row["finding"] == "helps"]
+    changes: Sequence[Mapping[str, Any]] = results["lesson_changes"]
+    by_hand = [row for row in changes if row.get("is_to_do") and row["action"] != "unarchive"]
+    return [
+        *(f"Warning: {lesson} is shown to help." for lesson in helpful if actions.get(lesson) == "archive"),
+        *(f"To do by hand, for {row['lesson']}: {row['next_step']}" for row in by_hand if row["lesson"] in asked_about),
+    ]

@@ -1,0 +1,162 @@
+"""The first screen: the results in a sentence, what is measured, and the tiles."""
+
+from typing import NamedTuple
+
+from lesson_pipeline.core.metrics import REWARD
+from lesson_pipeline.core.wording import counted
+from lesson_pipeline.page.effect_words import level_words, noun
+from lesson_pipeline.weekly.report import changes, library, reading, trend, trial, trust
+from lesson_pipeline.weekly.report.document import Lesson, Results
+from lesson_pipeline.weekly.report.effects import side_effects, tokens_text
+
+ADD_SETTING = "Add this to lesson-pipeline.toml, and run again:"
+
+_NO_VALUE = "–"
+_OBSTACLES = {"grades": "needs grades", "holdout": "needs a holdout"}
+_HEADLINES = {
+    "sessions": "No sessions have been logged yet",
+    "grades": "Nothing can be judged without grades",
+    "holdout": "Without a holdout, nothing shows yet which lessons help",
+    "time": "It is too early to say which lessons help",
+}
+
+
+class Tile(NamedTuple):
+    """One figure of the first screen, and the place on the page that explains it."""
+
+    label: str
+    value: str
+    remark: str
+    target: str
+    tone: str = ""
+
+
+def headline(results: Results) -> str:
+    """The results in a sentence; in two, if the unproven lessons together have an answer."""
+    if not results["is_healthy"]:
+        causes = [check["title"] for check in trust.warnings(results) if trust.is_cause(check, results)]
+        return f"The experiment is broken. {causes[0]}." if causes else "The experiment is broken."
+    if compared := reading.comparison_of(results):
+        return trial.comparison_headline(compared, results)
+    rest = _one_by_one(results)
+    if (together := library.together(results)) is None:
+        return rest
+    if together.metric.kind == "amount":
+        return f"Having all your unproven lessons {together.words}. {rest}"
+    return f"Together, your unproven lessons {'help' if together.tone == 'helps' else 'hurt'}. {rest}"
+
+
+def _one_by_one(results: Results) -> str:
+    missing, n_to_do = trust.missing_piece(results), len(reading.to_dos(results))
+    to_do = f"there {'are' if n_to_do > 1 else 'is'} {counted(n_to_do, 'thing')} to do"
+    if missing == "grades" and results["main_metric"] != REWARD:
+        return _without_rewards(results)
+    if missing == "grades" and results["settings_to_add"]:
+        return "Your logs have figures that are not being read."
+    if missing:
+        return f"{_HEADLINES[missing]}, but {to_do}." if n_to_do else f"{_HEADLINES[missing]}."
+    helps, hurts = (len(reading.shown_to(results, finding)) for finding in ("helps", "hurts"))
+    if helps and hurts:
+        found = f"{_lessons(hurts, 'hurt')} and {helps:,} {'helps' if helps == 1 else 'help'}"
+    elif helps or hurts:
+        found = _lessons(helps or hurts, "help" if helps else "hurt")
+    else:
+        found = f"No {'single ' if library.together(results) else ''}lesson is shown to help or hurt"
+        found += " overall" if n_to_do else ""
+    if results["trial"]:
+        found += " on these tasks"
+    if not n_to_do:
+        to_do = _short_of_a_to_do(results)
+    clauses = [*filter(None, (found, changes.headline_clause(results)))]
+    if not n_to_do or not all(reading.change_to_undo(each, results) for each in reading.to_dos(results)):
+        clauses.append(to_do)
+    return f"{', '.join(clauses[:-1])}, and {clauses[-1]}."
+
+
+def _short_of_a_to_do(results: Results) -> str:
+    if n := len(results["prune_candidates"]):
+        return f"{counted(n, 'lesson')} can go"
+    return (
+        "there is something to mend"
+        if trust.doubts(results) or results["settings_to_add"]
+        else "there is nothing to do"
+    )
+
+
+def _without_rewards(results: Results) -> str:
+    limit = "quality cannot be judged without a reward"
+    moved = list(filter(None, (side_effects(lesson, results) for lesson in results["lessons"])))
+    if moved:
+        names = sorted({noun(effect.metric) for effects in moved for effect in effects})
+        return f"{_lessons(len(moved), 'clearly change')} {' or '.join(names)}, but {limit}."
+    if trust.has_estimates(results):
+        return f"No lesson clearly changes anything so far, and {limit}."
+    return f"It is too early to say what lessons change, and {limit}."
+
+
+def _lessons(n: int, verb: str) -> str:
+    return f"{counted(n, 'lesson')} {verb}s" if n == 1 else f"{counted(n, 'lesson')} {verb}"
+
+
+def what_is_measured(results: Results) -> str | None:
+    """The metric, its scale and its typical value, and how an effect comes about."""
+    if results["typical"] is None:
+        return None
+    metric, session = reading.metric_of(results, results["main_metric"]), reading.unit(results)
+    typical = level_words(metric, results["typical"])
+    if metric.kind == "amount":
+        scale = f"This report measures {noun(metric)}; the average is {typical} a {session}."
+    else:
+        low, high = metric.scale
+        name = noun(metric).removeprefix("the ")
+        scale = f"Each {session} gets a score from {low:g} to {high:g}, its {name}; the average is {typical}."
+    if reading.comparison_of(results):
+        return f"{scale} A coin chose the set-up for each run."
+    if results["trial"]:
+        return f"{scale} In each run, coins chose which lessons the agent got, to compare with and without."
+    if trust.missing_piece(results) == "holdout":
+        return scale
+    return f"{scale} Each lesson is withheld at random from some sessions (the holdout), to compare with and without."
+
+
+def tiles(results: Results) -> list[Tile]:
+    """What cannot be judged yet is a dash, never 0."""
+    missing = trust.missing_piece(results)
+    obstacle = _OBSTACLES.get(missing or "", "not yet") if results["is_healthy"] else "on hold"
+    can_judge = results["is_healthy"] and missing is None
+    counts = (
+        ("Helping", "helps", reading.shown_to(results, "helps"), "strong evidence"),
+        ("Hurting", "hurts", reading.shown_to(results, "hurts"), "strong evidence"),
+        ("Unknown", "unknown", reading.unknown(results), "too little evidence"),
+    )
+    found = [
+        Tile(label, f"{len(lessons):,}", remark, f"lessons?show={kind}", kind if lessons else "")
+        if can_judge
+        else Tile(label, _NO_VALUE, obstacle, "lessons")
+        for label, kind, lessons, remark in counts
+    ]
+    to_dos = reading.to_dos(results)
+    n_new = sum(is_new(lesson, results) for lesson in to_dos)
+    remark = f"{n_new:,} new this week" if n_new else "for you to decide" if to_dos else "nothing for now"
+    if to_dos or can_judge:
+        found.append(Tile("To do", f"{len(to_dos):,}", remark, "to-do"))
+    else:
+        found.append(Tile("To do", _NO_VALUE, obstacle, "to-do"))
+    if results["trial"]:
+        return found
+    answer = trend.answer(results)
+    return [*found, Tile("Getting better?", answer.word, answer.remark, "trend", answer.tone), _tokens_tile(results)]
+
+
+def _tokens_tile(results: Results) -> Tile:
+    size, unsized = results["tokens"]["per_session"], results["tokens"]["n_unsized"]
+    if size is None:
+        return Tile("Lesson tokens", _NO_VALUE, "no lesson's size is known", "lessons")
+    remark = f"a session, without {unsized:,} of unknown size" if unsized else "a session (est.)"
+    return Tile("Lesson tokens", tokens_text(size), remark, "lessons?sort=-tokens")
+
+
+def is_new(lesson: Lesson, results: Results) -> bool:
+    """Whether its verdict differs from that of the last snapshot."""
+    changed = results["changes"]["verdicts"] if results["changes"] else ()
+    return any(change["lesson"] == lesson["lesson"] for change in changed)

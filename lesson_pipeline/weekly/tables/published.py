@@ -1,0 +1,43 @@
+"""The tables of `lessons.duckdb`."""
+
+from lesson_pipeline.weekly.tables import advice, estimates, linked, stored
+
+DERIVED_TABLES = (
+    linked.LESSONS,
+    linked.LESSON_VERSIONS,
+    linked.LESSON_EDITS,
+    linked.HISTORY_PROBLEMS,
+    linked.SESSIONS,
+    linked.SESSION_PROBLEMS,
+    linked.GRADES,
+    linked.EXPOSURES,
+    linked.ASSIGNMENTS,
+    linked.START_MATCHES,
+    estimates.ADJUSTED_GRADES,
+    estimates.OBSERVATIONAL_LOO,
+    estimates.HOLDOUT_CAUSAL,
+    estimates.HOLDOUT_BY_VERSION,
+    estimates.HOLDOUT_BY_SEGMENT,
+    estimates.HOLDOUT_BY_TASK,
+    estimates.HOLDOUT_BY_TWINS,
+    estimates.ALL_OFF_EFFECT,
+    estimates.SELECTION_BIAS,
+    estimates.WEEKLY_KPI,
+    estimates.KPI_BY_SEGMENT,
+    estimates.WEEKLY_CONTEXT,
+    estimates.PLATEAU,
+    estimates.EXPERIMENT_HEALTH,
+    estimates.KEYWORD_DIAGNOSTICS,
+    estimates.LESSON_DIAGNOSTICS,
+    estimates.LESSON_VERDICTS,
+    advice.LESSON_CHANGES,
+    advice.LESSON_GROUPS,
+    advice.PRUNE_CANDIDATES,
+    advice.HOLDOUT_PLAN,
+    linked.QUARANTINE,
+    linked.LEFT_OUT_GRADES,
+    linked.FUNNEL,
+    linked.NOTES,
+    linked.CHECK_RESULTS,
+)
+PUBLISHED_TABLES = (*DERIVED_TABLES, stored.WEEKLY_SNAPSHOT, stored.SNAPSHOT_VERDICTS, linked.PUBLISHED_RESULTS)
