@@ -1,27 +1,47 @@
 """Internal. Claude Code in a trial."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.harness.agents import claude_code
 from lesson_pipeline.harness.agents.claude_code.transcript import TOKEN_KEYS
 from lesson_pipeline.harness.log_files import Row, text_in
-from lesson_pipeline.trial.clients.headless import Ending, Launch, hooks_for, last_line, rows_in, totals
+from lesson_pipeline.trial.clients.headless import (
+    Ending,
+    Launch,
+    hooks_for,
+    last_line,
+    link_logins,
+    rows_in,
+    totals,
+    write_json,
+)
 
 PROGRAM = "claude"
 TELLS_COST = True
 USUAL_ARGS = ["--model", "sonnet", "--max-turns", "30", "--allowedTools", "Edit,Write,Bash(pytest *)"]
 
 _UNATTENDED = ("-p", "--output-format", "stream-json", "--verbose", "--permission-prompts", "none")
-# The sources leave out the user's instructions, rules, skills and hooks. `local` is a file of the copy.
-_APART = ("--setting-sources", "project,local", "--no-session-persistence")
+_APART = ("--strict-mcp-config", "--no-session-persistence")
 _LIMITS = {"error_max_turns": "reached its turn limit", "error_max_budget_usd": "reached its limit on cost"}
 _RESULT_TOKEN_KEYS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 
 
-def objection(args: Sequence[str], needs_hook: bool) -> str | None:
+def personal_places() -> list[Path]:
+    return [_folder(), Path.home() / ".claude", Path.home() / ".claude.json"]
+
+
+def login_variables() -> Collection[str]:
+    return ("ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN")
+
+
+def differences(workspace: Path, args: Sequence[str]) -> list[str]:
+    return ["Your personal instructions, skills and memory are left out."]
+
+
+def objection(args: Sequence[str], needs_hook: bool, workspace: Path) -> str | None:
     if "--bare" in args:
         return "with --bare, Claude Code loads neither CLAUDE.md nor hooks, so no run would get a lesson."
     return None
@@ -29,8 +49,14 @@ def objection(args: Sequence[str], needs_hook: bool) -> str | None:
 
 def launch(copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
     if hook:
-        replace_file(copy / ".claude/settings.local.json", hooks_for(claude_code, hook))
-    return Launch([PROGRAM, *_UNATTENDED, *_APART, *args], prompt, {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"})
+        write_json(home / ".claude/settings.json", hooks_for(claude_code, hook))
+    logins = link_logins(_folder(), home / ".claude", [".credentials.json"])
+    variables = {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1", "CLAUDE_CONFIG_DIR": str(home / ".claude")}
+    return Launch([PROGRAM, *_UNATTENDED, *_APART, *args], prompt, variables, logins)
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()
 
 
 def read_ending(status: int | None, output: str, errors: str) -> Ending:
@@ -42,9 +68,9 @@ def read_ending(status: int | None, output: str, errors: str) -> Ending:
         is_retrying = bool(rows) and rows[-1].get("subtype") == "api_retry"
         return ending._replace(outage="it was still waiting for the API when its time ran out" if is_retrying else None)
     if limit := _LIMITS.get(text_in(result, "subtype")):
-        return ending._replace(limit=limit)
+        return ending._replace(failure=limit)
     if status or not result or result.get("is_error"):  # After an API error, the subtype is still `success`.
-        return ending._replace(outage=last_line(ending.answer, errors, output))
+        return ending.stopped_by(last_line(ending.answer, errors, output))
     return ending
 
 

@@ -1,7 +1,7 @@
 """Internal. Codex in a trial."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from lesson_pipeline.catalog.documents import section
@@ -13,9 +13,10 @@ from lesson_pipeline.trial.clients.headless import (
     copy_settings,
     hooks_for,
     last_line,
-    link_all_but,
+    link_logins,
     rows_in,
     totals,
+    write_json,
 )
 
 PROGRAM = "codex"
@@ -30,7 +31,19 @@ _KEPT_SETTINGS = (
 )
 
 
-def objection(args: Sequence[str], needs_hook: bool) -> str | None:
+def personal_places() -> list[Path]:
+    return [_folder(), Path.home() / ".codex", Path.home() / ".agents"]
+
+
+def login_variables() -> Collection[str]:
+    return ("OPENAI_*", "CODEX_API_KEY")
+
+
+def differences(workspace: Path, args: Sequence[str]) -> list[str]:
+    return ["Your personal instructions, skills and memory are left out."]
+
+
+def objection(args: Sequence[str], needs_hook: bool, workspace: Path) -> str | None:
     if needs_hook and _TRUST_HOOKS not in args:
         return (
             "Codex gets lesson files from a hook, and it skips a hook in a new folder unless it is told to trust all "
@@ -40,14 +53,16 @@ def objection(args: Sequence[str], needs_hook: bool) -> str | None:
 
 
 def launch(copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
-    original = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
-    link_all_but(Path.home(), home, (".codex", ".agents"))
+    original = _folder()
     copy_settings(original / "config.toml", home / ".codex/config.toml", _KEPT_SETTINGS)
-    if (original / "auth.json").exists():  # A link, so that a login that Codex renews stays the user's.
-        (home / ".codex/auth.json").symlink_to(original / "auth.json")
+    logins = link_logins(original, home / ".codex", ["auth.json"])
     if hook:
-        (home / ".codex/hooks.json").write_bytes(hooks_for(codex, hook))
-    return Launch([PROGRAM, "exec", "--json", *args], prompt, {"HOME": str(home), "CODEX_HOME": str(home / ".codex")})
+        write_json(home / ".codex/hooks.json", hooks_for(codex, hook))
+    return Launch([PROGRAM, "exec", "--json", *args], prompt, {"CODEX_HOME": str(home / ".codex")}, logins)
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
 
 
 def read_ending(status: int | None, output: str, errors: str) -> Ending:
@@ -63,5 +78,5 @@ def read_ending(status: int | None, output: str, errors: str) -> Ending:
     if status is None:
         return ending._replace(outage=text_in(last, "message") if last.get("type") == "error" else None)
     if status or not usages:
-        return ending._replace(outage=last_line(text_in(section(last, "error"), "message"), errors, output))
+        return ending.stopped_by(last_line(text_in(section(last, "error"), "message"), errors, output))
     return ending

@@ -1,7 +1,7 @@
 """Internal. gptme in a trial."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from lesson_pipeline.trial.clients.headless import (
     Launch,
     copy_settings,
     last_line,
-    link_all_but,
+    link_logins,
     rows_in,
     totals,
 )
@@ -27,20 +27,25 @@ USUAL_ARGS = ["--no-confirm"]
 
 _CONFIG = ".config/gptme"
 _USERS_OWN = (_CONFIG, ".claude", ".agents", ".local/share/gptme", ".local/state/gptme")
-_FOLDER_BY_VARIABLE = {
-    "HOME": ".",
-    "XDG_CONFIG_HOME": ".config",
-    "XDG_DATA_HOME": ".local/share",
-    "XDG_STATE_HOME": ".local/state",
-    "GPTME_LOGS_HOME": ".local/share/gptme/logs",
-}
 # Which model to call and how to reach it. The rest may hold instructions, lessons and tools.
 _KEPT_SETTINGS = ("env", "providers", "models")
 _NUDGE = "<system>No tool call detected"
 _COMPLETION = re.compile(r"```complete\s*```|^@complete\(.*", re.MULTILINE)
 
 
-def objection(args: Sequence[str], needs_hook: bool) -> str | None:
+def personal_places() -> list[Path]:
+    return [Path.home() / name for name in _USERS_OWN]
+
+
+def login_variables() -> Collection[str]:
+    return ("*_API_KEY",)
+
+
+def differences(workspace: Path, args: Sequence[str]) -> list[str]:
+    return ["Your personal instructions, skills and memory are left out."]
+
+
+def objection(args: Sequence[str], needs_hook: bool, workspace: Path) -> str | None:
     if not {"--no-confirm", "-y", "--non-interactive", "-n"}.intersection(args):
         return 'with nobody at the terminal, gptme runs every tool without asking. To allow that, add "-y" to `args`.'
     return None
@@ -48,19 +53,16 @@ def objection(args: Sequence[str], needs_hook: bool) -> str | None:
 
 def launch(copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
     original = Path.home() / _CONFIG
-    link_all_but(Path.home(), home, _USERS_OWN)
     for name in ("config.toml", "config.local.toml"):
         copy_settings(original / name, home / _CONFIG / name, _KEPT_SETTINGS)
-    for name in ("credentials.toml", "oauth"):
-        if (original / name).exists():
-            (home / _CONFIG / name).symlink_to(original / name)
+    logins = link_logins(original, home / _CONFIG, ("credentials.toml", "oauth"))
     if hook:
         shared, local = copy / gptme.TEAM_SETTINGS, copy / gptme.LOCAL_SETTINGS
         make_changes(copy, with_plugin(copy, shared, local, Command(hook, copy, False, None)))
-    variables = {name: str(home / folder) for name, folder in _FOLDER_BY_VARIABLE.items()}
+    variables = {"GPTME_LOGS_HOME": str(home / ".local/share/gptme/logs")}
     # On standard input, the prompt would arrive inside a code block.
     words = [PROGRAM, "--non-interactive", "--output-format", "json", "--workspace", ".", *args, "--", prompt]
-    return Launch(words, "", variables)
+    return Launch(words, "", variables, logins)
 
 
 def read_ending(status: int | None, output: str, errors: str) -> Ending:
@@ -73,10 +75,10 @@ def read_ending(status: int | None, output: str, errors: str) -> Ending:
     )
     ending = Ending(_answer(rows), amounts)
     if any(section(row, "metadata").get("max_steps_stop") for row in rows):
-        return ending._replace(limit="reached its limit on steps")
+        return ending._replace(failure="reached its limit on steps")
     if status or (status == 0 and not replies):
         cause = errors.partition("Fatal error occurred")[2].replace("· ERROR", "")  # It is wrapped over several lines.
-        return ending._replace(outage=last_line(" ".join(cause.split()), errors, output))
+        return ending.stopped_by(last_line(" ".join(cause.split()), errors, output))
     return ending
 
 

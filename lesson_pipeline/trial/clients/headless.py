@@ -1,10 +1,11 @@
 """Internal. What a trial needs of an agent: how to start it with nobody at the terminal, and how its run ended."""
 
 import json
+import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import tomlkit
 
@@ -12,7 +13,24 @@ from lesson_pipeline.catalog.documents import read_toml
 from lesson_pipeline.harness.agents.interface import Agent
 from lesson_pipeline.harness.log_files import Row, parse_row
 
+FULL_CONTEXT = "filled its context window"
 _MAX_CAUSE_LENGTH = 300
+_OVERFLOW = re.compile(
+    r"context[ _-](window|length|limit|size|overflow)|maximum context|(prompt|input|conversation) (is )?too long"
+    r"|prompt_too_long|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
+_USAGE_LIMIT = re.compile(
+    r"(usage|rate|session|weekly|daily|monthly|hour|spend|spending)[ _-]?limit|hit your .{0,20}limit|quota"
+    r"|too many requests|\b429\b|credit balance|out of (credits|extra usage)|resource_exhausted",
+    re.IGNORECASE,
+)
+_OUTAGE = re.compile(
+    r"connection|network|unreachable|timed out|resolve host|name resolution|\bE(CONN[A-Z]+|NOTFOUND|TIMEDOUT)\b"
+    r"|overloaded|unavailable|bad gateway|server error|api[ _]error|\b(401|403|50[0234]|529)\b"
+    r"|unauthori[sz]ed|authenticat|api[ _-]?key|\blog ?in\b|logged in|credentials",
+    re.IGNORECASE,
+)
 
 
 class Launch(NamedTuple):
@@ -20,43 +38,79 @@ class Launch(NamedTuple):
     given: str
     """Its standard input."""
     variables: dict[str, str]
+    logins: Sequence[Path] = ()
+    """The user's files and folders that the sandbox must show, writable, for the agent's login to work. Each exists."""
 
 
 class Ending(NamedTuple):
+    """At most one of `failure`, `usage_limit`, `outage` and `crash` is set. The last three give no score."""
+
     answer: str = ""
     amounts: Mapping[str, float] = {}
     model: str | None = None
-    limit: str | None = None
+    commands: Sequence[str] | None = None
+    """The shell commands that the agent and its subagents ran, or `None` if the client does not tell."""
+    failure: str | None = None
     """Why the run counts as failed, to follow "the agent": `reached its turn limit`."""
+    usage_limit: str | None = None
+    """What the agent said of a limit that holds up every run until it lifts."""
     outage: str | None = None
-    """Why the run says nothing about the agent."""
+    """How its service or its login failed."""
+    crash: str | None = None
+    """Its last words, if it failed and we cannot tell why."""
     warning: str | None = None
+
+    def stopped_by(self, error: str) -> Self:
+        """The ending of a run that stopped with this error message."""
+        said = error[:_MAX_CAUSE_LENGTH]
+        if _OVERFLOW.search(error):
+            return self._replace(failure=FULL_CONTEXT)
+        if _USAGE_LIMIT.search(error):
+            return self._replace(usage_limit=said)
+        return self._replace(outage=said) if _OUTAGE.search(error) else self._replace(crash=said)
 
 
 class Headless(Protocol):
     def launch(self, copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
-        """Register the program `hook`, if any. It may write in the copy, and make the folder `home` for this run."""
+        """Register the program `hook`, if any. This runs outside the sandbox, and may write in `copy` and `home`.
+
+        The copy has another path in the sandbox, so nothing that is returned or written may hold its path. Raises
+        `ValueError` if the user's settings cannot be read.
+        """
+
+    def login_variables(self) -> Collection[str]:
+        """Wildcards of the variables that look like secrets, and that the agent's login needs."""
 
     def read_ending(self, status: int | None, output: str, errors: str) -> Ending:
         """`status` is `None` if the trial stopped the agent."""
 
 
 class Preset(Headless, Protocol):
-    """A client's module. It keeps the user's own instructions and memory out of the runs."""
+    """A client's module. It keeps the user's own instructions, memory and connectors out of the runs."""
 
     PROGRAM: str
     TELLS_COST: bool
     USUAL_ARGS: list[str]
 
-    def objection(self, args: Sequence[str], needs_hook: bool) -> str | None:
-        """What the user must allow in `args` before it can run. A preset never lifts a safeguard by itself."""
+    def personal_places(self) -> list[Path]:
+        """Where the client keeps the user's settings, logins, memory and transcripts. They need not exist."""
+
+    def objection(self, args: Sequence[str], needs_hook: bool, workspace: Path) -> str | None:
+        """What the user must change before it can run. A preset never lifts a safeguard by itself."""
+
+    def differences(self, workspace: Path, args: Sequence[str]) -> list[str]:
+        """Sentences on which settings of a real session the runs have, and which they lack."""
 
 
-def hooks_for(agent: Agent, hook: str) -> bytes:
-    """A settings file that runs the program `hook` on each of the agent's events."""
+def reads_as_usage_limit(answer: str) -> bool:
+    """Whether an answer is only a notice of a usage limit, as some agents print before they exit with 0."""
+    return len(answer.strip()) <= _MAX_CAUSE_LENGTH and bool(_USAGE_LIMIT.search(answer))
+
+
+def hooks_for(agent: Agent, hook: str) -> Row:
+    """The settings that run the program `hook` on each of the agent's events."""
     entry = {"type": "command", "command": shlex.join([hook, "match", *agent.MATCH_OPTIONS])}
-    hooks = {event: [{"hooks": [entry | {"timeout": seconds}]}] for event, seconds in agent.EVENTS.items()}
-    return json.dumps({"hooks": hooks}).encode()
+    return {"hooks": {event: [{"hooks": [entry | {"timeout": seconds}]}] for event, seconds in agent.EVENTS.items()}}
 
 
 def rows_in(output: str) -> list[Row]:
@@ -76,15 +130,18 @@ def totals(**amounts: Iterable[object]) -> dict[str, float]:
     return {name: total for name, total in sums.items() if 0 < total < float("inf")}
 
 
-def link_all_but(original: Path, mirror: Path, left_out: Collection[str]) -> None:
-    """Make a folder that is the user's own in all but the paths left out, so that their tools still work in it."""
-    mirror.mkdir(0o700, parents=True)
-    for entry in original.iterdir() if original.is_dir() else ():
-        below = [name.partition("/")[2] for name in left_out if name.startswith(f"{entry.name}/")]
-        if below:
-            link_all_but(entry, mirror / entry.name, below)
-        elif entry.name not in left_out:
-            (mirror / entry.name).symlink_to(entry)
+def link_logins(original: Path, folder: Path, names: Iterable[str]) -> list[Path]:
+    """Link those of `names` that exist into `folder`, so that a token that the client renews stays the user's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    found = [name for name in names if (original / name).exists()]
+    for name in found:
+        (folder / name).symlink_to((original / name).resolve())
+    return [(original / name).resolve() for name in found]
+
+
+def write_json(path: Path, settings: Row) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(settings), "utf-8")
 
 
 def copy_settings(original: Path, copy: Path, keys: Collection[str]) -> None:

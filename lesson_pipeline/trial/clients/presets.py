@@ -1,29 +1,20 @@
 """The agents that a trial can run: a preset for each client that we know, and any shell command."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from lesson_pipeline.trial.clients import claude_code, codex, gptme
-from lesson_pipeline.trial.clients.headless import Ending, Headless, Launch, Preset, last_line
+from lesson_pipeline.trial.clients.headless import Headless, Preset
+from lesson_pipeline.trial.clients.shell_command import ShellCommand
 
 PRESETS: dict[str, Preset] = {"claude-code": claude_code, "codex": codex, "gptme": gptme}
-LIMIT_STATUS = 124
-"""As the program `timeout` exits."""
 
 
-@dataclass(frozen=True)
-class ShellCommand(Headless):
-    """Its failure may be an outage or a mistyped command, so it is no score unless it says that it met a limit."""
+def client_for(agent: str | None, command: str | None) -> Headless:
+    """A trial file gives one of the two."""
+    return PRESETS[agent] if agent else ShellCommand(str(command))
 
-    command: str
 
-    def launch(self, copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
-        return Launch(["sh", "-c", self.command], prompt, {})
-
-    def read_ending(self, status: int | None, output: str, errors: str) -> Ending:
-        if status == LIMIT_STATUS:
-            return Ending(limit="reached a limit of its own")
-        if status:
-            return Ending(outage=f"it exited with status {status}: {last_line(errors, output)}")
-        return Ending(output)
+def personal_places() -> list[Path]:
+    """Every client's settings, logins, memory and transcripts on this machine. Each exists."""
+    places = {place for preset in PRESETS.values() for place in preset.personal_places()}
+    return sorted(place for place in places if place.exists())
