@@ -137,7 +137,7 @@ def test_a_skill_is_named_for_its_folder_and_its_other_files_are_not_lessons(tmp
         ("---\nstatus: active\nmatch: a: b\n---\n", "bad YAML on line 3"),
         ("---\n- a list\n---\n", "expected `key: value`"),
         ("---\nx: \0\n---\n", "bad YAML"),
-        (b"---\n\xff\n---\n", "not valid UTF-8 at byte 4"),
+        (b"---\n\x81\n---\n", "not valid UTF-8 at byte 4"),
     ],
 )
 def test_a_bad_file_is_reported_and_its_neighbours_still_load(tmp_path, content, problem):

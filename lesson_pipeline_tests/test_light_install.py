@@ -7,7 +7,12 @@ import tomllib
 from lesson_pipeline_tests.test_layers import IMPORTS, ROOT
 
 LIGHT, FULL = (tomllib.loads((ROOT.parent / name).read_text()) for name in ("hook/pyproject.toml", "pyproject.toml"))
-MODULE_BY_DEPENDENCY = {"markdown-it-py": "markdown_it", "PyYAML": "yaml", "tomlkit": "tomlkit"}
+MODULE_BY_DEPENDENCY = {
+    "charset-normalizer": "charset_normalizer",
+    "markdown-it-py": "markdown_it",
+    "PyYAML": "yaml",
+    "tomlkit": "tomlkit",
+}
 
 
 def test_the_hook_imports_only_what_the_light_install_has():

@@ -1,14 +1,19 @@
 """Small text documents, read within limits. The hook reads these at every call, so nothing slow is imported."""
 
-import json
 import os
 import re
 import stat
 from pathlib import Path
 from typing import Any
 
+from lesson_pipeline.core.text import decode
+
 MAX_BYTES = 1 << 20
 DANGLING = "a link to a file that does not exist"
+_WORD_PROCESSOR_MARKS = {
+    "[\u201c-\u201e\u2018-\u201a]": 'curly quotes; type straight ones (")',
+    "[\u00a0\u202f]": "a no-break space; type a plain one",
+}
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*(\n.*?)??\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _CODE_OR_COMMENT = (
     r"(?ms)^[ \t]*(?P<fence>`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t]*(?P=fence)[`~]*[ \t]*$|\Z)"
@@ -22,35 +27,51 @@ class DocumentError(ValueError):
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a file of at most 1 MiB, as `decode` gives it."""
+    """The text of a file of at most 1 MiB, as `as_document` gives it."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise DocumentError("not a regular file")
         with open(path, "rb") as file:
-            return decode(file.read(MAX_BYTES + 1))
+            return as_document(file.read(MAX_BYTES + 1))
     except OSError as error:
         dangling = os.path.islink(path) and not os.path.exists(path)
         raise DocumentError(DANGLING if dangling else str(error.strerror)) from error
 
 
-def decode(data: bytes) -> str:
-    """UTF-8 or UTF-16 as text with `\\n` line ends."""
+def as_document(data: bytes) -> str:
+    """A file's text with `\\n` line ends."""
     if len(data) > MAX_BYTES:
         raise DocumentError("larger than the limit of 1 MiB")
     try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode(data)
     except UnicodeDecodeError as error:
-        raise DocumentError(f"not valid UTF-8 at byte {error.start}; save it as UTF-8") from error
+        raise DocumentError(f"not valid {error.encoding.upper()} at byte {error.start}; save it as UTF-8") from error
+    if "\0" in text[:2]:
+        raise DocumentError("not text, or UTF-16 without a byte-order mark; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     """A TOML file's tables."""
     import tomllib
 
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise DocumentError(f"bad TOML: {error}") from error
+        raise DocumentError(f"bad TOML: {error}{_unseen_cause(text, str(error))}") from error
+
+
+def _unseen_cause(toml: str, message: str) -> str:
+    """A word processor's characters look right, so the parser's message alone would puzzle."""
+    place = re.search(r"at line (\d+), column (\d+)", message)
+    lines = toml.split("\n")
+    line, column = (lines[int(place[1]) - 1], int(place[2])) if place else (lines[-1], len(lines[-1]))
+    for marks, cause in _WORD_PROCESSOR_MARKS.items():
+        # The parser stops at the character itself, or at the line's end if that was to close a string.
+        if re.match(marks, line[column - 1 :]) or (column >= len(line) and re.search(marks, line)):
+            return f". That line has {cause}"
+    return ""
 
 
 def split_front_matter(text: str) -> tuple[str | None, str]:

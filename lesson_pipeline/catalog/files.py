@@ -15,7 +15,7 @@ from lesson_pipeline.core.paths import printable
 
 SKIPPED_FOLDERS = frozenset({"node_modules", ".git", ".venv"})
 SKIPPED_FILES = frozenset({"readme.md", "todo.md", "template.md", f"{COMPARISON}.md"})
-_ENCODING = r"utf-(8|(16|32)-[lb]e)( with mark)?"
+_ENCODING = r"utf-(8|(16|32)-[lb]e)( with mark)?|cp1252"
 _HEADING = re.compile(r"^# +(\S.*)", re.MULTILINE)
 
 

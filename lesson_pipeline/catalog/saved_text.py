@@ -1,16 +1,14 @@
 """A text file with its encoding and line ends, so that an edit changes only the lines that it means to."""
 
-import codecs
 import difflib
-import json
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.catalog.documents import DocumentError, decode, read_text
+from lesson_pipeline.catalog.documents import DocumentError, as_document, read_text
+from lesson_pipeline.core.text import MARK, encoding_of
 
 _LINE_END = re.compile(r"\r\n?|\n")
-_MARK = "\ufeff"
 
 
 class SavedText(NamedTuple):
@@ -22,12 +20,10 @@ class SavedText(NamedTuple):
     @classmethod
     def of(cls, data: bytes) -> "SavedText":
         """Raises `DocumentError`."""
-        decode(data)
-        codec = json.detect_encoding(data).removesuffix("-sig")
-        if codec in ("utf-16", "utf-32"):
-            codec += "-le" if data.startswith(codecs.BOM_LE) else "-be"
+        as_document(data)
+        codec = encoding_of(data)
         text = data.decode(codec)
-        return cls(split_lines(text.removeprefix(_MARK)), f"{codec} with mark" if text.startswith(_MARK) else codec)
+        return cls(split_lines(text.removeprefix(MARK)), f"{codec} with mark" if text.startswith(MARK) else codec)
 
     @classmethod
     def read(cls, path: Path) -> "SavedText":
@@ -49,8 +45,13 @@ class SavedText(NamedTuple):
         return list(dict.fromkeys(_LINE_END.findall("".join(self.lines))))
 
     def as_bytes(self) -> bytes:
+        """Raises `DocumentError`."""
         codec, has_mark, _ = self.encoding.partition(" with mark")
-        return "".join([_MARK if has_mark else "", *self.lines]).encode(codec)
+        try:
+            return "".join([MARK if has_mark else "", *self.lines]).encode(codec)
+        except UnicodeEncodeError as error:
+            character = error.object[error.start]
+            raise DocumentError(f"a file in {codec} cannot hold {character!r}; save it as UTF-8") from error
 
     def edited(self, text: str) -> "SavedText":
         """With `text` as its content. Only the lines that differ are written anew."""

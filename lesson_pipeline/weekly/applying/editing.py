@@ -184,7 +184,7 @@ class _Editor:
             refuse_read_only(target)
         except PermissionError as error:
             raise DocumentError(f"{below} is read-only; make it writable first") from error
-        if not SavedText.of(before or b"").encoding.startswith("utf-8"):
+        if SavedText.of(before or b"").encoding.startswith(("utf-16", "utf-32")):
             raise DocumentError("a patch cannot hold UTF-16; save it as UTF-8")
         self.edits.files[below] = FileEdit(below, before, edit(before or b""))
         return below

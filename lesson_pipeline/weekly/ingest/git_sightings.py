@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.catalog.documents import DocumentError, as_texts, decode
+from lesson_pipeline.catalog.documents import DocumentError, as_document, as_texts
 from lesson_pipeline.catalog.files import SKIPPED_FOLDERS, LessonFile, is_lesson_file, lesson_id, parse_lesson
 from lesson_pipeline.catalog.ids import is_archived
 from lesson_pipeline.catalog.yaml_text import load_mapping
@@ -193,7 +193,7 @@ def _events_aside(changes: list[Change], places: _Places) -> Iterable[_Event]:
 
 def _file(event: _Event, blobs: dict[str | None, bytes]) -> LessonFile | None:
     with suppress(KeyError, DocumentError):
-        file = parse_lesson(event.place.lesson, event.change.path, decode(blobs[event.blob]))
+        file = parse_lesson(event.place.lesson, event.change.path, as_document(blobs[event.blob]))
         return replace(file, status="archived") if is_archived(event.place.lesson) else file
     return None
 
@@ -214,7 +214,7 @@ def _promotions(
 ) -> Iterator[Sighting]:
     for change in listings:
         with suppress(KeyError, DocumentError):
-            for lesson in as_texts(load_mapping(decode(blobs[change.blob])).get("validated_core")):
+            for lesson in as_texts(load_mapping(as_document(blobs[change.blob])).get("validated_core")):
                 if lesson not in listed:
                     listed.add(lesson)
                     seen = Sighting.at(lesson, COMMITTED, change.time, now)
