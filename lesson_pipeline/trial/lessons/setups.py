@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from lesson_pipeline.catalog.files import LessonFile
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.catalog.instructions import instruction_sources
 from lesson_pipeline.catalog.saved_text import SavedText
@@ -16,80 +17,122 @@ from lesson_pipeline.catalog.sections import Section, without_sections
 from lesson_pipeline.catalog.versions import estimate_tokens, version_of
 from lesson_pipeline.core.errors import UsageError
 from lesson_pipeline.core.git import GitError, git
-from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.core.paths import realpath, shown
 from lesson_pipeline.core.wording import first_few
 from lesson_pipeline.settings.declarations import Inputs
 from lesson_pipeline.trial.file_sets import File, Files, files_at, is_among, read_files, working_tree
 from lesson_pipeline.trial.lessons.finding import Lesson, find_lessons
+from lesson_pipeline.trial.subject import Edit, Subject, TriedLesson
 from lesson_pipeline.trial.tasks.trial_file import TRIAL_FILE
 
 NO_LESSONS = "none"
 
 
-class Coin(NamedTuple):
-    """As a session row lists a lesson."""
+@dataclass(frozen=True)
+class Places:
+    """Where instruction files, rules, skills and lesson files are, or could be."""
 
-    path: str
-    version: str
-    tokens: int | None = None
+    known: frozenset[Path]
+
+    def holds_instructions(self, name: Path) -> bool:
+        return is_among(name, self.known)
+
+
+class Removal(NamedTuple):
+    """The edits that take some lessons out of the user's files. Paths are real and absolute."""
+
+    rewritten: dict[Path, bytes]
+    deleted: tuple[Path, ...]
+    archived: tuple[LessonFile, ...]
+    """Lesson files, which get `status: archived`."""
+    sentences: dict[str, str]
+    """By lesson, what is done: `remove "Style" from CLAUDE.md`."""
 
 
 @dataclass(frozen=True)
-class Screening:
+class SetUps:
     workspace: Path
-    varied: list[Lesson]
+    subject: Subject
+    places: Places
+    lessons: Sequence[Lesson]
     today: Files
-    """The files that hold lessons."""
+    other: Files | None
     needs_hook: bool
+    unmeasured: tuple[str, ...] = ()
+    """In a comparison, a sentence about each edit that both sides get, or that the agent does not load."""
 
     @property
-    def coins(self) -> list[Coin]:
-        return [Coin(one.id, version_of(one.file.body), estimate_tokens(one.file.body)) for one in self.varied]
+    def has_differences(self) -> bool:
+        return self.other is not None and self.other != self.today
 
-    def files(self, withheld: Collection[str]) -> Files:
-        return _without(self.workspace, self.today, [lesson for lesson in self.varied if lesson.id in withheld])
+    def files(self, withheld: Collection[str], *, as_applied: bool = False) -> Files:
+        if self.other is not None:
+            return self.other if COMPARISON in withheld else self.today
+        return _without(self.workspace, self.today, [one for one in self.lessons if one.id in withheld])
 
+    def holds_instructions(self, name: Path) -> bool:
+        return self.places.holds_instructions(name)
 
-@dataclass(frozen=True)
-class Comparison:
-    title: str
-    today: Files
-    other: Files
-    needs_hook: bool
+    def resolve(self, pattern: str) -> list[str]:
+        return [one.id for one in self.lessons if one.is_named_by(pattern)]
 
-    @property
-    def coins(self) -> list[Coin]:
-        both = repr([sorted(files.items()) for files in (self.today, self.other)])
-        return [Coin(COMPARISON, version_of(hashlib.sha256(both.encode()).hexdigest()))]
-
-    @property
-    def differences(self) -> list[Path]:
-        return sorted({name for name, _ in self.today.items() ^ self.other.items()})
-
-    def files(self, withheld: Collection[str]) -> Files:
-        return self.other if withheld else self.today
-
-
-Arms = Screening | Comparison
+    def removal(self, ids: Collection[str]) -> Removal:
+        gone = [one for one in self.lessons if one.id in ids]
+        after = self.files(ids)
+        whole = _whole(self.workspace, [one for one in gone if not one.needs_hook])
+        return Removal(
+            {self.workspace / name: file.data for name, file in after.items() if file != self.today[name]},
+            tuple(self.workspace / name for name in whole if (self.workspace / name).is_file()),
+            tuple(one.file for one in gone if one.needs_hook),
+            {one.id: f"take it out of {shown(one.file.path, self.workspace)}" for one in gone},
+        )
 
 
-def screening(workspace: Path, lessons: Sequence[Lesson], patterns: Sequence[str]) -> Screening:
+def read_setups(
+    workspace: Path, inputs: Inputs, agent: str | None, patterns: Sequence[str], against: str | None
+) -> SetUps:
+    lessons = find_lessons(workspace, inputs)
+    today, other, edit = _lesson_files(workspace, lessons), None, None
+    if against in (None, NO_LESSONS):
+        varied = screening(lessons, patterns)
+        if against:
+            other, edit = _without(workspace, today, varied), Edit(title="Today's lessons against none")
+    elif against:
+        title, today, other = comparison(workspace, lessons, patterns, against, inputs)
+        edit = Edit(title=title)
+    if edit and other is not None:
+        both = repr([sorted(files.items()) for files in (today, other)])
+        edit = Edit(title=edit.title, version=version_of(hashlib.sha256(both.encode()).hexdigest()))
+    tried = tuple(
+        TriedLesson(
+            lesson=one.id,
+            file=shown(one.file.path, workspace),
+            title=one.file.title,
+            body=one.file.body,
+            version=version_of(one.file.body),
+            tokens=estimate_tokens(one.file.body),
+            stays_because=None if one.is_varied_by(patterns) else one.stays_because or "`lessons` does not name it",
+        )
+        for one in lessons
+    )
+    subject = Subject(lessons=tried, total_tokens=sum(one.tokens or 0 for one in tried), edit=edit)
+    places = Places(frozenset({*today, *(other or ())}))
+    return SetUps(workspace, subject, places, lessons, today, other, any(one.needs_hook for one in lessons))
+
+
+def screening(lessons: Sequence[Lesson], patterns: Sequence[str]) -> list[Lesson]:
     _require_matches(patterns, lessons)
     varied = [lesson for lesson in lessons if lesson.is_varied_by(patterns)]
     if not varied:
         reasons = [f"{lesson.id} stays because {lesson.stays_because}" for lesson in lessons if lesson.stays_because]
         raise UsageError(f"There is nothing to vary: {first_few(reasons)}.")
-    return Screening(workspace, varied, _lesson_files(workspace, lessons), any(one.needs_hook for one in lessons))
+    return varied
 
 
 def comparison(
     workspace: Path, lessons: Sequence[Lesson], patterns: Sequence[str], against: str, inputs: Inputs
-) -> Comparison:
+) -> tuple[str, Files, Files]:
     """Only the lessons differ. Both sides get today's code, and today's text of each lesson that is not varied."""
-    if against == NO_LESSONS:
-        all_varied = screening(workspace, lessons, patterns)
-        bare = all_varied.files([lesson.id for lesson in all_varied.varied])
-        return Comparison("Today's lessons against none", all_varied.today, bare, all_varied.needs_hook)
     with tempfile.TemporaryDirectory() as folder:
         root = realpath(Path(folder, "tree"))
         commit = _check_out(workspace, against, root)
@@ -112,7 +155,7 @@ def comparison(
         other[name] = _with_sections(other.get(name, File()), old[name], new[name])
     other |= {name: file for name, file in today.items() if is_among(name, shared)}
     title = f"Today's lessons against those of {against} ({commit[:7]})"
-    return Comparison(title, today, other, any(one.needs_hook for one in (*lessons, *earlier)))
+    return title, today, other
 
 
 def _require_matches(patterns: Sequence[str], lessons: Sequence[Lesson]) -> None:
