@@ -1,17 +1,17 @@
 """Internal. Turning the rules that a client always loads into always-on lessons, which can be measured."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.catalog.documents import DocumentError, split_front_matter, without_comments
+from lesson_pipeline.catalog.documents import DocumentError, split_front_matter
 from lesson_pipeline.catalog.files import LessonFile, Origin, parse_lesson, read_lessons
 from lesson_pipeline.catalog.ids import name_of
 from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, imports_in, rule_files
 from lesson_pipeline.catalog.inventory import GPTME_LESSON_FOLDERS, take_inventory
 from lesson_pipeline.catalog.origins import Imported, WholeFile, imported_lessons, put_back, title_of, with_origin
+from lesson_pipeline.catalog.safety import safety_word
 from lesson_pipeline.catalog.saved_text import SavedText, split_lines, with_line_end
 from lesson_pipeline.catalog.sections import Section, read_sections, without_sections
 from lesson_pipeline.core.paths import realpath
@@ -22,11 +22,6 @@ from lesson_pipeline.harness.places import Workspace
 
 KEEP_OUT_OF_GIT = b"# These lessons came from a private file.\n*\n"
 _FRONT_MATTER = "---\nmatch:\n  always: true\n---\n"
-_SAFETY_WORDS = re.compile(
-    r"\b(?:safety|security|secrets?|credentials?|passwords?|api keys?|destructive|dangerous|irreversible|privacy"
-    r"|production|force[- ]push\w*|push --force|rm -rf)\b",
-    re.IGNORECASE,
-)
 
 
 class Rule(NamedTuple):
@@ -41,8 +36,7 @@ class Rule(NamedTuple):
 
     @property
     def safety_word(self) -> str | None:
-        found = _SAFETY_WORDS.search(f"{self.section.title}\n{without_comments(self.section.body)}")
-        return found[0] if found else None
+        return safety_word(f"{self.section.title}\n{self.section.body}")
 
 
 class ImportPlan(NamedTuple):
