@@ -28,8 +28,10 @@ class Draw(Struct, frozen=True, kw_only=True, omit_defaults=True):
     share: float | None = None
     """The chance with which this task was chosen, given the earlier runs. Null where that is not known."""
     proof: int | None = None
-    """The `first_run` of the proof that it belongs to."""
+    """The `first_run` of the proof that it belongs to. On a `screen` run: of the failed proof that it looks into."""
     pair: int | None = None
+    horizon: int | None = None
+    """How many pairs the proof was to have when this one was drawn. A later, larger `--runs` changes no earlier bet."""
 
 
 class Proof(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -43,6 +45,8 @@ class Proof(Struct, frozen=True, kw_only=True, omit_defaults=True):
     margin: float
     cut: tuple[str, ...] = ()
     """The lessons that the new set-up lacks. A comparison has none."""
+    may_cut: tuple[str, ...] = ()
+    """The subject's, when the cut was chosen."""
 
 
 class Footprint(Struct, frozen=True, omit_defaults=True):
