@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from lesson_pipeline.harness import record_outcome
-from lesson_pipeline.harness.agents.hook_events import Event, respond
+from lesson_pipeline.harness.events.hook_events import Event, respond
 from lesson_pipeline.harness.holdout.delivery import Context
 from lesson_pipeline.harness.places import SALT
 from lesson_pipeline_tests.agent import START, at

@@ -4,7 +4,7 @@ import re
 import sys
 import tomllib
 
-from lesson_pipeline_tests.test_layers import IMPORTS, ROOT
+from lesson_pipeline_tests.test_layers import IMPORTS, ROOT, loaded_by
 
 LIGHT, FULL = (tomllib.loads((ROOT.parent / name).read_text()) for name in ("hook/pyproject.toml", "pyproject.toml"))
 MODULE_BY_DEPENDENCY = {
@@ -25,8 +25,9 @@ def test_the_hook_imports_only_what_the_light_install_has():
         is_ours = f"{name}.".startswith(parts) or name in ("lesson_pipeline", "lesson_pipeline.__version__")
         return is_ours or name.partition(".")[0] in libraries | sys.stdlib_module_names
 
-    own = {module: names for module, names in IMPORTS.items() if f"{module}.".startswith(parts)}
-    assert "lesson_pipeline.harness.cli" in own
+    used = loaded_by(module for module in IMPORTS if module.startswith("lesson_pipeline.harness"))
+    own = {module: IMPORTS[module] for module in used}
+    assert "lesson_pipeline.core.text" in own
     assert [(module, name) for module, names in own.items() for name in names if not is_installed(name)] == []
 
 

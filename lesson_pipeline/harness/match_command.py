@@ -3,15 +3,15 @@
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from lesson_pipeline.harness.agents import NAMES, agent_named
-from lesson_pipeline.harness.agents.events import OFF_VARIABLE, HookError, Options, read_payload
+from lesson_pipeline.harness.agents import CLAUDE_CODE, CODEX, GPTME, NAMES
+from lesson_pipeline.harness.events.payload import HookError, MatchOptions, read_payload
 from lesson_pipeline.harness.log_files import Row, text_in
-from lesson_pipeline.harness.matching.index import CLAUDE_CODE, GPTME
 from lesson_pipeline.harness.matching.matcher import DEFAULT_BM25_THRESHOLD
-from lesson_pipeline.harness.notices import alert, collecting_alerts, is_news, warn
-from lesson_pipeline.harness.places import existing_folder, trial_copy
+from lesson_pipeline.harness.notices import alert, collecting_alerts, is_first_showing, warn
+from lesson_pipeline.harness.places import OFF_VARIABLE, existing_folder, trial_copy
 
 
 def run(words: list[str]) -> None:
@@ -19,8 +19,8 @@ def run(words: list[str]) -> None:
     try:
         given, threshold = _read_arguments(words)
         payload = read_payload(sys.stdin.buffer)
-        agent = agent_named(GPTME if _is_from_gptme(payload) else given.get("--agent") or CLAUDE_CODE)
-        root = trial_copy() or Path(given.get("--workspace") or agent.default_workspace()).absolute()
+        default_workspace, respond = _responder(GPTME if _is_from_gptme(payload) else given.get("--agent"))
+        root = trial_copy() or Path(given.get("--workspace") or default_workspace()).absolute()
     except SystemExit:
         return  # argparse has printed the reason.
     except (HookError, OSError) as error:
@@ -32,13 +32,28 @@ def run(words: list[str]) -> None:
     output: Row = {}
     with collecting_alerts() as alerts:
         try:
-            output = agent.respond(payload, existing_folder(root), Options(threshold, thompson, plan)) or {}
+            output = respond(payload, existing_folder(root), MatchOptions(threshold, thompson, plan)) or {}
         except Exception as error:
             alert(f"the hook failed, so nothing was randomized or logged: {str(error) or type(error).__name__}")
-    if news := [message for message in alerts if is_news(message, root, text_in(payload, "session_id"))]:
+    if news := [message for message in alerts if is_first_showing(message, root, text_in(payload, "session_id"))]:
         output["systemMessage"] = "\n".join(f"lesson-hook: {message}" for message in news)
     if output or (alerts and _is_from_gptme(payload)):
         print(json.dumps(output))
+
+
+def _responder(agent: str | None) -> tuple[Callable[[], Path], Callable[[Row, Path, MatchOptions], Row | None]]:
+    """The client's workspace if the command names none, and what answers its events. No other's module is imported."""
+    if agent == GPTME:
+        from lesson_pipeline.harness.events import gptme_events
+
+        return gptme_events.default_workspace, gptme_events.respond
+    if agent == CODEX:
+        from lesson_pipeline.harness.events import codex_events
+
+        return codex_events.default_workspace, codex_events.respond
+    from lesson_pipeline.harness.events import claude_code_events
+
+    return claude_code_events.default_workspace, claude_code_events.respond
 
 
 def _read_arguments(words: list[str]) -> tuple[dict[str, str], float]:

@@ -35,7 +35,7 @@ def collecting_alerts() -> Iterator[list[str]]:
         _alerts.reset(token)
 
 
-def is_news(message: str, root: Path, session_id: str) -> bool:
+def is_first_showing(message: str, root: Path, session_id: str) -> bool:
     """True the first time in a session. The problem may be that the workspace cannot be written to remember that."""
     import tempfile
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ INDEX_LOCK = f"{OWN_FOLDER}/index.lock"
 OUTPUT_FOLDER = "lesson-output"
 DEFAULT_RESULTS = f"{OUTPUT_FOLDER}/loo-results.json"
 DEFAULT_PLAN = f"{OUTPUT_FOLDER}/holdout-plan.json"
+OFF_VARIABLE = "LESSON_HOOK_OFF"
 TRIAL_COPY_VARIABLE = "LESSON_TRIAL_COPY"
 """Set by a trial: the copy in which a run works. It is the workspace then, whatever a command or a call names."""
 _MAX_NAME_LENGTH = 100
@@ -120,13 +122,26 @@ def read_workspace(root: Path) -> Workspace:
     for name, default in Workspace._field_defaults.items():
         value = given.get(name, default)
         try:
-            values[name] = str(value) if name in _RATES and name in given else _like(default, value)
+            values[name] = str(value) if name in _RATES and name in given else _as_type_of(default, value)
         except (TypeError, ValueError):
             raise ValueError(f"{root / CONFIG_NAME}: the setting {name} cannot be {value!r}") from None
     return Workspace(root, **values).apart_in_a_trial()
 
 
-def _like(default: object, value: Any) -> object:
+def rates_in_settings(workspace: Workspace) -> tuple[float, float]:
+    """Raises `ValueError`."""
+    place = f"{workspace.root / CONFIG_NAME}: hook"
+    return checked_rate(workspace.rate, f"{place}.rate"), checked_rate(workspace.all_off_rate, f"{place}.all_off_rate")
+
+
+def checked_rate(text: float | str, name: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise ValueError(f"{name} must be a number from 0 to 1, not {text!r:.60}")
+
+
+def _as_type_of(default: object, value: Any) -> object:
     if isinstance(default, float) and 0 <= float(value) < float("inf"):
         return float(value)
     if isinstance(default, tuple) and isinstance(value, list | tuple):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from lesson_pipeline.harness.agents.events import Options
-from lesson_pipeline.harness.agents.hook_events import Event, respond
 from lesson_pipeline.harness.cli import main
+from lesson_pipeline.harness.events.hook_events import Event, respond
+from lesson_pipeline.harness.events.payload import MatchOptions
 from lesson_pipeline.harness.places import SALT
 
 
@@ -44,7 +44,7 @@ class Workspace:
 
     def send(self, text, session_id="session-1", event="UserPromptSubmit", clock=time.time, **options):
         """The context that the hook injects for one event."""
-        output = respond(Event(event, session_id, text), self.path, Options(**options), clock)
+        output = respond(Event(event, session_id, text), self.path, MatchOptions(**options), clock)
         return output and output["hookSpecificOutput"]["additionalContext"]
 
 

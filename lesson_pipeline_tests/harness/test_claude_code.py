@@ -6,9 +6,10 @@ import time
 
 import pytest
 
-from lesson_pipeline.harness.agents import events, hook_events
-from lesson_pipeline.harness.agents.events import HookError, read_payload
-from lesson_pipeline.harness.agents.hook_events import Event, parse_event
+from lesson_pipeline.harness.events import hook_events
+from lesson_pipeline.harness.events import payload as reading
+from lesson_pipeline.harness.events.hook_events import Event, parse_event
+from lesson_pipeline.harness.events.payload import HookError, read_payload
 from lesson_pipeline.harness.matching.matcher import Match
 from lesson_pipeline.harness.matching.thompson import rank_by_thompson
 
@@ -46,14 +47,14 @@ def test_another_event_is_passed_over_with_a_warning(hook, caplog, name, fields)
 
 
 def test_input_that_never_ends_is_given_up(monkeypatch):
-    monkeypatch.setattr(events, "INPUT_SECONDS", 0.05)
+    monkeypatch.setattr(reading, "INPUT_SECONDS", 0.05)
     reader, writer = os.pipe()
     with open(reader, "rb") as stream, open(writer, "wb"), pytest.raises(HookError, match="still open"):
         read_payload(stream)
 
 
 def test_matching_that_never_ends_is_given_up_before_any_coin(workspace, monkeypatch):
-    monkeypatch.setattr(events, "MATCH_SECONDS", 0.05)
+    monkeypatch.setattr(reading, "MATCH_SECONDS", 0.05)
     monkeypatch.setattr(hook_events, "load_index", lambda _: time.sleep(60))
     with pytest.raises(HookError, match="took over"):
         workspace.send("git")

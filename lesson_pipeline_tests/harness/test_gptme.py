@@ -77,8 +77,3 @@ def test_the_next_start_ends_a_session_whose_process_has_died(workspace, step):
     for name, pid in (("running", os.getpid()), ("died", dead.pid), ("next", os.getpid())):
         step("", PROMPT, session_id=name, transcript_path=save_conversation(workspace, name), pid=pid)
     assert [(row["session_id"], row["grades"]["model_calls"]) for row in workspace.rows("outcomes")] == [("died", 1)]
-
-
-def test_an_earlier_plugin_that_sent_no_step_is_warned_of(workspace, hook):
-    answer = hook("GptmeEnd", transcript_path=save_conversation(workspace, "main"))
-    assert "this session got no lessons" in answer["systemMessage"]

@@ -94,15 +94,6 @@ def test_a_file_that_has_only_just_changed_is_not_cached(workspace, monkeypatch)
     assert not (workspace.path / INDEX_CACHE).exists()
 
 
-@pytest.mark.parametrize("by_setup", [False, True])
-def test_an_earlier_releases_cache_is_removed_even_if_none_takes_its_place(workspace, command, monkeypatch, by_setup):
-    monkeypatch.setattr(index_cache, "SETTLE_NANOSECONDS", 3600 * 10**9)
-    workspace.add_lesson("git", "Pull first.")
-    cache = workspace.write(INDEX_CACHE, '[1, "0.1.0"]\n{"lessons": [["git", "Pull first."]]}')
-    command("setup", "--write") if by_setup else load_index(workspace.path)
-    assert not cache.exists()
-
-
 def test_a_copied_workspace_does_not_use_the_original_cache(cached, tmp_path):
     copy = shutil.copytree(cached.path, tmp_path / "copy", symlinks=True)
     assert [lesson.path for lesson in load_index(copy).lessons] == [str(copy / "lessons/tools/git.md")]

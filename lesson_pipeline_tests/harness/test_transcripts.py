@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from lesson_pipeline.harness.holdout.rendering import HEADER
+from lesson_pipeline.harness.agents.hook_format import HEADER
 from lesson_pipeline.harness.transcripts.grading import parse_scores
 from lesson_pipeline_tests.agent import Agent
 from lesson_pipeline_tests.weekly.store.stored import ingest

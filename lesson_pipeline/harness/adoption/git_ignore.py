@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from lesson_pipeline.core.git import GitError, git
 from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.places import OUTPUT_FOLDER, OWN_FOLDER, Workspace
 
@@ -40,20 +40,20 @@ def edit_ignored(root: Path, add: Iterable[str], drop: Collection[str]) -> tuple
 
 
 def is_tracked(root: Path, name: str) -> bool:
-    return bool(_git(root, "ls-files", "--", name))
+    return bool(_printed_by_git(root, "ls-files", "--", name))
 
 
 def is_committed(root: Path) -> bool:
     """Whether our lines have been committed, so that other clones may rely on them."""
-    return _COMMENT in _git(root, "show", "HEAD:./.gitignore")
+    return _COMMENT in _printed_by_git(root, "show", "HEAD:./.gitignore")
 
 
 def ignored_among(root: Path, names: Iterable[str]) -> list[str]:
-    return _git(root, "check-ignore", "--", *names).splitlines()
+    return _printed_by_git(root, "check-ignore", "--", *names).splitlines()
 
 
-def _git(root: Path, *words: str) -> str:
-    """Nothing, where there is no git or no repository."""
-    with suppress(OSError):
-        return os.fsdecode(subprocess.run(["git", *words], cwd=root, capture_output=True).stdout)
+def _printed_by_git(root: Path, *words: str) -> str:
+    """Nothing, where there is no git or no repository, or where git finds no match."""
+    with suppress(GitError):
+        return os.fsdecode(git(root, *words))
     return ""

@@ -18,12 +18,12 @@ from lesson_pipeline.harness.adoption.command_line import (
 )
 from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.adoption.plugin_config import PLUGIN
-from lesson_pipeline.harness.agents import NAMES, agent_named
 from lesson_pipeline.harness.agents.interface import Agent
+from lesson_pipeline.harness.agents.registry import AGENTS
 from lesson_pipeline.harness.places import Workspace, claude_code_home
 
 
-class Request(NamedTuple):
+class SetupRequest(NamedTuple):
     """What the user has asked `setup` for."""
 
     agent: Agent
@@ -44,7 +44,7 @@ class Installation(NamedTuple):
     """What else the changes do, once they are made."""
 
 
-def plan_installation(workspace: Workspace, request: Request) -> Installation:
+def plan_installation(workspace: Workspace, request: SetupRequest) -> Installation:
     """A project that has a team's hook gets no second one, which would run beside it. Raises `ValueError`."""
     agent, root = request.agent, workspace.root
     shared, local = _settings_of(workspace, agent)
@@ -80,16 +80,16 @@ def printed_settings(agent: Agent, command: Command) -> str:
     return json.dumps(hooks_file.hook_settings(command, agent.EVENTS), indent=2)
 
 
-def plan_removal(workspace: Workspace, request: Request | None) -> list[FileChange]:
+def plan_removal(workspace: Workspace, request: SetupRequest | None) -> list[FileChange]:
     """Without a request, for every agent. Logs stay, and so do their lines in `.gitignore` if any clone has some."""
     if not request:
-        changes = [change for name in NAMES for change in _removals(workspace, agent_named(name))]
+        changes = [change for agent in AGENTS.values() for change in _removals(workspace, agent)]
     elif request.settings:
         changes = [hooks_file.without_hook(request.settings)]
     else:
         changes = list(_removals(workspace, request.agent, only_teams=request.is_for_team))
     changes = [change for change in changes if change.is_needed]
-    local = [name for agent in NAMES for name in _local_names(agent_named(agent))]
+    local = [name for agent in AGENTS.values() for name in _local_names(agent)]
     removed = {change.path for change in changes if change.content is None}
     # A local file that still holds settings of the user's own may hold keys, so it stays out of git.
     needless = [name for name in local if _is_left_empty(workspace.root / name, removed)]
@@ -105,7 +105,7 @@ def agents_left(workspace: Workspace, changes: list[FileChange]) -> list[Agent]:
     """Those that would still run the hook after these changes."""
     return [
         agent
-        for agent in map(agent_named, NAMES)
+        for agent in AGENTS.values()
         if any(change.is_needed and change not in changes for change in _removals(workspace, agent))
     ]
 
@@ -128,7 +128,7 @@ def _has_teams_hook(agent: Agent, shared: Path) -> bool:
     return any(map(is_teams, hooks_file.registered_commands(shared)))
 
 
-def _command(root: Path, request: Request, is_for_team: bool) -> Command:
+def _command(root: Path, request: SetupRequest, is_for_team: bool) -> Command:
     plan, options = request.plan, request.agent.MATCH_OPTIONS
     if not is_for_team:
         is_for_every_project = request.settings == claude_code_home() / "settings.json" and not request.root_was_given

@@ -15,7 +15,7 @@ from lesson_pipeline.catalog.documents import as_texts
 from lesson_pipeline.catalog.saved_text import SavedText
 from lesson_pipeline.harness.adoption.command_line import Command
 from lesson_pipeline.harness.adoption.file_changes import FileChange
-from lesson_pipeline.harness.agents.hook_events import TIMEOUT_SECONDS
+from lesson_pipeline.harness.agents.hook_format import TIMEOUT_SECONDS
 
 PLUGIN = ".gptme/plugins/lesson_holdout"
 _SOURCE = f"{PLUGIN}/hooks/holdout.py"

@@ -11,33 +11,38 @@ from typing import NamedTuple
 from lesson_pipeline.harness.adoption import git_ignore
 from lesson_pipeline.harness.adoption.command_line import HOW_TO_INSTALL, PROGRAM
 from lesson_pipeline.harness.adoption.file_changes import FileChange, make_changes
-from lesson_pipeline.harness.adoption.findings import describe_findings, describe_other_hooks, hook_for_every_project
 from lesson_pipeline.harness.adoption.installation import (
     Installation,
-    Request,
+    SetupRequest,
     agents_left,
     has_plugin,
     plan_installation,
     plan_removal,
     printed_settings,
 )
-from lesson_pipeline.harness.agents import NAMES, agent_named
+from lesson_pipeline.harness.adoption.setup_findings import (
+    describe_findings,
+    describe_other_hooks,
+    hook_for_every_project,
+)
+from lesson_pipeline.harness.agents import CLAUDE_CODE, NAMES
 from lesson_pipeline.harness.agents.interface import Agent
-from lesson_pipeline.harness.matching.index import CLAUDE_CODE, Index
-from lesson_pipeline.harness.matching.index_cache import discard_cache, load_index
+from lesson_pipeline.harness.agents.registry import AGENTS
+from lesson_pipeline.harness.matching.index import Index
+from lesson_pipeline.harness.matching.index_cache import load_index
 
 
-class Answer(NamedTuple):
+class SetupOutput(NamedTuple):
     lines: list[str]
     settings: str | None = None
     """What a preview prints alone on standard output, so that it can be piped."""
 
 
-def set_up(options: Namespace, root: Path) -> Answer:
+def set_up(options: Namespace, root: Path) -> SetupOutput:
     index = load_index(root, may_write=False)
     named = next((name for name in NAMES if vars(options).get(name.replace("-", "_"))), None)
-    request = Request(
-        agent=agent_named(named or CLAUDE_CODE),
+    request = SetupRequest(
+        agent=AGENTS[named or CLAUDE_CODE],
         program=sys.argv[0],
         is_for_team=options.team,
         settings=options.settings and options.settings.absolute(),
@@ -46,27 +51,28 @@ def set_up(options: Namespace, root: Path) -> Answer:
     )
     if options.remove:
         is_narrowed = named or options.team or options.settings
-        return Answer(list(_remove(index, request if is_narrowed else None, write=options.write)))
+        return SetupOutput(list(_remove(index, request if is_narrowed else None, write=options.write)))
     return _install(index, request, write=options.write)
 
 
-def _install(index: Index, request: Request, *, write: bool) -> Answer:
+def _install(index: Index, request: SetupRequest, *, write: bool) -> SetupOutput:
     root, agent = index.workspace.root, request.agent
     plan = plan_installation(index.workspace, request)
     if write:
         make_changes(root, plan.changes)
-        discard_cache(root)
     findings = [*describe_findings(index, agent.NAME), *describe_other_hooks(root, agent, plan.place)]
     if write:
         is_changed = any(change.path != root / ".gitignore" for change in plan.changes)
         unchanged = f"{plan.place} already runs the hook; nothing changed."
         done = f"Added the hook to {plan.place}." if is_changed else unchanged
         for_team = _for_a_team(index, agent, plan) if plan.command.is_for_team else ()
-        return Answer([done, *plan.notes, *filter(None, [agent.AFTER_SETUP]), *for_team, *findings])
+        return SetupOutput([done, *plan.notes, *filter(None, [agent.AFTER_SETUP]), *for_team, *findings])
     if has_plugin(agent):
-        return Answer([*_listed(root, plan.changes, is_done=False), *findings, "Nothing has changed. --write does it."])
+        return SetupOutput(
+            [*_listed(root, plan.changes, is_done=False), *findings, "Nothing has changed. --write does it."]
+        )
     ending = f"Add the settings above to {plan.place}, or run again with --write."
-    return Answer([*findings, ending], printed_settings(agent, plan.command))
+    return SetupOutput([*findings, ending], printed_settings(agent, plan.command))
 
 
 def _for_a_team(index: Index, agent: Agent, plan: Installation) -> Iterator[str]:
@@ -83,7 +89,7 @@ def _for_a_team(index: Index, agent: Agent, plan: Installation) -> Iterator[str]
         yield f"Warning: git ignores {', '.join(ignored)}, which teammates need. Change .gitignore."
 
 
-def _remove(index: Index, request: Request | None, *, write: bool) -> Iterator[str]:
+def _remove(index: Index, request: SetupRequest | None, *, write: bool) -> Iterator[str]:
     root = index.workspace.root
     changes = plan_removal(index.workspace, request)
     left = [agent.TITLE for agent in agents_left(index.workspace, changes)]

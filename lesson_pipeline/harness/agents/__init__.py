@@ -1,19 +1,7 @@
-"""Internal. What is particular to each agent that the hook runs in.
+"""Internal. What each client's files look like: its settings, its instructions and its transcripts.
 
-An agent is one module with the names that `interface.Agent` describes, and its entry in `NAMES`.
+A new client needs a module here with the names that `interface.Agent` describes, one in `events/` that answers it, and
+its entries in `registry` and `match_command`.
 """
 
-import sys
-
-TYPE_CHECKING = False  # As in `typing`, which is slow to import.
-if TYPE_CHECKING:
-    from lesson_pipeline.harness.agents.interface import Agent
-
-NAMES = ("claude-code", "codex", "gptme")
-
-
-def agent_named(name: str) -> "Agent":
-    """Import that agent's module, and no other's."""
-    module = f"{__name__}.{name.replace('-', '_')}"
-    __import__(module)
-    return sys.modules[module]
+NAMES = CLAUDE_CODE, CODEX, GPTME = "claude-code", "codex", "gptme"

@@ -1,4 +1,4 @@
-"""Internal. Codex. Its hook events have Claude Code's form, and its transcripts are called rollouts.
+"""Internal. Codex. Its transcripts are called rollouts.
 
 A session has several if it has subagents or was rewound. A rewind ends the session and resumes it in a new rollout,
 which points to the part of an earlier one that it keeps.
@@ -11,24 +11,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.harness.agents import hook_events
-from lesson_pipeline.harness.agents.events import Options
-from lesson_pipeline.harness.holdout.rendering import UTF_8
-from lesson_pipeline.harness.holdout.session_log import History
+from lesson_pipeline.harness.agents import CODEX, hook_format
+from lesson_pipeline.harness.agents.interface import FileSearch, Loaded
+from lesson_pipeline.harness.agents.reader import Reader, ReplayedEvent, Transcript
 from lesson_pipeline.harness.log_files import Row, amount_of, parse_row, rows_of, text_in, text_of
 from lesson_pipeline.harness.places import Workspace
-from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
 
-if TYPE_CHECKING:
-    from lesson_pipeline.harness.matching.self_loaded import Loaded, Search
-
-NAME, TITLE = "codex", "Codex"
+NAME, TITLE = CODEX, "Codex"
 # A tool's failure comes as PostToolUse, and Codex allows SessionEnd no more than 3 s.
 EVENTS: Mapping[str, int] = {
-    **dict.fromkeys((*hook_events.MAX_TRIGGERED_BY_EVENT, "PostToolUse"), hook_events.TIMEOUT_SECONDS),
+    **dict.fromkeys((*hook_format.MAX_TRIGGERED_BY_EVENT, "PostToolUse"), hook_format.TIMEOUT_SECONDS),
     "SessionEnd": 3,
 }
 MATCH_OPTIONS: Sequence[str] = ("--agent", NAME)
@@ -43,55 +37,17 @@ _INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
 _MISUSE = ("unsupported call", "failed to parse", "apply_patch verification failed")
 
 
-def default_workspace() -> Path:
-    """Codex runs a hook in the folder where it was started, and names no project."""
-    here = Path.cwd()
-    folders = (folder for folder in (here, *here.parents) if folder != Path.home())
-    return next((one for one in folders if (one / TEAM_SETTINGS).exists() or (one / ".git").exists()), here)
-
-
-def respond(payload: Row, root: Path, options: Options) -> Row | None:
-    if not (event := hook_events.parse_event(payload)):
-        return None
-    path = Path(event.transcript or "")
-    context = event.context._replace(parents=lambda _: [text_in(_opening_of(path), "forked_from_id")])
-    event = event._replace(
-        text=_without_file_contents(event.text) if event.name == "PreToolUse" else event.text,
-        context=context if context.name else context._replace(prompt_id=text_in(payload, "turn_id")),
-        harness=NAME,
-        encoding=UTF_8,
-    )
-    has_gap = event.name in ("SessionStart", "UserPromptSubmit", "SessionEnd") and path.is_file()
-    return hook_events.respond(event, root, options, catch_up=_catch_up if has_gap else None)
-
-
-def _catch_up(event: hook_events.Event, history: History) -> hook_events.Event:
-    """Codex sends no event for a `!command`, and does not say what a rewind has dropped."""
-    path, context, shown = Path(event.transcript or ""), event.context, list[str]()
-    with suppress(OSError), path.open("rb") as file:
-        file.seek(0 if context.continues else history.read_to())
-        rows = (parse_row(line) or {} for line in file if b"<user_shell_command>" in line)
-        shown = [text_of(section(row, "payload").get("content")) for row in rows]
-        context = context._replace(read_to=file.tell())
-        if context.continues == "resume" and "_" in path.stem:
-            prompts = {text_in(row, "prompt_id") for row in history.events} - {""}
-            undone = prompts - _turns_in(path, _parts_of(path, event.session_id))
-            # The always-on lessons are part of the first turn.
-            context = context._replace(undone=sorted(undone), was_emptied=undone == prompts)
-    return event._replace(output="\n".join(shown), context=context)
-
-
-def _turns_in(path: Path, parts: list[Path], n_bytes: int | None = None) -> set[str]:
+def turns_in(path: Path, parts: list[Path], n_bytes: int | None = None) -> set[str]:
     """The turns of the conversation that ends with this rollout."""
     turns = {turn.decode() for turn in re.findall(rb'"turn_id": ?"([\w-]+)"', path.read_bytes()[:n_bytes])}
-    base = section(_opening_of(path), "history_base")
+    base = section(opening_of(path), "history_base")
     for earlier in parts:
         if earlier < path and base and earlier.stem.endswith(text_in(base, "thread_id")):
-            turns |= _turns_in(earlier, parts, base.get("end_byte_offset"))
+            turns |= turns_in(earlier, parts, base.get("end_byte_offset"))
     return turns
 
 
-def loads_by_itself(search: "Search") -> "Loaded":
+def loads_by_itself(search: FileSearch) -> Loaded:
     folders = search.folders()
     top = next((place for place, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
     home = Path(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
@@ -101,7 +57,7 @@ def loads_by_itself(search: "Search") -> "Loaded":
 
 def find_sessions(files: Sequence[Path], workspace: Workspace) -> Iterator[Transcript]:
     for file in files:
-        if file.match(_ROLLOUTS) and (opening := _opening_of(file)) and not _is_subagent(opening):
+        if file.match(_ROLLOUTS) and (opening := opening_of(file)) and not _is_subagent(opening):
             yield Transcript(text_in(opening, "id"), file, NAME)
 
 
@@ -114,17 +70,17 @@ class _CodexReader(Reader):
 
     def __init__(self, transcript: Transcript, workspace: Workspace) -> None:
         super().__init__(transcript, workspace)
-        self.version = text_in(_opening_of(transcript.path), "cli_version")
+        self.version = text_in(opening_of(transcript.path), "cli_version")
         self._failed_by_call: dict[str, bool] = {}
         self._logs_status = False
         self._interventions = 0
 
     def rows(self) -> Iterator[Row]:
-        parts = _parts_of(self.transcript.path, self.transcript.session_id)
+        parts = parts_of(self.transcript.path, self.transcript.session_id)
         for path in parts:
             yield from self.rows_in(path)
         for path in _subagent_files(parts, self.transcript.session_id):
-            yield from ({**row, "subagent": text_in(_opening_of(path), "id")} for row in self.rows_in(path))
+            yield from ({**row, "subagent": text_in(opening_of(path), "id")} for row in self.rows_in(path))
 
     def count(self, row: Row) -> bool:
         payload = section(row, "payload")
@@ -160,31 +116,29 @@ class _CodexReader(Reader):
         is_said = row.get("type") == "response_item" and section(row, "payload").get("role") != "developer"
         return row if is_said else None
 
-    def steps(self, row: Row) -> Iterator[Step]:
+    def steps(self, row: Row) -> Iterator[ReplayedEvent]:
         payload, subagent = section(row, "payload"), text_in(row, "subagent")
         if row.get("type") == "compacted":
-            yield Step("SessionStart", "", subagent, is_compaction=True)
+            yield ReplayedEvent("SessionStart", "", subagent, is_compaction=True)
         elif (item := section(payload, "item")).get("type") == "UserMessage":
-            yield Step("UserPromptSubmit", text_of(item.get("content")), subagent)
+            yield ReplayedEvent("UserPromptSubmit", text_of(item.get("content")), subagent)
         elif payload.get("type") in ("function_call", "custom_tool_call"):
             arguments = parse_row(text_in(payload, "arguments").encode(errors="replace")) or {}
-            text = text_in(payload, "input") or text_in(arguments, "cmd") or hook_events.tool_call_text(arguments)
-            yield Step("PreToolUse", _without_file_contents(text), subagent)
+            text = text_in(payload, "input") or text_in(arguments, "cmd") or hook_format.tool_call_text(arguments)
+            yield ReplayedEvent("PreToolUse", without_file_contents(text), subagent)
 
 
-def _parts_of(path: Path, session_id: str) -> list[Path]:
+def parts_of(path: Path, session_id: str) -> list[Path]:
     """The rollouts of the main conversation, oldest first."""
     named = (file for day in _days_around(path) for file in day.glob(_ROLLOUTS) if session_id in file.name)
-    return sorted({path, *(file for file in named if _opening_of(file).get("id") == session_id)})
+    return sorted({path, *(file for file in named if opening_of(file).get("id") == session_id)})
 
 
 def _subagent_files(parts: list[Path], session_id: str) -> list[Path]:
     last_day = time.strftime("%Y/%m/%d", time.localtime(parts[-1].stat().st_mtime))
     days = {day for day in _days_around(parts[0]) if parts[0].parent <= day and "/".join(day.parts[-3:]) <= last_day}
     files = sorted(file for day in {parts[0].parent, *days} for file in day.glob(_ROLLOUTS))
-    return [
-        file for file in files if _is_subagent(opening := _opening_of(file)) and opening["session_id"] == session_id
-    ]
+    return [file for file in files if _is_subagent(opening := opening_of(file)) and opening["session_id"] == session_id]
 
 
 def _days_around(path: Path) -> list[Path]:
@@ -194,7 +148,7 @@ def _days_around(path: Path) -> list[Path]:
 
 
 @lru_cache(maxsize=4096)
-def _opening_of(path: Path) -> Row:
+def opening_of(path: Path) -> Row:
     """What a rollout's first row says of it. Every session of a day looks at the day's other files."""
     with suppress(OSError):
         if (first := next(rows_of(path), {})).get("type") == "session_meta":
@@ -207,7 +161,7 @@ def _is_subagent(opening: Row) -> bool:
     return opening.get("session_id") not in (None, opening.get("id"))
 
 
-def _without_file_contents(command: str) -> str:
+def without_file_contents(command: str) -> str:
     """Of a patch, only the lines that name its files are matched."""
     if "*** Begin Patch" not in command:
         return command

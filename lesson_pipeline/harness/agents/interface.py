@@ -1,14 +1,41 @@
-"""Internal. What an agent's module provides. `match` imports that module at every step, so it must import little."""
+"""Internal. What an agent's module provides."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import NamedTuple, Protocol
 
-from lesson_pipeline.harness.agents.events import Options
-from lesson_pipeline.harness.log_files import Row
-from lesson_pipeline.harness.matching.self_loaded import Loaded, Search
+from lesson_pipeline.catalog.documents import DocumentError, read_text
+from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.harness.agents.reader import Reader, Transcript
 from lesson_pipeline.harness.places import Workspace
-from lesson_pipeline.harness.transcripts.reader import Reader, Transcript
+
+Loaded = tuple[dict[Path, str], list[Path]]
+"""The text of each of a client's instructions files, and its skills."""
+
+
+class FileSearch(NamedTuple):
+    """How an agent's module looks for its client's files, so that a change to one renews the index."""
+
+    workspace: Workspace
+    prompt_files: Iterable[str]
+    """Those that `gptme.toml` names."""
+    lesson_files: Sequence[Path]
+    watch: Callable[[Path], object]
+    files_below: Callable[[Iterable[Path]], list[Path]]
+
+    def folders(self) -> list[Path]:
+        """The workspace's folder, and then its parents."""
+        root = realpath(self.workspace.root)
+        return [root, *root.parents]
+
+    def read(self, paths: Iterable[Path]) -> dict[Path, str]:
+        texts = {}
+        for path in paths:
+            self.watch(path)
+            with suppress(DocumentError):
+                texts[realpath(path)] = read_text(path)
+        return texts
 
 
 class Agent(Protocol):
@@ -28,22 +55,10 @@ class Agent(Protocol):
     TRANSCRIPTS: str
     """Where the client usually keeps them."""
 
-    def default_workspace(self) -> Path:
-        """The workspace of an event, if the command names none."""
-
-    def respond(self, payload: Row, root: Path, options: Options) -> Row | None:
-        """Match, flip and log. Returns what the client is to be told."""
-
-    def loads_by_itself(self, search: Search) -> Loaded:
+    def loads_by_itself(self, search: FileSearch) -> Loaded:
         """What the client gives the model without the hook."""
 
     def find_sessions(self, files: Sequence[Path], workspace: Workspace) -> Iterable[Transcript]:
         """Those of the files that are the main transcript of one of this agent's sessions."""
 
     def read(self, transcript: Transcript, workspace: Workspace) -> Reader: ...
-
-
-if TYPE_CHECKING:
-    from lesson_pipeline.harness.agents import claude_code, codex, gptme
-
-    _CHECKED_BY_MYPY: tuple[Agent, ...] = (claude_code, codex, gptme)

@@ -3,16 +3,14 @@
 import hashlib
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.policy import Policy
-from lesson_pipeline.catalog.settings_file import CONFIG_NAME
-from lesson_pipeline.harness.holdout.plan import NO_PLAN, Plan, read_plan
+from lesson_pipeline.harness.holdout.planned_rates import NO_PLAN, PlannedRates, read_plan
 from lesson_pipeline.harness.log_files import open_log, read_rows
 from lesson_pipeline.harness.matching.index import Index
-from lesson_pipeline.harness.places import SALT, Workspace, trial_copy
+from lesson_pipeline.harness.places import SALT, Workspace, checked_rate, rates_in_settings, trial_copy
 
 EPSILON_VARIABLE = "LESSON_DROPOUT_EPSILON"
 SALT_VERSION = 1
@@ -25,7 +23,7 @@ class Coin(NamedTuple):
     salt: str
     policy: Policy = Policy()
     validated_core_epsilon: float = 0.0
-    plan: Plan = NO_PLAN
+    plan: PlannedRates = NO_PLAN
     all_off_rate: float = 0.0
 
     def rate(self, lesson: str, version: str | None, *, all_off: bool = False) -> float:
@@ -72,22 +70,9 @@ def read_rates(workspace: Workspace) -> tuple[float, float]:
     """The flat rate and the all-off rate. With the variable at 0, nothing at all is withheld. Raises `ValueError`."""
     epsilon, all_off_rate = rates_in_settings(workspace)
     if text := os.environ.get(EPSILON_VARIABLE, "").strip():
-        epsilon = _share(text, EPSILON_VARIABLE)
+        epsilon = checked_rate(text, EPSILON_VARIABLE)
         return epsilon, all_off_rate if epsilon else 0.0
     return epsilon, all_off_rate
-
-
-def rates_in_settings(workspace: Workspace) -> tuple[float, float]:
-    """Raises `ValueError`."""
-    place = f"{workspace.root / CONFIG_NAME}: hook"
-    return _share(workspace.rate, f"{place}.rate"), _share(workspace.all_off_rate, f"{place}.all_off_rate")
-
-
-def _share(text: float | str, name: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) <= 1:
-            return float(text)
-    raise ValueError(f"{name} must be a number from 0 to 1, not {text!r:.60}")
 
 
 def _read_salt(workspace: Path) -> str:

@@ -13,7 +13,13 @@ from typing import NamedTuple
 from lesson_pipeline.catalog.documents import without_comments
 from lesson_pipeline.catalog.versions import estimate_tokens, version_of
 from lesson_pipeline.harness.holdout.coin import KEEP_ALL, Coin, load_coin
-from lesson_pipeline.harness.holdout.session_log import (
+from lesson_pipeline.harness.log_files import Row, is_writable, open_log
+from lesson_pipeline.harness.matching.fingerprints import is_shown, marks_in
+from lesson_pipeline.harness.matching.index import Index
+from lesson_pipeline.harness.matching.matcher import Match
+from lesson_pipeline.harness.notices import alert
+from lesson_pipeline.harness.places import Workspace, clone_id
+from lesson_pipeline.harness.session_log import (
     History,
     Session,
     can_wait_for_a_prompt,
@@ -21,12 +27,6 @@ from lesson_pipeline.harness.holdout.session_log import (
     open_dropout_log,
     read_history,
 )
-from lesson_pipeline.harness.log_files import Row, is_writable, open_log
-from lesson_pipeline.harness.matching.fingerprints import is_shown, marks_in
-from lesson_pipeline.harness.matching.index import Index
-from lesson_pipeline.harness.matching.matcher import Match
-from lesson_pipeline.harness.notices import alert
-from lesson_pipeline.harness.places import Workspace, clone_id
 
 Chooser = Callable[[Container[str]], list[Match]]
 """Picks an event's candidates, given the lessons that have had their turn in the context. It is not told their arms."""

@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.core.metrics import REWARD, USUAL_AMOUNTS, Metric, metric_in
-from lesson_pipeline.harness.holdout.session_log import (
+from lesson_pipeline.harness.log_files import Row, open_log, read_rows
+from lesson_pipeline.harness.notices import warn
+from lesson_pipeline.harness.places import Workspace, existing_folder, read_settings, read_workspace, trial_copy
+from lesson_pipeline.harness.session_log import (
     Session,
     is_real_id,
     is_reused,
@@ -17,9 +20,6 @@ from lesson_pipeline.harness.holdout.session_log import (
     ran_here,
     read_events,
 )
-from lesson_pipeline.harness.log_files import Row, open_log, read_rows
-from lesson_pipeline.harness.notices import warn
-from lesson_pipeline.harness.places import Workspace, existing_folder, read_settings, read_workspace, trial_copy
 
 
 class Outcome(NamedTuple):

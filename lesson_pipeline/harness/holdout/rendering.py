@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from lesson_pipeline.catalog.documents import without_comments
+from lesson_pipeline.harness.agents.hook_format import HEADER
 from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.matcher import ALWAYS, Match
 
@@ -10,7 +11,6 @@ from lesson_pipeline.harness.matching.matcher import ALWAYS, Match
 MAX_CHARACTERS = 10_000
 UTF_16, UTF_8 = "utf-16-le", "utf-8"
 """Claude Code counts as JavaScript does, so that an emoji is two characters. Codex counts bytes."""
-HEADER = "Lessons from this workspace that match the current task:"
 ROOM = MAX_CHARACTERS - len(HEADER)
 
 

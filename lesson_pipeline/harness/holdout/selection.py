@@ -4,10 +4,10 @@ import os
 from collections.abc import Container, Iterable, Mapping
 
 from lesson_pipeline.harness.holdout.delivery import Context, decide
-from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.matching.matcher import Match
 from lesson_pipeline.harness.places import DEFAULT_PLAN, existing_folder, trial_copy
+from lesson_pipeline.harness.session_log import Session
 
 
 def select_lessons(

@@ -10,10 +10,8 @@ from lesson_pipeline.catalog.policy import Policy
 from lesson_pipeline.harness.matching.pattern_filter import Requirements
 from lesson_pipeline.harness.places import Workspace
 
-CLAUDE_CODE, GPTME = "claude-code", "gptme"
 
-
-class Lesson(NamedTuple):
+class IndexedLesson(NamedTuple):
     """An active lesson, prepared for matching."""
 
     id: str
@@ -34,7 +32,7 @@ class Lesson(NamedTuple):
 class Index(NamedTuple):
     workspace: Workspace
     ids: LessonIds
-    lessons: list[Lesson]
+    lessons: list[IndexedLesson]
     words: dict[str, str]
     """Their titles, descriptions and keywords, inverted for BM25."""
     files: dict[str, str]

@@ -13,14 +13,14 @@ from lesson_pipeline.catalog.origins import origin_of
 from lesson_pipeline.catalog.policy import Policy, read_policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.core.paths import printable
-from lesson_pipeline.harness.holdout.coin import rates_in_settings
+from lesson_pipeline.harness.agents.interface import FileSearch
 from lesson_pipeline.harness.log_files import Row
 from lesson_pipeline.harness.matching.bm25 import invert, split_words
 from lesson_pipeline.harness.matching.fingerprints import fingerprints_of
-from lesson_pipeline.harness.matching.index import Lesson, stamp
+from lesson_pipeline.harness.matching.index import IndexedLesson, stamp
 from lesson_pipeline.harness.matching.pattern_filter import rarest_words, required_words
-from lesson_pipeline.harness.matching.self_loaded import Search, find_self_loaded
-from lesson_pipeline.harness.places import Workspace, read_workspace
+from lesson_pipeline.harness.matching.self_loaded import find_self_loaded
+from lesson_pipeline.harness.places import Workspace, rates_in_settings, read_workspace
 
 
 class _Stamps(dict[str, list[int] | None]):
@@ -68,7 +68,9 @@ def build_index(root: Path) -> Row:
     except (DocumentError, OSError) as error:
         policy, obstacle = Policy(), f"{manifest}: {error}"
 
-    search = Search(workspace, inventory.prompt_files, [file.path for file in files], stamps.watch, stamps.watch_below)
+    search = FileSearch(
+        workspace, inventory.prompt_files, [file.path for file in files], stamps.watch, stamps.watch_below
+    )
     return {
         "settings": workspace[1:],
         "folders": inventory.lesson_folders,
@@ -85,7 +87,7 @@ def build_index(root: Path) -> Row:
     }
 
 
-def _prepare_all(files: list[LessonFile], problems: list[str]) -> tuple[list[Lesson], dict[str, str]]:
+def _prepare_all(files: list[LessonFile], problems: list[str]) -> tuple[list[IndexedLesson], dict[str, str]]:
     problems += [f"{file.path}: {file.problem}; skipping this lesson" for file in files if file.problem]
     files = [file for file in files if not file.problem]
     fingerprints = fingerprints_of([file.body for file in files])
@@ -94,7 +96,7 @@ def _prepare_all(files: list[LessonFile], problems: list[str]) -> tuple[list[Les
     return lessons, invert(words)
 
 
-def _prepare(file: LessonFile, fingerprint: list[int], n_words: int, problems: list[str]) -> Lesson:
+def _prepare(file: LessonFile, fingerprint: list[int], n_words: int, problems: list[str]) -> IndexedLesson:
     patterns = {}
     for pattern in file.patterns:
         try:
@@ -104,7 +106,7 @@ def _prepare(file: LessonFile, fingerprint: list[int], n_words: int, problems: l
     keywords = [keyword for keyword in file.keywords if keyword.strip("* ")]
     clues = [max(keyword.lower().split("*"), key=len) for keyword in keywords]
     clues += [word for requirements in patterns.values() for word in rarest_words(requirements)]
-    return Lesson(
+    return IndexedLesson(
         id=file.lesson,
         path=printable(str(file.path)),
         always=file.always,

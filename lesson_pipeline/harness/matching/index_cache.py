@@ -13,7 +13,7 @@ from lesson_pipeline.catalog.policy import Policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME, EXTRA_FOLDERS_VARIABLE, SETTING_BY_VARIABLE
 from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.harness.log_files import Row, open_log
-from lesson_pipeline.harness.matching.index import Index, Lesson, stamp
+from lesson_pipeline.harness.matching.index import Index, IndexedLesson, stamp
 from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK, Workspace, state_root
 
 CACHE_FORMAT = 5
@@ -33,7 +33,7 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
     return Index(
         workspace=Workspace(root, *contents["settings"]).apart_in_a_trial(),
         ids=LessonIds(contents["files"], contents["folders"]),
-        lessons=[Lesson(*fields) for fields in contents["lessons"]],
+        lessons=[IndexedLesson(*fields) for fields in contents["lessons"]],
         words=contents["words"],
         files=contents["files"],
         inactive=contents["inactive"],
@@ -43,12 +43,6 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
         lesson_problems=contents["lesson_problems"],
         obstacle=contents["obstacle"],
     )
-
-
-def discard_cache(root: Path) -> None:
-    """An earlier release's cache holds the lessons' text, so it is not left lying until a new one replaces it."""
-    with suppress(OSError):
-        (state_root(root) / INDEX_CACHE).unlink()
 
 
 def _rebuild(root: Path, outdated: Row | None) -> Row:
@@ -61,9 +55,7 @@ def _rebuild(root: Path, outdated: Row | None) -> Row:
         except OSError as error:
             if fallback and isinstance(error, TimeoutError):
                 return fallback
-        if not (contents := _read_cache(root)):
-            discard_cache(root)
-        elif not _changed(contents):
+        if (contents := _read_cache(root)) and not _changed(contents):
             return contents
         started = time.time_ns()
         contents = _build(root)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from lesson_pipeline.harness.agents import CLAUDE_CODE
 from lesson_pipeline.harness.matching.bm25 import score_documents, split_words
-from lesson_pipeline.harness.matching.index import CLAUDE_CODE, Index, Lesson
+from lesson_pipeline.harness.matching.index import Index, IndexedLesson
 from lesson_pipeline.harness.matching.pattern_filter import could_match, fold
 from lesson_pipeline.harness.notices import warn
 from lesson_pipeline.harness.timeouts import CPU_CLOCK, time_limit
@@ -74,7 +75,7 @@ def expression_of(trigger: str) -> str:
     return "" if trigger.startswith(_BM25) else _wildcard(trigger)
 
 
-def _applies(lesson: Lesson, category: str | None, harness: str) -> bool:
+def _applies(lesson: IndexedLesson, category: str | None, harness: str) -> bool:
     in_category = not lesson.categories or (category or "").lower() in lesson.categories
     return in_category and (not lesson.harnesses or harness in lesson.harnesses)
 
@@ -101,7 +102,7 @@ class _Searcher:
         self._both = self._lowered if self._lowered == self._folded else self._lowered + self._folded
         self._runaways = 0
 
-    def triggers(self, lesson: Lesson) -> list[str]:
+    def triggers(self, lesson: IndexedLesson) -> list[str]:
         if not any(map(self._both.__contains__, lesson.clues)):
             return []
         keywords = [keyword for keyword in lesson.keywords if self._has_keyword(lesson, keyword)]
@@ -114,13 +115,13 @@ class _Searcher:
             keywords.append(_SKILL + lesson.skill_name)
         return keywords + patterns
 
-    def _has_keyword(self, lesson: Lesson, keyword: str) -> bool:
+    def _has_keyword(self, lesson: IndexedLesson, keyword: str) -> bool:
         if "*" not in keyword:
             return keyword.lower() in self._lowered
         is_possible = all(piece in self._lowered for piece in keyword.lower().split("*"))
         return is_possible and self._search(lesson, _wildcard(keyword))
 
-    def _search(self, lesson: Lesson, expression: str) -> bool:
+    def _search(self, lesson: IndexedLesson, expression: str) -> bool:
         if self._runaways == MAX_RUNAWAY_PATTERNS:
             return False
         try:

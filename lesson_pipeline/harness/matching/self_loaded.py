@@ -1,58 +1,31 @@
 """Internal. The lessons that a client gives the model by itself. Withholding one would only make the log untrue."""
 
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text, without_comments
-from lesson_pipeline.harness.agents import NAMES, agent_named
+from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.harness.agents.interface import FileSearch
+from lesson_pipeline.harness.agents.registry import AGENTS
 from lesson_pipeline.harness.matching.index import Index
-from lesson_pipeline.harness.places import Workspace
 
 if TYPE_CHECKING:  # It imports PyYAML, which is too slow for `match`.
     from lesson_pipeline.catalog.files import LessonFile
 
-Loaded = tuple[dict[Path, str], list[Path]]
-"""The text of each of a client's instructions files, and its skills."""
 
-
-class Search(NamedTuple):
-    """How an agent's module looks for its client's files, so that a change to one renews the index."""
-
-    workspace: Workspace
-    prompt_files: Iterable[str]
-    """Those that `gptme.toml` names."""
-    lesson_files: Sequence[Path]
-    watch: Callable[[Path], object]
-    files_below: Callable[[Iterable[Path]], list[Path]]
-
-    def folders(self) -> list[Path]:
-        """The workspace's folder, and then its parents."""
-        root = _real(self.workspace.root)
-        return [root, *root.parents]
-
-    def read(self, paths: Iterable[Path]) -> dict[Path, str]:
-        texts = {}
-        for path in paths:
-            self.watch(path)
-            with suppress(DocumentError):
-                texts[_real(path)] = read_text(path)
-        return texts
-
-
-def find_self_loaded(search: Search, lessons: Sequence["LessonFile"]) -> dict[str, list[str]]:
+def find_self_loaded(search: FileSearch, lessons: Sequence["LessonFile"]) -> dict[str, list[str]]:
     """For each client, the lessons whose file it loads, or whose text is in a file that it loads."""
-    paths = {file.lesson: _real(file.path) for file in lessons}
-    return {name: _among(lessons, paths, *agent_named(name).loads_by_itself(search)) for name in NAMES}
+    paths = {file.lesson: realpath(file.path) for file in lessons}
+    return {name: _among(lessons, paths, *agent.loads_by_itself(search)) for name, agent in AGENTS.items()}
 
 
 def with_copies_in(index: Index, folder: Path, harness: str) -> Index:
     """Adds the imported lessons whose text is in a subfolder's or a worktree's file, for a client that starts there."""
-    root, told = _real(index.workspace.root), set[str]()
-    for place in (one for one in (_real(folder), *_real(folder).parents) if not root.is_relative_to(one)):
+    root, told = realpath(index.workspace.root), set[str]()
+    for place in (one for one in (realpath(folder), *realpath(folder).parents) if not root.is_relative_to(one)):
         for name in {name for name, _ in index.origins.values()}:
             with suppress(DocumentError):
                 told.update(_passages(read_text(place / name)))
@@ -63,7 +36,7 @@ def with_copies_in(index: Index, folder: Path, harness: str) -> Index:
 def _among(
     lessons: Sequence["LessonFile"], paths: dict[str, Path], texts: dict[Path, str], skills: list[Path]
 ) -> list[str]:
-    loaded = {*texts, *map(_real, skills)}
+    loaded = {*texts, *map(realpath, skills)}
     # One lesson's file does not stand for another, though the two may share the lines of a template.
     instructions = texts.keys() - paths.values()
     told = {passage for path in instructions for passage in _passages(texts[path])}
@@ -90,8 +63,3 @@ def _paragraphs(text: str) -> Iterator[list[str]]:
     for paragraph in re.split(r"\n\s*\n|^#+ .*", without_comments(text), flags=re.MULTILINE):
         if lines := [" ".join(words) for line in paragraph.split("\n") if (words := line.split())]:
             yield lines
-
-
-def _real(path: Path) -> Path:
-    """As in `catalog.instructions`, which imports a Markdown parser."""
-    return Path(os.path.realpath(path))

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple
 
+from lesson_pipeline.harness.agents.reader import Reader
 from lesson_pipeline.harness.holdout.recording import possible_times
-from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.log_files import Row, time_of
 from lesson_pipeline.harness.notices import warn
-from lesson_pipeline.harness.transcripts.reader import Reader
+from lesson_pipeline.harness.session_log import Session
 
 MAX_ACTIVE_GAP_SECONDS = 300
 

@@ -12,12 +12,12 @@ from typing import IO
 from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.core.metrics import USUAL_AMOUNTS
-from lesson_pipeline.harness.agents.events import OFF_VARIABLE
+from lesson_pipeline.harness.agents.reader import Transcript
+from lesson_pipeline.harness.agents.registry import read_transcript
 from lesson_pipeline.harness.holdout.recording import append_outcome, record_outcome
-from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.log_files import Row, parse_row
-from lesson_pipeline.harness.places import Workspace
-from lesson_pipeline.harness.transcripts.reader import Transcript, read_transcript
+from lesson_pipeline.harness.places import OFF_VARIABLE, Workspace
+from lesson_pipeline.harness.session_log import Session
 
 MAX_OUTPUT_BYTES = 64 << 20
 _MAX_CAUSE_LENGTH = 200

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.versions import estimate_tokens
-from lesson_pipeline.harness.agents.events import session_category
-from lesson_pipeline.harness.agents.hook_events import MAX_TRIGGERED_BY_EVENT
+from lesson_pipeline.harness.agents.hook_format import MAX_TRIGGERED_BY_EVENT
+from lesson_pipeline.harness.agents.reader import ReplayedEvent, Transcript
+from lesson_pipeline.harness.agents.registry import read_transcript
 from lesson_pipeline.harness.holdout.coin import Coin, read_rates
 from lesson_pipeline.harness.holdout.rendering import fit
 from lesson_pipeline.harness.log_files import time_of
 from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.matcher import ALWAYS, Match, always_on, expression_of, match_lessons, matchable
-from lesson_pipeline.harness.transcripts.reader import Step, Transcript, read_transcript
+from lesson_pipeline.harness.session_log import session_category
 
 WEEK_SECONDS = 7 * 24 * 3600
 REWARD_SPREAD = 0.15
@@ -102,7 +103,9 @@ def _weeks_to_find(effect: float, sessions_a_week: float, rate: float) -> str:
     return f"{math.ceil(sessions / sessions_a_week):,}" if sessions_a_week else "never"
 
 
-def _firings(index: Index, transcript: Transcript, steps: list[Step], bm25_threshold: float) -> Iterator[Firing]:
+def _firings(
+    index: Index, transcript: Transcript, steps: list[ReplayedEvent], bm25_threshold: float
+) -> Iterator[Firing]:
     category, harness = session_category(), transcript.harness
     standing = always_on(index, category, harness)
     offered: dict[str, set[str]] = defaultdict(set)

@@ -13,9 +13,8 @@ from threading import Event
 
 from lesson_pipeline.core.errors import UsageError
 from lesson_pipeline.core.git import NEUTRAL, GitError, git
-from lesson_pipeline.harness.agents.events import OFF_VARIABLE
 from lesson_pipeline.harness.log_files import Row
-from lesson_pipeline.harness.places import TRIAL_COPY_VARIABLE
+from lesson_pipeline.harness.places import OFF_VARIABLE, TRIAL_COPY_VARIABLE
 from lesson_pipeline.harness.transcripts.grading import parse_scores
 from lesson_pipeline.trial.clients.headless import Ending, Headless, Launch, last_line
 from lesson_pipeline.trial.file_sets import Files

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.harness.agents.claude_code.kinship import copied_uuids, subagent_files
-from lesson_pipeline.harness.agents.hook_events import tool_call_text
-from lesson_pipeline.harness.holdout.rendering import HEADER
+from lesson_pipeline.harness.agents.claude_code.related_files import copied_uuids, subagent_files
+from lesson_pipeline.harness.agents.hook_format import HEADER, tool_call_text
+from lesson_pipeline.harness.agents.reader import Reader, ReplayedEvent, Transcript
 from lesson_pipeline.harness.log_files import Row, amount_of, blocks_of, text_in, text_of, time_of
 from lesson_pipeline.harness.places import Workspace
-from lesson_pipeline.harness.transcripts.reader import Reader, Step, Transcript
 
 TOKEN_KEYS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 _REFUSAL = "The user doesn't want to"
@@ -74,20 +73,24 @@ class ClaudeCodeReader(Reader):
         is_said = row.get("type") == "assistant" or section(row, "attachment").get("type") == "queued_command"
         return row if is_said else None
 
-    def steps(self, row: Row) -> Iterator[Step]:
+    def steps(self, row: Row) -> Iterator[ReplayedEvent]:
         subagent = (text_in(row, "agentId") or "subagent") if row.get("isSidechain") else ""
         content = section(row, "message").get("content")
         if row.get("subtype") == "compact_boundary":
-            yield Step("SessionStart", "", subagent, is_compaction=True)
+            yield ReplayedEvent("SessionStart", "", subagent, is_compaction=True)
         elif row.get("type") == "assistant":
             calls = (block for block in blocks_of(content) if block.get("type") == "tool_use")
-            yield from (Step("PreToolUse", tool_call_text(section(call, "input")), subagent) for call in calls)
+            yield from (ReplayedEvent("PreToolUse", tool_call_text(section(call, "input")), subagent) for call in calls)
         elif section(row, "attachment").get("type") == "queued_command":
-            yield Step("UserPromptSubmit", text_of(row["attachment"].get("prompt")), subagent)
+            yield ReplayedEvent("UserPromptSubmit", text_of(row["attachment"].get("prompt")), subagent)
         elif row.get("type") == "user" and not any(map(row.get, ("isMeta", "isCompactSummary"))):
             is_result = any(block.get("type") == "tool_result" for block in blocks_of(content))
             if not is_result and not (text := text_of(content)).startswith(_NOT_PROMPTS):
-                yield Step("SubagentStart", "", subagent) if subagent else Step("UserPromptSubmit", text)
+                yield (
+                    ReplayedEvent("SubagentStart", "", subagent)
+                    if subagent
+                    else ReplayedEvent("UserPromptSubmit", text)
+                )
 
     def _add_reply(self, row: Row, message: Row) -> None:
         """A reply has a row for each of its blocks. All repeat its usage, in which only the output grows."""

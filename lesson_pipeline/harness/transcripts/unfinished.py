@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from lesson_pipeline.core.atomic import replace_file
-from lesson_pipeline.harness.holdout.session_log import Session
 from lesson_pipeline.harness.log_files import read_rows, text_in
 from lesson_pipeline.harness.notices import warn
 from lesson_pipeline.harness.places import OWN_FOLDER, clone_id, file_name, state_root
+from lesson_pipeline.harness.session_log import Session
 
 
 def note_running(root: Path, session: Session, pid: int) -> None:

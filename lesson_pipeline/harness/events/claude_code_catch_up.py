@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.harness.agents.hook_events import Event
-from lesson_pipeline.harness.holdout.session_log import History
+from lesson_pipeline.harness.events.hook_events import Event
 from lesson_pipeline.harness.log_files import Row, parse_row, text_in, text_of
 from lesson_pipeline.harness.places import claude_code_home
+from lesson_pipeline.harness.session_log import History
 
 _REWIND_COMMANDS = ("/rewind", "/checkpoint", "/undo")
 _RECENT_INPUT_BYTES = 1 << 16

@@ -8,11 +8,12 @@ from lesson_pipeline.catalog.settings_file import CONFIG_NAME
 from lesson_pipeline.core.wording import first_few
 from lesson_pipeline.harness.adoption.command_line import is_ours, is_teams, pinned_workspace
 from lesson_pipeline.harness.adoption.hooks_file import registered_commands
-from lesson_pipeline.harness.agents.events import session_category
+from lesson_pipeline.harness.agents import CLAUDE_CODE, GPTME
 from lesson_pipeline.harness.agents.interface import Agent
 from lesson_pipeline.harness.holdout.delivery import self_loaded_warning
-from lesson_pipeline.harness.matching.index import CLAUDE_CODE, GPTME, Index, Lesson
+from lesson_pipeline.harness.matching.index import Index, IndexedLesson
 from lesson_pipeline.harness.places import claude_code_home
+from lesson_pipeline.harness.session_log import session_category
 
 _GPTME_CONTRIB_HOOK = "match-lessons.py"
 _MAX_NAMED = 10
@@ -70,7 +71,7 @@ def hook_for_every_project() -> Path | None:
     return path if any(map(is_ours, registered_commands(path))) else None
 
 
-def _why_silent(lesson: Lesson, harness: str) -> str | None:
+def _why_silent(lesson: IndexedLesson, harness: str) -> str | None:
     if lesson.harnesses and harness not in lesson.harnesses:
         return f"metadata.harness does not list {harness}"
     if harness == GPTME and not lesson.always:

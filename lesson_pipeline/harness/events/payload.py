@@ -1,7 +1,6 @@
 """Internal. What the hook does with any client's event: reading it, and telling the user what went wrong."""
 
 import json
-import os
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -15,15 +14,13 @@ from lesson_pipeline.harness.timeouts import WALL_CLOCK, time_limit
 MAX_INPUT_BYTES = 16 << 20
 INPUT_SECONDS = 2.0
 MATCH_SECONDS = 20.0
-OFF_VARIABLE = "LESSON_HOOK_OFF"
-_CATEGORY_VARIABLES = ("LESSON_SESSION_CATEGORY", "CASCADE_CATEGORY")
 
 
 class HookError(Exception):
     """An event that cannot be answered. Not an `OSError`, so that no handler for a file swallows a timeout."""
 
 
-class Options(NamedTuple):
+class MatchOptions(NamedTuple):
     """Those of `lesson-hook match`."""
 
     bm25_threshold: float = DEFAULT_BM25_THRESHOLD
@@ -31,7 +28,7 @@ class Options(NamedTuple):
     plan: Path | None = None
 
 
-DEFAULT_OPTIONS = Options()
+DEFAULT_OPTIONS = MatchOptions()
 
 
 def read_payload(stream: BinaryIO) -> Row:
@@ -47,10 +44,6 @@ def read_payload(stream: BinaryIO) -> Row:
     if not isinstance(payload, dict):
         raise HookError("standard input is not a JSON object")
     return payload
-
-
-def session_category() -> str | None:
-    return next(filter(None, (os.environ.get(name, "").strip() for name in _CATEGORY_VARIABLES)), None)
 
 
 def matching_time_limit(root: Path) -> AbstractContextManager[None]:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.documents import section
-from lesson_pipeline.harness.holdout.session_log import read_events
 from lesson_pipeline.harness.log_files import parse_row, rows_of, text_in, time_of
 from lesson_pipeline.harness.places import Workspace
+from lesson_pipeline.harness.session_log import read_events
 
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _SUBAGENTS = "subagents"

@@ -5,30 +5,22 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.harness.agents.events import (
+from lesson_pipeline.harness.agents import CLAUDE_CODE
+from lesson_pipeline.harness.agents.hook_format import EVENTS, MAX_TRIGGERED_BY_EVENT, tool_call_text
+from lesson_pipeline.harness.events.payload import (
     DEFAULT_OPTIONS,
-    Options,
+    MatchOptions,
     alert_if_grader_fails,
     matching_time_limit,
-    session_category,
 )
 from lesson_pipeline.harness.holdout.delivery import Clock, Context, decide, log_seen
 from lesson_pipeline.harness.holdout.rendering import UTF_16, fit, render
-from lesson_pipeline.harness.holdout.session_log import History, Session, read_history
 from lesson_pipeline.harness.log_files import Row, text_in
-from lesson_pipeline.harness.matching.index import CLAUDE_CODE, Index
+from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.matching.matcher import Match, always_on, match_lessons
 from lesson_pipeline.harness.notices import warn
-
-MAX_TRIGGERED_BY_EVENT = {"UserPromptSubmit": 5, "PreToolUse": 3, "SessionStart": 0, "SubagentStart": 0}
-"""The events that can deliver lessons, and how many beside those that are always on."""
-EVENTS = (*MAX_TRIGGERED_BY_EVENT, "PostToolUse", "PostToolUseFailure", "SessionEnd")
-TIMEOUT_SECONDS = 30
-"""Longer than the hook's own limits together: a client would discard output whose coins are already logged."""
-
-# What a tool writes into a file mentions many things that the agent is not about to do.
-_FILE_CONTENT_KEYS = frozenset({"content", "old_string", "new_string", "new_source"})
+from lesson_pipeline.harness.session_log import History, Session, read_history, session_category
 
 
 class Event(NamedTuple):
@@ -92,15 +84,10 @@ def parse_event(payload: Row) -> Event | None:
     return None
 
 
-def tool_call_text(arguments: Row) -> str:
-    described = (value for key, value in arguments.items() if key not in _FILE_CONTENT_KEYS)
-    return "\n".join(value for value in described if isinstance(value, str))
-
-
 def respond(
     event: Event,
     root: Path,
-    options: Options = DEFAULT_OPTIONS,
+    options: MatchOptions = DEFAULT_OPTIONS,
     clock: Clock = time.time,
     catch_up: CatchUp | None = None,
 ) -> Row | None:
@@ -146,7 +133,7 @@ def _end(event: Event, root: Path) -> bool:
     return end_session(root, event.harness, event.session_id, event.transcript, cost_follows=event.cost_follows)
 
 
-def _matches(index: Index, event: Event, category: str | None, options: Options) -> list[Match]:
+def _matches(index: Index, event: Event, category: str | None, options: MatchOptions) -> list[Match]:
     matches = match_lessons(index, event.text, category, options.bm25_threshold, event.harness)
     if options.thompson_results and matches:
         from lesson_pipeline.harness.matching.thompson import rank_by_thompson  # Other calls need not import `random`.

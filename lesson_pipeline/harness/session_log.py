@@ -1,5 +1,6 @@
 """Internal. A session, and what its dropout log says has happened in it so far."""
 
+import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice, pairwise
@@ -12,6 +13,7 @@ MIN_UNIQUE_ID_LENGTH = 8
 SHORT_ID_REUSE_SECONDS = 2 * 24 * 3600
 _MAX_EPOCH_SECONDS = 1e11
 _RECENT_LOGS = 200
+_CATEGORY_VARIABLES = ("LESSON_SESSION_CATEGORY", "CASCADE_CATEGORY")
 _TURNS = ("withheld", "matched", "again")
 _MIN_SECONDS_BETWEEN_ROWS = 0.001
 
@@ -93,6 +95,10 @@ class History(NamedTuple):
         """The start of the next dropout row. It names the transcript only once, and leaves out empty notes."""
         fixed = session._replace(transcript_path=None) if self.transcript() else session
         return {"ts": self.next_time, **fixed.as_row(), **{key: note for key, note in notes.items() if note}}
+
+
+def session_category() -> str | None:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in _CATEGORY_VARIABLES)), None)
 
 
 def is_real_id(session_id: object) -> bool:

@@ -1,15 +1,13 @@
-"""Internal. Finding transcripts, and what is asked of one. Each agent's module has a subclass of `Reader`."""
+"""Internal. What is asked of a transcript. Each agent's module has a subclass of `Reader`."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.harness.agents import NAMES, agent_named
-from lesson_pipeline.harness.holdout.session_log import is_real_id, read_events
 from lesson_pipeline.harness.log_files import Row, rows_of
 from lesson_pipeline.harness.places import Workspace
+from lesson_pipeline.harness.session_log import read_events
 
 
 class Transcript(NamedTuple):
@@ -20,7 +18,7 @@ class Transcript(NamedTuple):
     harness: str
 
 
-class Step(NamedTuple):
+class ReplayedEvent(NamedTuple):
     """A hook event that a row of a transcript stands for."""
 
     event: str
@@ -60,7 +58,7 @@ class Reader(ABC):
         """A row of the conversation without the lessons that were injected. `None` for any other row."""
 
     @abstractmethod
-    def steps(self, row: Row) -> Iterator[Step]:
+    def steps(self, row: Row) -> Iterator[ReplayedEvent]:
         """What the hook would have been sent."""
 
     def rows_in(self, path: Path) -> Iterator[Row]:
@@ -72,30 +70,3 @@ class Reader(ABC):
 
     def _count_unreadable(self) -> None:
         self.n_unreadable += 1
-
-
-def find_transcripts(paths: list[Path], workspace: Workspace) -> list[Transcript]:
-    """The sessions in these files and folders. Of two copies of one, the longer. Raises `OSError` or `ValueError`."""
-    agents, files = list(map(agent_named, NAMES)), _files_in(paths)
-    transcripts: list[Transcript] = []
-    for agent in reversed(agents):  # Claude Code's files have no name of their own, so it gets those that are left.
-        taken = {transcript.path for transcript in transcripts}
-        transcripts += agent.find_sessions(sorted(files - taken), workspace)
-    transcripts.sort(key=lambda transcript: (transcript.path.stat().st_size, transcript.path))
-    if found := {one.session_id: one for one in transcripts if is_real_id(one.session_id)}:
-        return sorted(found.values())
-    usual = ", ".join(f"{agent.TITLE} below {agent.TRANSCRIPTS}" for agent in agents)
-    raise ValueError(f"no session's transcript is in {', '.join(map(str, paths))}; they are usually kept by {usual}")
-
-
-def read_transcript(transcript: Transcript, workspace: Workspace) -> Reader:
-    return agent_named(transcript.harness).read(transcript, workspace)
-
-
-def _files_in(paths: Iterable[Path]) -> set[Path]:
-    files: set[Path] = set()
-    for path in (Path(os.path.abspath(path)) for path in paths):
-        if not path.exists():
-            raise FileNotFoundError(f"{path} does not exist; give transcripts, or folders that hold them")
-        files.update(file for file in (path.rglob("*.jsonl") if path.is_dir() else [path]) if file.is_file())
-    return files

@@ -11,7 +11,7 @@ from lesson_pipeline.harness.places import DEFAULT_PLAN
 _TEAMS_PLAN = "state/holdout-plan.json"
 
 
-class Plan(NamedTuple):
+class PlannedRates(NamedTuple):
     rates: dict[str, float]
     versions: dict[str, str]
     """The text that each rate was planned for."""
@@ -24,10 +24,10 @@ class Plan(NamedTuple):
         return self.rates.get(lesson)
 
 
-NO_PLAN = Plan({}, {}, None)
+NO_PLAN = PlannedRates({}, {}, None)
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(path: Path) -> PlannedRates:
     """A plan that is missing or broken is no plan."""
     try:
         return _parse(json.loads(path.read_bytes(), parse_int=float))
@@ -45,11 +45,11 @@ def _warn_once_of_missing(path: Path) -> None:
     warn(f"using the flat rate until `lesson-pipeline run` has written {path}")
 
 
-def _parse(document: object) -> Plan:
+def _parse(document: object) -> PlannedRates:
     if not isinstance(document, dict) or not isinstance(rates := document.get("rates"), dict):
         raise ValueError("it has no `rates` object; give the holdout-plan.json that `lesson-pipeline run` writes")
     versions, undecided = document.get("versions"), document.get("undecided_rate")
     for rate in (*rates.values(), 0.0 if undecided is None else undecided):
         if not isinstance(rate, float) or not 0 <= rate <= 1:
             raise ValueError(f"a rate must be a number from 0 to 1, not {rate!r:.60}")
-    return Plan(rates, versions if isinstance(versions, dict) else {}, undecided)
+    return PlannedRates(rates, versions if isinstance(versions, dict) else {}, undecided)
