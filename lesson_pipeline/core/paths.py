@@ -1,7 +1,15 @@
 """Internal. Resolving paths, and showing them."""
 
 import os
+import re
+from functools import cache
 from pathlib import Path
+
+_USUAL_HOMES = (
+    r"(?:/mnt/[a-z]|/var|/usr|/export)?/(?:home|Users)/[\w@$+-]+(?:\.[\w@$+-]+)*",
+    r"[A-Za-z]:[\\/]+Users[\\/]+(?:[\w. -]+(?=[\\/])|[\w.-]+)",
+    "/root",
+)
 
 
 def realpath(path: Path) -> Path:
@@ -18,3 +26,24 @@ def shown(path: Path, source: Path) -> str:
     """A path as results name it: relative to the source folder if inside it."""
     root = source if source.is_dir() else source.parent
     return printable((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+
+
+def hide_home(text: str) -> str:
+    """`text` with every home folder, this user's or a teammate's, written as `~`.
+
+    Claude Code also spells the home folder into a folder's name, as `-home-ada-app`. That becomes the wildcard `*-app`.
+    """
+    if "/" not in text and "\\" not in text:
+        return text
+    pattern = _home_pattern(os.path.expanduser("~"))
+    homes, hidden = set(pattern.findall(text)), pattern.sub("~", text)
+    for home in homes:
+        hidden = re.sub(rf"(?<=[\\/]){re.sub('[^A-Za-z0-9]', '-', home)}(?![A-Za-z0-9])", "*", hidden)
+    return hidden
+
+
+@cache
+def _home_pattern(own: str) -> re.Pattern[str]:
+    """A home folder that starts a path and is not the start of a longer name."""
+    spellings = sorted({own, os.path.realpath(own)} - {"/", "~"}, key=len, reverse=True)
+    return re.compile(rf"(?<![\w.~*-])(?:{'|'.join([*map(re.escape, spellings), *_USUAL_HOMES])})(?![\w-]|\.\w)")
