@@ -49,7 +49,7 @@ def run(source: str | Path, out: str | Path, *, config: str | Path | None = None
 def load(out: str | Path) -> "Published":
     """What the last successful run published in `out`. It warns if a later run did not succeed."""
     stale: list[str] = []
-    with open_published(Path(out), stale.append, older_will_do=True) as (connection, results):
+    with open_published(Path(out), stale.append) as (connection, results):
         names = [name for (name,) in connection.sql("SHOW TABLES").fetchall()]
     for message in stale:
         warnings.warn(message, stacklevel=2)
@@ -75,7 +75,7 @@ class Published:
         """A whole table."""
         if name not in self.tables:
             raise UsageError(f"There is no table {name!r}. Choose from: {', '.join(self.tables)}.")
-        with open_published(self.out, lambda _: None, older_will_do=True) as (connection, results):
+        with open_published(self.out, lambda _: None) as (connection, results):
             if results["run"]["run_id"] != self.results["run"]["run_id"]:
                 raise PipelineError(f"A later run has published in {self.out}. Call load() again to read its tables.")
             return pl.DataFrame(connection.table(name).pl())

@@ -294,10 +294,11 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show one lesson's verdict and the evidence for it."""
-    from lesson_pipeline.weekly.report.explanation import print_explanation
-    from lesson_pipeline.weekly.report.published import explanation, find_lesson, open_published
+    from lesson_pipeline.page.database import find_lesson
+    from lesson_pipeline.weekly.report.explain import explanation, print_explanation
+    from lesson_pipeline.weekly.report.published import open_published
 
-    with open_published(out, _say, older_will_do=True) as (connection, results):
+    with open_published(out, _say) as (connection, results):
         explained = explanation(connection, results, find_lesson(connection, lesson))
     (_print_json if as_json else print_explanation)(explained)
 
@@ -310,10 +311,11 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare the sessions before and after a change."""
-    from lesson_pipeline.weekly.report.comparison import comparison, print_comparison
-    from lesson_pipeline.weekly.report.published import find_lesson, open_published
+    from lesson_pipeline.page.database import find_lesson
+    from lesson_pipeline.weekly.report.published import open_published
+    from lesson_pipeline.weekly.report.reanalysis import comparison, print_comparison
 
-    with open_published(out, _say, older_will_do=True) as (connection, results):
+    with open_published(out, _say) as (connection, results):
         compared = comparison(connection, results, at, None if lesson is None else find_lesson(connection, lesson))
     (_print_json if as_json else print_comparison)(compared)
 
@@ -326,9 +328,9 @@ def selftest(
 ) -> None:
     """Draw the last run's coins anew, to see how often the method errs on your sessions and what it can find."""
     from lesson_pipeline.weekly.report.published import open_published
-    from lesson_pipeline.weekly.report.selftest import print_selftest, tested
+    from lesson_pipeline.weekly.report.reanalysis import print_selftest, tested
 
-    with open_published(out, _say, older_will_do=True) as (connection, results):
+    with open_published(out, _say) as (connection, results):
         document = tested(connection, results, seed)
     (_print_json if as_json else print_selftest)(document)
 
@@ -364,10 +366,10 @@ def _tune_process() -> None:
 
 
 def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) -> "Results":
+    from lesson_pipeline.page.progress import showing_progress
     from lesson_pipeline.weekly.orchestration.launch import launch
     from lesson_pipeline.weekly.orchestration.project import Project
     from lesson_pipeline.weekly.orchestration.steps import PROGRESS
-    from lesson_pipeline.weekly.report.progress import showing_progress
 
     with showing_progress(PROGRESS):
         return launch(Project.at(source, out, config, **flags))
@@ -395,7 +397,7 @@ def _summarise(results: "Results", out: Path, as_json: bool) -> None:
 
 
 def _print_json(document: Mapping[str, object]) -> None:
-    from lesson_pipeline.weekly.report.document import to_json
+    from lesson_pipeline.page.json_text import to_json
 
     sys.stdout.write(to_json(document))
 

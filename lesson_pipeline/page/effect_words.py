@@ -26,15 +26,18 @@ def noun(metric: Metric) -> str:
     return _NOUNS.get(metric.name, metric.name)
 
 
-def in_unit(metric: Metric, delta: float, *, signed: bool = False, width: float = 0) -> str:
+def in_unit(metric: Metric, delta: float, *, signed: bool = False, width: float = 0, never_zero: bool = False) -> str:
     """A difference in the tables as its size in the metric's own unit: `0.4 stars`, `+$0.21`.
 
     A score cannot differ by more than its whole scale, however wide a range is.
     `width` is that of its range. An amount gets no digits that are far too fine for that, as in `+$0.00027`.
+    `never_zero` is for the ends of a range that excludes 0, which must still do so as printed.
     """
     size = abs(delta) if metric.kind == "amount" else min(abs(delta), 1) * (metric.scale[1] - metric.scale[0])
     decimals = _decimals(metric, max(size, width / 4) if size and metric.kind == "amount" else size)
-    number = f"{float(f'{size:.3g}'):,.{decimals}f}"
+    if never_zero and size and not round(size, decimals):
+        decimals = -math.floor(math.log10(size))
+    number = f"{float(f'{size:.3g}') if size >= 1000 else size:,.{decimals}f}"
     sign = ("-" if _as_read(metric, delta) < 0 else "+") if signed and float(number.replace(",", "")) else ""
     return sign + _with_unit(metric, number)
 
@@ -102,8 +105,41 @@ def stated_range(standing: str | None, seq_low: float, seq_high: float) -> tuple
 def range_words(metric: Metric, low: float, high: float) -> str:
     """`between -0.02 and +0.05`."""
     low, high = sorted((low, high), key=lambda end: _as_read(metric, end))
-    ends = (in_unit(metric, end, signed=True, width=abs(high - low)) for end in (low, high))
+    ends = (in_unit(metric, end, signed=True, width=abs(high - low), never_zero=low * high > 0) for end in (low, high))
     return f"between {' and '.join(ends)}"
+
+
+def size_of(metric: Metric, delta: float, width: float = 0, *, never_zero: bool = False) -> str:
+    """A difference with its direction. A sign would mislead for `harm`, where a higher grade is less harm."""
+    size = in_unit(metric, delta, signed=not metric.is_fault, width=width, never_zero=never_zero)
+    if not metric.is_fault:
+        return size
+    return f"{size} {'less' if delta * metric.direction > 0 else 'more'} {noun(metric)}" if delta else "0"
+
+
+def metric_label(metric: Metric) -> str:
+    """A metric at the start of a line."""
+    name = noun(metric).removeprefix("the ")
+    return name[:1].upper() + name[1:]
+
+
+def on_metric(metric: Metric) -> str:
+    """What must follow a size for it to be understood, among sizes that are mostly on the reward."""
+    is_plain = metric.name in (REWARD, metric.unit) or metric.is_fault
+    return "" if is_plain else f" on {noun(metric)}"
+
+
+def tokens_text(tokens: float | None) -> str:
+    """An estimate, so never with more than three digits that count."""
+    if tokens is None:
+        return "unknown"
+    return "under 1" if 0 < tokens < 1 else f"{float(f'{tokens:.3g}') if tokens >= 1000 else tokens:,.0f}"
+
+
+def tokens_words(tokens: float) -> str:
+    """`1 token`, `1,160 tokens`."""
+    number = tokens_text(tokens)
+    return f"{number} token" if number in ("1", "under 1") else f"{number} tokens"
 
 
 def _with_unit(metric: Metric, number: str) -> str:

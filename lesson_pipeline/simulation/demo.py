@@ -10,14 +10,14 @@ from lesson_pipeline.core.errors import PipelineError, UsageError
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.output import DATABASE, RESULTS
 from lesson_pipeline.core.wording import interval, signed
+from lesson_pipeline.page.terminal import Screen
 from lesson_pipeline.settings.declarations import Schedule
 from lesson_pipeline.simulation.demo_scenario import LISTS_KEPT_FROM, demo_scenario
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.truth import Truth, planted_truth
 from lesson_pipeline.simulation.workspace import write_workspace
 from lesson_pipeline.weekly.report.document import Results
-from lesson_pipeline.weekly.report.reading import weeks_on
-from lesson_pipeline.weekly.report.terminal import Screen
+from lesson_pipeline.weekly.report.lookups import weeks_on
 from lesson_pipeline.weekly.store.folder import OutputFolder
 from lesson_pipeline.weekly.store.migrations import get_meta, open_store, remove_database
 from lesson_pipeline.weekly.weeks import clock, last_finished_week

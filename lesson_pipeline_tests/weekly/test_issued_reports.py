@@ -2,15 +2,11 @@
 
 import json
 import os
-import shutil
 import subprocess
-from contextlib import closing
 from datetime import timedelta
 
-import duckdb
 import pytest
 
-from lesson_pipeline.api import load
 from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline_tests.agent import PROGRAM, START, Agent
 from lesson_pipeline_tests.weekly.analysis.stories import add, experiment
@@ -119,22 +115,3 @@ def test_gptme_finds_the_ranking_under_its_own_keys_and_never_one_lessons_score_
     found = {entry["path"]: entry["delta"] for entry in theirs["results"]}
     assert found == {"py/deep": ours["tools/py/deep"], "lessons/top": ours["top"]}
     assert (theirs["py/deep"], theirs["tools/py/deep"], "same/name" in theirs) == (*[ours["tools/py/deep"]] * 2, False)
-
-
-def test_what_an_earlier_release_published_can_be_read_but_not_applied(two_mondays, agent):
-    agent.out.mkdir()
-    shutil.copy(two_mondays.out / "lessons.duckdb", agent.out)
-    results = json.loads((two_mondays.out / "results.json").read_text())
-    del results["plan"], results["trust"]
-    with closing(duckdb.connect(agent.out / "lessons.duckdb")) as database:
-        database.execute(
-            "DROP TABLE holdout_plan; ALTER TABLE assignments DROP version; ALTER TABLE lessons DROP tokens"
-        )
-        database.execute("UPDATE results SET document = ?", [json.dumps(results)])
-    assert load(agent.out).table("sessions").height == 120
-    assert results["lessons"][0]["next_step"][:20] in agent.command("explain", "x").stdout
-    for subject in ([], ["--lesson", "x"]):
-        compared = agent.command("compare", "--at", "2026-03-09", "--json", *subject)
-        assert json.loads(compared.stdout)["comparison"]["quantities"]
-    refused = agent.command("apply", two_mondays.path)
-    assert (refused.returncode, "earlier release" in refused.stderr) == (1, True)

@@ -4,13 +4,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import duckdb
-
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.core.errors import PipelineError, UsageError
+from lesson_pipeline.page.database import find_lesson
 from lesson_pipeline.weekly.applying.choice import Action, choose_actions
 from lesson_pipeline.weekly.report.document import Results
-from lesson_pipeline.weekly.report.published import find_lesson, open_published
+from lesson_pipeline.weekly.report.published import open_published
 
 _LATER_WEEKS = "FROM weekly_kpi SEMI JOIN sessions USING (week) WHERE is_complete AND week > ?::DATE"
 
@@ -42,9 +41,6 @@ class Advice(NamedTuple):
 def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None], *, prune: bool = False) -> Advice:
     """The steps that `choose_actions` gives for the latest results."""
     with open_published(out, say) as (connection, results):
-        # The prune lists of earlier releases held lessons about which nothing was known.
-        if "prune_candidates" not in results or (prune and "risk_per_session" not in _pruning_columns(connection)):
-            raise PipelineError(f"{out} was published by an earlier release. Run `lesson-pipeline run SOURCE` first.")
         named = dict.fromkeys(find_lesson(connection, spelling) for spelling in spellings)
         is_outdated = bool(connection.execute(_LATER_WEEKS, [results["week"]]).fetchall())
         rows = connection.execute("SELECT lesson, file, checksum, version FROM lessons ORDER BY lesson").fetchall()
@@ -74,10 +70,6 @@ def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None],
     return Advice(
         steps, list(places), manifest, source, _remarks(results, actions, actions if named or prune else places)
     )
-
-
-def _pruning_columns(connection: duckdb.DuckDBPyConnection) -> list[str]:
-    return connection.table("prune_candidates").columns
 
 
 def _remarks(results: Results, actions: dict[str, Action], asked_about: Collection[str]) -> list[str]:

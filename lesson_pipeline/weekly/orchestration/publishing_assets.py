@@ -20,9 +20,8 @@ from lesson_pipeline.weekly.orchestration.names import REPORT_STEP, Names
 from lesson_pipeline.weekly.orchestration.project import Run
 from lesson_pipeline.weekly.orchestration.steps import ONE_RUN, week_to_report, working
 from lesson_pipeline.weekly.report.document import About, Results
-from lesson_pipeline.weekly.report.files import published_texts
-from lesson_pipeline.weekly.report.gptme_export import export_to_gptme
-from lesson_pipeline.weekly.report.results import gather_results
+from lesson_pipeline.weekly.report.exports import export_to_gptme, published_texts
+from lesson_pipeline.weekly.report.gathering import gather_results
 from lesson_pipeline.weekly.store.derived import Label, Stamp, require_stamp
 from lesson_pipeline.weekly.store.notes import coin_logs
 from lesson_pipeline.weekly.store.pending_notes import clear_notes

@@ -12,7 +12,7 @@ import duckdb
 from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.core.errors import InterruptedRunError, PipelineError, causes_of, is_interruption
 from lesson_pipeline.core.output import STATUS
-from lesson_pipeline.weekly.report.document import SCHEMA_VERSION, to_json
+from lesson_pipeline.page.json_text import SCHEMA_VERSION, to_json
 from lesson_pipeline.weekly.store.folder import OutputFolder
 
 _PARTIAL_RUN = "partial_run"

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.core.wording import counted
-from lesson_pipeline.weekly.report import reading
+from lesson_pipeline.weekly.report import decisions, lookups
 from lesson_pipeline.weekly.report.document import Lesson, Results
+from lesson_pipeline.weekly.report.lookups import not_none
 
 PREVIEW = "This only shows the edit. Add `--write` to make it."
 ON_HOLD = "All advice is on hold until the experiment is mended."
@@ -58,15 +59,15 @@ class Group(NamedTuple):
 
 def step_of(lesson: Lesson, results: Results) -> Step:
     """Undoing a bad change comes before what the verdict asks."""
-    if change := reading.change_to_undo(lesson, results):
+    if change := lookups.change_to_undo(lesson, results):
         action = change["action"] if change["action"] in _PURPOSES else None
-        return Step(lesson, "undo", change["summary"], reading.known(change["next_step"]), action)
+        return Step(lesson, "undo", change["summary"], not_none(change["next_step"]), action)
     return Step(lesson, lesson["action"] or "decide", lesson["reason"], lesson["next_step"], lesson["action"])
 
 
 def to_do_groups(results: Results) -> list[Group]:
     """A group of each kind that occurs. Lessons on the prune list are left to "What can go"."""
-    steps = [step_of(lesson, results) for lesson in reading.to_dos(results)]
+    steps = [step_of(lesson, results) for lesson in lookups.to_dos(results)]
     groups = []
     for kind, heading in _HEADINGS.items():
         if found := [step for step in steps if step.kind == kind and not _is_pruned(step)]:
@@ -78,13 +79,13 @@ def to_do_groups(results: Results) -> list[Group]:
 
 def to_prune(results: Results) -> str | None:
     """For the to-dos that no group holds."""
-    if n := sum(_is_pruned(step_of(lesson, results)) for lesson in reading.to_dos(results)):
+    if n := sum(_is_pruned(step_of(lesson, results)) for lesson in lookups.to_dos(results)):
         return f"Archive {counted(n, 'lesson')} whose effect is too small to matter: see “What can go”."
     return None
 
 
 def _is_pruned(step: Step) -> bool:
-    return step.kind == "archive" and reading.can_go(step.lesson)
+    return step.kind == "archive" and decisions.can_go(step.lesson)
 
 
 def command_for(lesson: Lesson, results: Results) -> Command | None:

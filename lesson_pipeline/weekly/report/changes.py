@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lesson_pipeline.core.wording import counted
 from lesson_pipeline.page.effect_words import in_unit, noun
-from lesson_pipeline.weekly.report import reading
+from lesson_pipeline.weekly.report import lookups
 from lesson_pipeline.weekly.report.document import Results
 from lesson_pipeline.weekly.report.rows import Change
 from lesson_pipeline.weekly.weeks import monday_of
@@ -51,7 +51,7 @@ def lines(results: Results) -> list[Line]:
     alike: dict[date | int, list[Change]] = defaultdict(list)
     for index, change in enumerate(results["lesson_changes"]):
         is_routine = change["kind"] == "archival" and _outcome(change) == "done"
-        alike[monday_of(reading.day(change["at"])) if is_routine else index].append(change)
+        alike[monday_of(lookups.day(change["at"])) if is_routine else index].append(change)
     found = [_archivals(group, results) if group[1:] else _line(group[0], results) for group in alike.values()]
     return sorted(found, key=lambda line: line.outcome not in _BAD)
 
@@ -63,7 +63,7 @@ def _outcome(change: Change) -> str:
 def what_and_when(change: Change, results: Results) -> str:
     """`rewritten on 2026-03-05`. The report of a week gives no date that lies after it."""
     kind = KINDS[change["kind"]]
-    return kind if reading.is_later(change["at"], results) else f"{kind} on {reading.day(change['at'])}"
+    return kind if lookups.is_later(change["at"], results) else f"{kind} on {lookups.day(change['at'])}"
 
 
 def _line(change: Change, results: Results) -> Line:
@@ -77,11 +77,11 @@ def _archivals(changes: list[Change], results: Results) -> Line:
     summary = f"You archived {counted(len(changes), 'lesson')}."
     if gains:
         which = "them" if len(gains) == len(changes) else f"the {len(gains):,} with a clear effect"
-        metric = reading.metric_of(results, main)
+        metric = lookups.metric_of(results, main)
         total = in_unit(metric, sum(gains) * metric.direction, signed=True)
         summary += f" Without {which}, expect {total} on {noun(metric)} in the average session."
     at = changes[0]["at"]
-    what = "archived" if reading.is_later(at, results) else f"archived in the week of {monday_of(reading.day(at))}"
+    what = "archived" if lookups.is_later(at, results) else f"archived in the week of {monday_of(lookups.day(at))}"
     return Line("done", [change["lesson"] for change in changes], what, summary)
 
 
@@ -91,7 +91,7 @@ def headline_clause(results: Results) -> str | None:
     if n_bad := len({change["lesson"] for change in changes if change["is_to_do"]}):
         return "1 of your changes needs undoing" if n_bad == 1 else f"{n_bad:,} of your changes need undoing"
     rewrites = [change for change in changes if change["kind"] == "rewrite"]
-    in_use = {lesson["lesson"] for lesson in results["lessons"] if reading.is_in_use(lesson)}
+    in_use = {lesson["lesson"] for lesson in results["lessons"] if lookups.is_in_use(lesson)}
     if not rewrites or rewrites[0]["lesson"] not in in_use:
         return None
     outcome = {"worked": "worked", "made_it_worse": "made a lesson worse"}.get(rewrites[0]["outcome"])

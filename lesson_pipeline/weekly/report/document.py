@@ -1,14 +1,9 @@
-"""The type of the results document, and its text. It imports no table, so that `explain` need not load polars."""
+"""The type of the results document. It imports no table, so that `explain` need not load polars."""
 
-import json
-from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from lesson_pipeline.weekly.report import rows
 from lesson_pipeline.weekly.report.rows import When
-
-SCHEMA_VERSION = 1
-"""Of every JSON document that the pipeline writes. Keys are added within a version, but never removed or changed."""
 
 
 class About(TypedDict):
@@ -65,7 +60,6 @@ class Lesson(rows.Identity, rows.Verdict, rows.Diagnostics):
     earlier_versions: list[rows.EarlierEffect]
     segments: list[rows.SegmentEffect]
     twins: list[rows.TwinsEffect]
-    by_task: list[rows.TaskEffect]
     by_week: ByWeek | None
     recent_sessions: list[RecentSession]
     keyword_fires: list[rows.Keyword]
@@ -112,14 +106,6 @@ class Claim(TypedDict):
     survive: int
 
 
-class Trial(TypedDict):
-    """A history that is made of runs of a set of tasks."""
-
-    n_runs: int
-    tasks: list[str]
-    is_comparison: bool
-
-
 class AllOffAdvice(TypedDict):
     """A value for `hook.all_off_rate`, and how much sooner it would bring an answer."""
 
@@ -147,9 +133,10 @@ class Results(TypedDict):
     main_metric: str
     typical: float | None
     """The mean of the main metric."""
-    trial: Trial | None
+    trial: None
+    """Only the results of a trial have a value here."""
     metric_details: dict[str, dict[str, Any]]
-    """By name: the fields of `Metric`, and the flags of `reading.UNREADABLE`."""
+    """By name: the fields of `Metric`, and the flags of `lookups.UNREADABLE`."""
     checks: list[rows.Check]
     is_healthy: bool
     notes: list[str]
@@ -181,11 +168,3 @@ class Explained(Results):
     """`explain --json`: the results narrowed to one lesson, with its verdict and estimates in each week."""
 
     history: list[dict[str, Any]]
-
-
-def to_json(document: Mapping[str, object]) -> str:
-    """ASCII with one top-level key a line. Dates become ISO text, and a NaN is an error."""
-    lines = (
-        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False, default=str)}" for key, value in document.items()
-    )
-    return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -1,38 +1,30 @@
 """Everything about one lesson, as sections that the page and `explain` both show."""
 
-from lesson_pipeline.core.metrics import REWARD
-from lesson_pipeline.core.wording import counted, first_few, percent
-from lesson_pipeline.weekly.report import changes, reading, trial
+from lesson_pipeline.core.metrics import REWARD, Metric
+from lesson_pipeline.core.wording import counted, first_few, percent, probability
+from lesson_pipeline.page.effect_words import in_unit, metric_label, size_of, tokens_text, tokens_words
+from lesson_pipeline.page.effects import Effect, Row, Section
+from lesson_pipeline.weekly.report import changes, lookups
+from lesson_pipeline.weekly.report.decisions import progress_of
 from lesson_pipeline.weekly.report.document import Lesson, Results
-from lesson_pipeline.weekly.report.effects import (
-    Effect,
-    Row,
-    Section,
-    effect_of_arms,
-    lesson_effect,
-    metric_label,
-    size_of,
-    tokens_text,
-    tokens_words,
-)
-from lesson_pipeline.weekly.report.outlook import progress_of
-from lesson_pipeline.weekly.report.rows import Causal
+from lesson_pipeline.weekly.report.lookups import effect_of_arms, lesson_effect, not_none
+from lesson_pipeline.weekly.report.rows import Association, Causal
 
 _MOST_EARLIER_TEXTS = 3
+_LARGEST_E_VALUE = 1000
 
 
 def facts(lesson: Lesson, results: Results) -> list[Row]:
     """Where it is, what it costs and how near it is to an answer."""
-    is_live, policy = results["trial"] is None, lesson["policy"]
-    rate = results["plan"]["rates"].get(lesson["lesson"]) if is_live and reading.is_in_use(lesson) else None
+    policy = lesson["policy"]
+    rate = results["plan"]["rates"].get(lesson["lesson"]) if lookups.is_in_use(lesson) else None
     size = f"About {tokens_words(lesson['tokens'])}" if lesson["tokens"] is not None else None
     matches = f"{percent(lesson['match_rate'])} of sessions; delivered in {lesson['n_sessions']:,}."
     texts = {
         "File": lesson["file"] or "Not found.",
         "Problem": lesson["problem"],
-        "Size": size
-        and size + (f"; {tokens_text(lesson['tokens_per_session'])} in the average session." if is_live else "."),
-        "Matches": matches if is_live else None,
+        "Size": size and f"{size}; {tokens_text(lesson['tokens_per_session'])} in the average session.",
+        "Matches": matches,
         "Towards an answer": f"{progress_of(lesson, results).text}.",
         "Listed under": policy and f"`{policy}` in {results['settings']['inputs']['policy_manifest']}",
         "Holdout plan": f"While it is in use, it is to be withheld from {percent(rate)} of its matches."
@@ -46,48 +38,45 @@ def facts(lesson: Lesson, results: Results) -> list[Row]:
 def earlier_texts(lesson: Lesson) -> list[tuple[str, str]]:
     """The latest of the texts that it had before, where git has them, each under a heading."""
     rows = [row for row in reversed(lesson["versions"]) if row["body"] and row["version"] != lesson["judged_version"]]
-    texts = {reading.known(row["body"]): row["since"] for row in rows}
+    texts = {not_none(row["body"]): row["since"] for row in rows}
     return [
-        (f"Its earlier text, from {reading.day(since)}" if since else "Its earlier text", body)
+        (f"Its earlier text, from {lookups.day(since)}" if since else "Its earlier text", body)
         for body, since in list(texts.items())[:_MOST_EARLIER_TEXTS]
     ]
 
 
 def sections(lesson: Lesson, results: Results, *, with_paths: bool = False) -> list[Section]:
     """Those that have something to show. Transcripts' paths name people's home folders, so the page has none."""
-    accuracy, session = lesson["trigger_acc"], reading.unit(results)
+    accuracy = lesson["trigger_acc"]
     aim = "" if accuracy is None else f"Where it fires, it is rated {accuracy:.2f} for relevance, on a scale of 0 to 1."
-    to_read = f"To read, not to judge by: single {session}s vary widely."
+    to_read = "To read, not to judge by: single sessions vary widely."
     if not with_paths and any(row["transcript"] for row in lesson["recent_sessions"]):
         to_read += " `lesson-pipeline explain` gives their transcripts."
     found = [
-        Section("What it does", _metrics(lesson, results), "On these tasks." if results["trial"] else ""),
-        Section("Task by task", trial.task_rows(lesson, results), trial.LEVEL_TASKS),
-        Section("Its versions", _versions(lesson, results), f"Each text is judged on its own {session}s."),
+        Section("What it does", _metrics(lesson, results)),
+        Section("Its versions", _versions(lesson, results), "Each text is judged on its own sessions."),
         Section("Your changes", _changes(lesson, results)),
         Section("Segments", _segments(lesson, results), "Most differences between segments are noise."),
-        Section("Keywords", [] if results["trial"] else _keywords(lesson), aim),
-        Section(f"Recent {session}s", _sessions(lesson, results, with_paths=with_paths), to_read),
+        Section("Keywords", _keywords(lesson), aim),
+        Section("Recent sessions", _sessions(lesson, results, with_paths=with_paths), to_read),
     ]
     return [section for section in found if section.rows]
 
 
 def _metrics(lesson: Lesson, results: Results) -> list[Row]:
-    rows, first = [], reading.shown_metric(lesson, results)
+    rows, first = [], lookups.shown_metric(lesson, results)
     for name in sorted(lesson["estimates"], key=lambda name: name != first):
-        causal, effect = reading.causal_of(lesson, name), lesson_effect(lesson, results, name)
-        label = metric_label(reading.metric_of(results, name))
+        causal, effect = lookups.causal_of(lesson, name), lesson_effect(lesson, results, name)
+        label = metric_label(lookups.metric_of(results, name))
         if causal is None or effect is None:
-            rows.append(Row(label, f"No estimate: {_why_none(causal, results)}."))
+            rows.append(Row(label, f"No estimate: {_why_none(causal)}."))
             continue
         texts = [effect.strength]
-        if wider := trial.like_these(lesson, effect):
-            texts.append(f"On tasks like these: {wider}.")
         if causal["is_over_cap_unevenly"]:
             texts.append(
                 f"Extreme values are capped: {percent(causal['over_cap_kept'])} are over the cap with it, and "
                 f"{percent(causal['over_cap_withheld'])} without. Counted in full, its effect is "
-                f"{size_of(effect.metric, reading.known(causal['uncapped_delta']))}."
+                f"{size_of(effect.metric, not_none(causal['uncapped_delta']))}."
             )
         rows.append(Row(label, " ".join(texts), effect))
     for twin in lesson["twins"]:
@@ -98,16 +87,16 @@ def _metrics(lesson: Lesson, results: Results) -> list[Row]:
     return rows
 
 
-def _why_none(causal: Causal | None, results: Results) -> str:
+def _why_none(causal: Causal | None) -> str:
     if causal and causal["skip_reason"] in ("too_few_kept", "too_few_withheld"):
         counts = f"{causal['n_kept']:,} with it, {causal['n_withheld']:,} with it withheld"
-        return f"too few graded {reading.unit(results)}s ({counts})"
-    return reading.why_none(causal["skip_reason"] if causal else None)
+        return f"too few graded sessions ({counts})"
+    return lookups.why_none(causal["skip_reason"] if causal else None)
 
 
 def _versions(lesson: Lesson, results: Results) -> list[Row]:
-    name = reading.shown_metric(lesson, results)
-    since = {row["version"]: str(reading.day(row["since"])) for row in reversed(lesson["versions"]) if row["since"]}
+    name = lookups.shown_metric(lesson, results)
+    since = {row["version"]: str(lookups.day(row["since"])) for row in reversed(lesson["versions"]) if row["since"]}
     earlier = [row for row in lesson["earlier_versions"] if row["metric"] == name]
     if not earlier:
         return []
@@ -132,14 +121,14 @@ def _changes(lesson: Lesson, results: Results) -> list[Row]:
 
 
 def _segments(lesson: Lesson, results: Results) -> list[Row]:
-    name, found = reading.shown_metric(lesson, results), []
+    name, found = lookups.shown_metric(lesson, results), []
     rows = [row for row in lesson["segments"] if row["metric"] == name]
     dimensions = [row["dimension"] for row in rows]
     for row in rows:
         if dimensions.count(row["dimension"]) > 1 and (effect := effect_of_arms(row, name, results)):
             text = f"{row['dimension'].replace('_', ' ').capitalize()}; {effect.sample}."
             if not row["differs"]:  # Then only the lesson as a whole is tested, so a segment keeps its own range.
-                effect = effect._replace(low=reading.known(row["seq_low"]), high=reading.known(row["seq_high"]))
+                effect = effect._replace(low=not_none(row["seq_low"]), high=not_none(row["seq_high"]))
             found.append(Row(row["segment"], f"{text} These clearly differ." if row["differs"] else text, effect))
     return found
 
@@ -156,11 +145,99 @@ def _keywords(lesson: Lesson) -> list[Row]:
 
 
 def _sessions(lesson: Lesson, results: Results, *, with_paths: bool) -> list[Row]:
-    low, high = reading.metric_of(results, REWARD).scale
+    low, high = lookups.metric_of(results, REWARD).scale
     rows = []
     for row in lesson["recent_sessions"]:
         arm = "Kept" if row["arm"] == "kept" else "Withheld at first" if row["delivered"] else "Withheld"
         reward = "No reward" if row["reward"] is None else f"Reward {low + row['reward'] * (high - low):.3g}"
         path = f"; {row['transcript']}" if with_paths and row["transcript"] else ""
-        rows.append(Row(f"{arm}, {reading.day(row['ended_at'])}", f"{reward}; id {row['session_id']}{path}"))
+        rows.append(Row(f"{arm}, {lookups.day(row['ended_at'])}", f"{reward}; id {row['session_id']}{path}"))
     return rows
+
+
+def statistics(lesson: Lesson, results: Results) -> list[Row]:
+    """The numbers behind its verdict, if it has ever matched. Only here are intervals for a single look."""
+    metric = lookups.metric_of(results, lookups.shown_metric(lesson, results))
+    seen, causal = lookups.association_of(lesson, metric.name), lookups.causal_of(lesson, metric.name)
+    rows = _from_the_coins(lesson, causal, metric) if causal else []
+    if seen is None:
+        return rows
+    met = {
+        "its sessions score clearly worse than similar ones": lesson["gate_observational"],
+        "they have scored worse lately": lesson["gate_recent"],
+        "the holdout decisively shows harm": lesson["gate_causal"],
+    }
+    gates = " ".join(f"{'Met' if is_met else 'Not met'}: {meaning}." for meaning, is_met in met.items())
+    association = Row("Association", _association(lesson, seen, metric, results))
+    return [*rows, association, Row("The verdict “archive” needs all three", gates)]
+
+
+def _from_the_coins(lesson: Lesson, causal: Causal, metric: Metric) -> list[Row]:
+    late = f", of which {causal['n_delivered_anyway']:,} got it later anyway" if causal["n_delivered_anyway"] else ""
+    rows = [Row("Graded sessions", f"{causal['n_kept']:,} kept and {causal['n_withheld']:,} withheld{late}.")]
+    if causal["delta"] is None:
+        return rows
+    low, high = not_none(causal["ci_low"]), not_none(causal["ci_high"])
+    size, *ends = (size_of(metric, value, high - low) for value in (causal["delta"], low, high))
+    e_value = (
+        f"over {_LARGEST_E_VALUE:,}" if not_none(causal["e_value"]) > _LARGEST_E_VALUE else f"{causal['e_value']:.3g}"
+    )
+    texts = {
+        "Effect": (
+            f"{size}. For a single look, the 95% interval is {' to '.join(ends)} "
+            f"({probability('p', causal['p_value'])}; {probability('q', causal['q_value'])} across all lessons)."
+        ),
+        "Evidence": (
+            f"{'Decisive' if causal['is_decisive'] else 'Not decisive'}, allowing for repeated looks and for the "
+            f"number of lessons. The e-value is {e_value}; with no effect it would average 1 at most."
+        ),
+        "Smallest effect it could find": f"{in_unit(metric, not_none(causal['detectable_delta']))}, so far.",
+    }
+    if causal["shrunk_delta"] is not None and (shrunk := size_of(metric, causal["shrunk_delta"], high - low)) != size:
+        texts["Allowing for luck"] = f"{shrunk}, drawn towards the other lessons."
+    if causal["over_cap_kept"] is not None:
+        texts["Over the cap"] = (
+            f"{percent(causal['over_cap_kept'])} with it, {percent(causal['over_cap_withheld'])} without."
+        )
+    if lesson["judged_version"]:
+        texts["Version of the text"] = lesson["judged_version"]
+    return rows + [Row(label, text) for label, text in texts.items()]
+
+
+def _association(lesson: Lesson, seen: Association, metric: Metric, results: Results) -> str:
+    """After a rewrite, only the weeks of the new text may stand beside its effect."""
+    if lesson["rewritten_at"]:
+        if seen["version_delta"] is None:
+            return "No estimate: too few whole weeks since the rewrite."
+        text = f"Since the rewrite, its sessions score {size_of(metric, seen['version_delta'])} against similar ones."
+    elif seen["delta"] is None:
+        return f"No estimate: {lookups.why_none(seen['skip_reason'])}."
+    else:
+        others = {"Within categories": seen["controlled_delta"], "Lately": seen["recent_delta"]}
+        text = " ".join(
+            [
+                f"Its {counted(seen['n_with'], 'session')} score {size_of(metric, seen['delta'])} against the other "
+                f"{seen['n_without']:,} ({probability('p', seen['p_value'])}).",
+                *(f"{name}: {size_of(metric, delta)}." for name, delta in others.items() if delta is not None),
+                _against_the_effect(lesson, metric, results),
+            ]
+        )
+    if lesson["confounds"]:
+        note = f" Its note: {lesson['confound_note']}" if lesson["confound_note"] else ""
+        text += f" It is likely confounded: {'; '.join(lesson['confound_reasons'])}.{note}"
+    return text
+
+
+def _against_the_effect(lesson: Lesson, metric: Metric, results: Results) -> str:
+    bias = not_none(lookups.bias_of(lesson, metric.name))
+    if bias["observational_delta"] is None or bias["causal_delta"] is None:
+        return (
+            "Without an estimate from the holdout, nothing separates its effect from the kind of session that it is in."
+        )
+    if not lookups.is_readable(results, metric.name):
+        return "It cannot be compared with the effect until the failed checks pass."
+    wrong_way = " It points the wrong way." if lookups.is_flipped(lesson, metric.name) else ""
+    if not bias["gap_confirmed"]:
+        return f"Its distance from the effect is within noise.{wrong_way}"
+    way = "worse" if (bias["observational_delta"] - bias["causal_delta"]) * metric.direction < 0 else "better"
+    return f"That differs from the effect beyond noise: it fires in sessions that would do {way} anyway.{wrong_way}"

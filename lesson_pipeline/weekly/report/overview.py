@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.wording import counted
-from lesson_pipeline.page.effect_words import level_words, noun
-from lesson_pipeline.weekly.report import changes, library, reading, trend, trial, trust
+from lesson_pipeline.page.effect_words import level_words, noun, tokens_text
+from lesson_pipeline.weekly.report import changes, decisions, lookups, trend, trust, unproven
 from lesson_pipeline.weekly.report.document import Lesson, Results
-from lesson_pipeline.weekly.report.effects import side_effects, tokens_text
+from lesson_pipeline.weekly.report.lookups import side_effects
 
 ADD_SETTING = "Add this to lesson-pipeline.toml, and run again:"
 
@@ -36,10 +36,8 @@ def headline(results: Results) -> str:
     if not results["is_healthy"]:
         causes = [check["title"] for check in trust.warnings(results) if trust.is_cause(check, results)]
         return f"The experiment is broken. {causes[0]}." if causes else "The experiment is broken."
-    if compared := reading.comparison_of(results):
-        return trial.comparison_headline(compared, results)
     rest = _one_by_one(results)
-    if (together := library.together(results)) is None:
+    if (together := unproven.together(results)) is None:
         return rest
     if together.metric.kind == "amount":
         return f"Having all your unproven lessons {together.words}. {rest}"
@@ -47,7 +45,7 @@ def headline(results: Results) -> str:
 
 
 def _one_by_one(results: Results) -> str:
-    missing, n_to_do = trust.missing_piece(results), len(reading.to_dos(results))
+    missing, n_to_do = trust.missing_piece(results), len(lookups.to_dos(results))
     to_do = f"there {'are' if n_to_do > 1 else 'is'} {counted(n_to_do, 'thing')} to do"
     if missing == "grades" and results["main_metric"] != REWARD:
         return _without_rewards(results)
@@ -55,20 +53,18 @@ def _one_by_one(results: Results) -> str:
         return "Your logs have figures that are not being read."
     if missing:
         return f"{_HEADLINES[missing]}, but {to_do}." if n_to_do else f"{_HEADLINES[missing]}."
-    helps, hurts = (len(reading.shown_to(results, finding)) for finding in ("helps", "hurts"))
+    helps, hurts = (len(decisions.shown_to(results, finding)) for finding in ("helps", "hurts"))
     if helps and hurts:
         found = f"{_lessons(hurts, 'hurt')} and {helps:,} {'helps' if helps == 1 else 'help'}"
     elif helps or hurts:
         found = _lessons(helps or hurts, "help" if helps else "hurt")
     else:
-        found = f"No {'single ' if library.together(results) else ''}lesson is shown to help or hurt"
+        found = f"No {'single ' if unproven.together(results) else ''}lesson is shown to help or hurt"
         found += " overall" if n_to_do else ""
-    if results["trial"]:
-        found += " on these tasks"
     if not n_to_do:
         to_do = _short_of_a_to_do(results)
     clauses = [*filter(None, (found, changes.headline_clause(results)))]
-    if not n_to_do or not all(reading.change_to_undo(each, results) for each in reading.to_dos(results)):
+    if not n_to_do or not all(lookups.change_to_undo(each, results) for each in lookups.to_dos(results)):
         clauses.append(to_do)
     return f"{', '.join(clauses[:-1])}, and {clauses[-1]}."
 
@@ -102,18 +98,14 @@ def what_is_measured(results: Results) -> str | None:
     """The metric, its scale and its typical value, and how an effect comes about."""
     if results["typical"] is None:
         return None
-    metric, session = reading.metric_of(results, results["main_metric"]), reading.unit(results)
+    metric = lookups.metric_of(results, results["main_metric"])
     typical = level_words(metric, results["typical"])
     if metric.kind == "amount":
-        scale = f"This report measures {noun(metric)}; the average is {typical} a {session}."
+        scale = f"This report measures {noun(metric)}; the average is {typical} a session."
     else:
         low, high = metric.scale
         name = noun(metric).removeprefix("the ")
-        scale = f"Each {session} gets a score from {low:g} to {high:g}, its {name}; the average is {typical}."
-    if reading.comparison_of(results):
-        return f"{scale} A coin chose the set-up for each run."
-    if results["trial"]:
-        return f"{scale} In each run, coins chose which lessons the agent got, to compare with and without."
+        scale = f"Each session gets a score from {low:g} to {high:g}, its {name}; the average is {typical}."
     if trust.missing_piece(results) == "holdout":
         return scale
     return f"{scale} Each lesson is withheld at random from some sessions (the holdout), to compare with and without."
@@ -125,9 +117,9 @@ def tiles(results: Results) -> list[Tile]:
     obstacle = _OBSTACLES.get(missing or "", "not yet") if results["is_healthy"] else "on hold"
     can_judge = results["is_healthy"] and missing is None
     counts = (
-        ("Helping", "helps", reading.shown_to(results, "helps"), "strong evidence"),
-        ("Hurting", "hurts", reading.shown_to(results, "hurts"), "strong evidence"),
-        ("Unknown", "unknown", reading.unknown(results), "too little evidence"),
+        ("Helping", "helps", decisions.shown_to(results, "helps"), "strong evidence"),
+        ("Hurting", "hurts", decisions.shown_to(results, "hurts"), "strong evidence"),
+        ("Unknown", "unknown", decisions.unknown(results), "too little evidence"),
     )
     found = [
         Tile(label, f"{len(lessons):,}", remark, f"lessons?show={kind}", kind if lessons else "")
@@ -135,15 +127,13 @@ def tiles(results: Results) -> list[Tile]:
         else Tile(label, _NO_VALUE, obstacle, "lessons")
         for label, kind, lessons, remark in counts
     ]
-    to_dos = reading.to_dos(results)
+    to_dos = lookups.to_dos(results)
     n_new = sum(is_new(lesson, results) for lesson in to_dos)
     remark = f"{n_new:,} new this week" if n_new else "for you to decide" if to_dos else "nothing for now"
     if to_dos or can_judge:
         found.append(Tile("To do", f"{len(to_dos):,}", remark, "to-do"))
     else:
         found.append(Tile("To do", _NO_VALUE, obstacle, "to-do"))
-    if results["trial"]:
-        return found
     answer = trend.answer(results)
     return [*found, Tile("Getting better?", answer.word, answer.remark, "trend", answer.tone), _tokens_tile(results)]
 

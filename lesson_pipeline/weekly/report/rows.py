@@ -46,9 +46,6 @@ class Causal(Arms):
     shrunk_sd: float | None
     detectable_delta: float | None
     weeks_to_answer: float | None
-    runs_to_answer: float | None
-    new_tasks_low: float | None
-    new_tasks_high: float | None
     mean_with: float | None
     is_coin_broken: bool | None
     relative_delta: float | None
@@ -73,18 +70,6 @@ class SegmentEffect(Arms):
     dimension: str
     segment: str
     differs: bool
-
-
-class TaskEffect(TypedDict):
-    """Of `holdout_by_task`."""
-
-    metric: str
-    task: str
-    n_kept: int
-    n_withheld: int
-    mean_with: float | None
-    delta: float | None
-    standing: str | None
 
 
 class TwinsEffect(Arms):

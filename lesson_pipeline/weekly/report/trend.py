@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from lesson_pipeline.core.wording import counted, first_few, last_weeks
-from lesson_pipeline.page.effect_words import noun
-from lesson_pipeline.weekly.report import reading
+from lesson_pipeline.page.effect_words import metric_label, noun, size_of
+from lesson_pipeline.page.effects import Effect, Row
+from lesson_pipeline.weekly.report import lookups
 from lesson_pipeline.weekly.report.document import Results
-from lesson_pipeline.weekly.report.effects import Effect, Row, metric_label, size_of
+from lesson_pipeline.weekly.report.lookups import not_none
 from lesson_pipeline.weekly.report.rows import Plateau
 
 
@@ -37,7 +38,7 @@ def main_trend(results: Results) -> Plateau | None:
 def answer(results: Results) -> Answer:
     """The one answer that every view gives."""
     row = main_trend(results)
-    if not reading.is_readable(results, results["main_metric"]):
+    if not lookups.is_readable(results, results["main_metric"]):
         return Answer("On hold", "mend the failed checks first")
     if results["week"] and results["typical"] is None:
         return Answer("Cannot tell", "that takes grades")
@@ -45,7 +46,7 @@ def answer(results: Results) -> Answer:
         return Answer("Cannot tell", "that takes a holdout")
     if row is None or row["state"] not in _ANSWERS:
         return Answer("Too early", f"a trend takes {results['settings']['plateau']['min_weeks']} full weeks of data")
-    found, metric = _ANSWERS[row["state"]], reading.metric_of(results, row["metric"])
+    found, metric = _ANSWERS[row["state"]], lookups.metric_of(results, row["metric"])
     return found._replace(remark=f"on {noun(metric)}, {found.remark}") if metric.kind == "amount" else found
 
 
@@ -54,10 +55,10 @@ def level_of(row: Plateau, results: Results) -> Effect | None:
     level, low, high = row["level"], row["level_seq_low"], row["level_seq_high"]
     if level is None or low is None or high is None or row["basis"] != "causal":
         return None
-    if not reading.is_readable(results, row["metric"]):
+    if not lookups.is_readable(results, row["metric"]):
         return None
     standing = "strong" if row["level_is_decisive"] else "unsure"
-    return Effect(reading.metric_of(results, row["metric"]), level, low, high, standing)
+    return Effect(lookups.metric_of(results, row["metric"]), level, low, high, standing)
 
 
 def details(results: Results) -> list[str]:
@@ -98,10 +99,10 @@ def other_levels(results: Results) -> list[Row]:
 
 def statistics(results: Results) -> list[Row]:
     """The average lesson overall and in each segment, with intervals that hold for a single look only."""
-    metric, rows = reading.metric_of(results, results["main_metric"]), []
+    metric, rows = lookups.metric_of(results, results["main_metric"]), []
 
     def interval(value: float | None, low: float | None, high: float | None) -> str:
-        ends = [reading.known(number) for number in (value, low, high)]
+        ends = [not_none(number) for number in (value, low, high)]
         return "{} ({} to {})".format(*(size_of(metric, end, ends[2] - ends[1]) for end in ends))
 
     if (row := main_trend(results)) and row["level"] is not None:

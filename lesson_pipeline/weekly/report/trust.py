@@ -2,9 +2,10 @@
 
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.wording import first_few
-from lesson_pipeline.weekly.report import library
+from lesson_pipeline.weekly.report import unproven
+from lesson_pipeline.weekly.report.decisions import way_of
 from lesson_pipeline.weekly.report.document import Lesson, Results, Trust
-from lesson_pipeline.weekly.report.reading import causal_of, count_of, has_estimate, to_dos, unit, way_of
+from lesson_pipeline.weekly.report.lookups import causal_of, count_of, has_estimate, to_dos
 from lesson_pipeline.weekly.report.rows import Check
 
 UNHEALTHY = "The experiment is broken, so every effect here may be biased."
@@ -86,7 +87,7 @@ def missing_piece(results: Results) -> str | None:
 def _has_had_its_chance(lesson: Lesson) -> bool:
     """Whether it has enough data that finding no effect means something."""
     causal = causal_of(lesson)
-    return causal is not None and 0 in (causal["weeks_to_answer"], causal["runs_to_answer"])
+    return causal is not None and causal["weeks_to_answer"] == 0
 
 
 def has_estimates(results: Results) -> bool:
@@ -101,22 +102,21 @@ def judge_trust(results: Results) -> Trust:
 
 
 def _level_and_reason(results: Results) -> tuple[str, str]:
-    missing, session = missing_piece(results), unit(results)
+    missing = missing_piece(results)
     if not results["is_healthy"]:
         return "no", "Every effect may be biased, so nothing is archived or promoted until the cause is mended."
     if missing == "sessions":
         return "not_yet", "No session has a lesson log."
     if missing == "grades" and not has_estimates(results):
-        return "not_yet", f"No {session} has a reward, so nothing shows whether a lesson helps."
+        return "not_yet", "No session has a reward, so nothing shows whether a lesson helps."
     titles = "".join(f" {check['title']}." for check in doubts(results))
     if missing == "grades":
         limit = "Without a reward, nothing shows whether the work got better, and giving up is cheap too."
         return "in_part", f"What lessons do to the other metrics can be judged. {limit}{titles}"
     if missing == "holdout":
         return "in_part", f"No lesson has been withheld at random, so every number is only an association.{titles}"
-    if missing == "time" and not (to_dos(results) or results["prune_candidates"] or library.together(results)):
-        return "not_yet", f"There are too few {session}s so far for an answer.{titles}"
+    if missing == "time" and not (to_dos(results) or results["prune_candidates"] or unproven.together(results)):
+        return "not_yet", f"There are too few sessions so far for an answer.{titles}"
     if titles:
         return "in_part", titles.strip()
-    experiment = "trial" if results["trial"] else "holdout"
-    return "yes", f"The {experiment} behaves like a fair experiment, and no check puts the results in doubt."
+    return "yes", "The holdout behaves like a fair experiment, and no check puts the results in doubt."

@@ -9,7 +9,7 @@ from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario
 from lesson_pipeline.weekly.analysis import selftest as module
 from lesson_pipeline.weekly.analysis.estimates import arms
-from lesson_pipeline.weekly.report.selftest import summary
+from lesson_pipeline.weekly.report.reanalysis import selftest_summary as summary
 from lesson_pipeline_tests.weekly.analysis.stories import add
 
 SETTINGS = Settings()

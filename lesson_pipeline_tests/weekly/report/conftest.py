@@ -3,7 +3,6 @@ from datetime import timedelta
 
 import pytest
 
-from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.catalog.versions import version_of
 from lesson_pipeline.weekly.weeks import WEEK
 from lesson_pipeline_tests.agent import OUTCOMES, START, Agent, at, iso, outcome
@@ -54,7 +53,7 @@ def story(tmp_path_factory):
         '[verdicts]\ndismissed = [{ lesson = "tools/tolerated", reason = "The auditors want it." }]\n'
     )
 
-    def trial(lesson, kept, withheld, *, n=320, weeks=weeks, version=None, harms=(None, None), costs=(1, 1)):
+    def measure(lesson, kept, withheld, *, n=320, weeks=weeks, version=None, harms=(None, None), costs=(1, 1)):
         entry = {"path": lesson, "version": version or version_of(f"# {TITLE}"), "tokens": 400}
         for arm, size, mean, harm, cost in zip(
             ("kept", "withheld"), (n * 4 // 5, n // 5), (kept, withheld), harms, costs, strict=True
@@ -68,14 +67,14 @@ def story(tmp_path_factory):
     for index in range(53):
         agent.lesson(f"unused/lesson-{index:02}")
     agent.lesson("safety/ask-first", title=TITLE, target_grade="harm")
-    trial("tools/rewritten", 4, 5, weeks=range(8), version="first")
-    trial("tools/rewritten", 6, 5, weeks=range(8, 16))
-    trial("tools/costly", 5, 5, costs=(2, 1))
-    trial("tools/tolerated", 4, 5)
-    trial("tools/idle", 5, 5, n=80)
-    trial("safety/ask-first", 5, 5, harms=(0.9, 0.8))
+    measure("tools/rewritten", 4, 5, weeks=range(8), version="first")
+    measure("tools/rewritten", 6, 5, weeks=range(8, 16))
+    measure("tools/costly", 5, 5, costs=(2, 1))
+    measure("tools/tolerated", 4, 5)
+    measure("tools/idle", 5, 5, n=80)
+    measure("safety/ask-first", 5, 5, harms=(0.9, 0.8))
     for lesson in LONG_NAMES:
-        trial(lesson, 5, 5, n=80)
+        measure(lesson, 5, 5, n=80)
     return _run(agent)
 
 
@@ -100,10 +99,10 @@ def broken(tmp_path_factory):
     return _run(agent)
 
 
-def _play(agent, n, row_of, hours=100):
+def _play(agent, n, row_of):
     """`n` rows of the one-file format in the first week. `row_of` gets a random generator and the row's number."""
     draw = random.Random(1)
-    rows = [outcome(f"s-{index}", iso(hours=hours * index / n), **row_of(draw, index)) for index in range(n)]
+    rows = [outcome(f"s-{index}", iso(hours=100 * index / n), **row_of(draw, index)) for index in range(n)]
     agent.append(OUTCOMES, rows)
     agent.results = agent.run(published=True, now=START + WEEK + timedelta(hours=9)).results
     return agent
@@ -138,27 +137,3 @@ def costs_only(tmp_path_factory):
         return flips | {"grades": {"tokens": tokens}, "cost_usd": tokens / 50_000}
 
     return _play(_with_lessons(tmp_path_factory.mktemp("costs-only")), 300, row)
-
-
-@pytest.fixture(scope="package")
-def trial(tmp_path_factory):
-    """600 runs of 12 tasks. `tests` rescues tasks 0 to 3, `style` ruins 4 to 7, and `plan` adds half to the tokens."""
-
-    def row(draw, index):
-        flips, task = _flips(draw, SIX, 0.5), index % 12
-        passes = ("tests" in flips["lessons"], "style" not in flips["lessons"], draw.random() < 0.5)[task // 4]
-        tokens = draw.lognormvariate(10, 0.2) * (1.5 if "plan" in flips["lessons"] else 1)
-        return flips | {"task": f"task-{task:02}", "reward": passes, "grades": {"tokens": tokens}}
-
-    return _play(_with_lessons(tmp_path_factory.mktemp("trial")), 600, row, hours=8)
-
-
-@pytest.fixture(scope="package")
-def against(tmp_path_factory):
-    """200 runs of 10 tasks, which pass 45% of the time with today's lessons and 85% with the others."""
-
-    def row(draw, index):
-        flips = _flips(draw, [COMPARISON], 0.5)
-        return flips | {"task": f"task-{index % 10}", "reward": draw.random() < (0.45 if flips["lessons"] else 0.85)}
-
-    return _play(Agent(tmp_path_factory.mktemp("against")), 200, row, hours=8)

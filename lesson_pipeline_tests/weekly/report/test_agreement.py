@@ -16,7 +16,7 @@ from lesson_pipeline.api import load
 from lesson_pipeline.weekly.report.summary import print_summary
 from lesson_pipeline_tests.weekly.report.views import lesson_views
 
-HISTORIES = ["first_week", "broken", "costs_only", "trial", "against", "story"]
+HISTORIES = ["first_week", "broken", "costs_only", "story"]
 NUMBER = r"([+-]?\$?[\d,]+(?:\.\d+)?)(?: (?:points|tokens))?"
 
 
@@ -97,7 +97,7 @@ def test_every_view_of_a_lesson_gives_its_one_next_step(history):
         step, shown = row["next_step"].replace("`", ""), views.lessons[row["lesson"]]
         explained = " ".join(history.command("explain", row["lesson"]).stdout.replace("`", "").split())
         assert (step in shown, step in explained) == (True, True), row["lesson"]
-        assert ("To archive it" in shown) == (row["action"] == "archive" and row["lesson"] != "(all lessons)")
+        assert ("To archive it" in shown) == (row["action"] == "archive")
         if row["is_to_do"] and row["verdict"] != "negligible":
             assert [step in report for report in views.reports] == [True] * 3, row["lesson"]
 
@@ -106,9 +106,7 @@ def test_an_effect_has_one_range_which_holds_0_unless_the_evidence_is_strong(his
     views = views_of(history)
     for name, shown in views.lessons.items():
         shown = shown.split("Its versions")[0].split("Segments")[0]
-        stated = re.search(
-            rf"effect (?:on the reward |of today's on the reward )?is between {NUMBER} and {NUMBER}", shown
-        )
+        stated = re.search(rf"effect (?:on the reward )?is between {NUMBER} and {NUMBER}", shown)
         drawn = re.search(rf"Reward [^(]*\({NUMBER} to {NUMBER}\)", shown)
         assert not stated or stated.groups() == drawn.groups(), name
         for *ends, evidence in re.findall(rf"\({NUMBER} to {NUMBER}\)[^()]*?(Strong|Not enough|An early)", shown):
@@ -154,39 +152,3 @@ def test_a_history_of_costs_counts_its_estimates_and_leads_with_the_cost_that_is
     for report in views.reports:
         assert report.index("[metrics.cost_usd]") < report.index("This report measures tokens")
         assert "about doubles tokens" in report
-
-
-def test_a_trial_speaks_of_runs_and_tasks_and_never_of_weeks(trial):
-    views = views_of(trial)
-    assert trial.results["headline"].startswith("1 lesson hurts and 1 helps on these tasks")
-    assert (
-        re.findall(
-            r".{20}(?:week|session|Getting better|holdout).{20}", " ".join([*views.reports, *views.lessons.values()])
-        )
-        == []
-    )
-    for report in views.reports:
-        for phrase in (
-            "on these tasks",
-            "n tasks like these",
-            "What each lesson costs",
-            "more runs",
-            "Unknown does not mean useless",
-        ):
-            assert phrase in report
-    squares = re.findall(r'<td class="(helps|hurts)"[^>]*data-tip="(task-\d+)', views.markup)
-    assert sorted(squares) == [("helps" if task < 4 else "hurts", f"task-{task:02}") for task in range(8)]
-    own, wider = re.search(rf"Reward [^(]*\({NUMBER} to .*?tasks like these: {NUMBER}", views.lessons["tests"]).groups()
-    assert float(wider) < float(own)
-
-
-def test_a_comparison_has_one_plain_answer(against):
-    views = views_of(against)
-    assert against.results["headline"] == "Today's lessons are worse on these tasks."
-    assert views.tiles == {}
-    for report in views.reports:
-        assert ("Go back to the other set-up" in report, "apply" in report, "(all lessons)" in report) == (
-            True,
-            False,
-            False,
-        )

@@ -5,15 +5,13 @@ import json
 import re
 import subprocess
 import sys
-import tarfile
 from datetime import date
-from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
 
 import pytest
 
-from lesson_pipeline.api import load
+from lesson_pipeline.api import PipelineError, load
 from lesson_pipeline.weekly.report import rows
 from lesson_pipeline.weekly.report.document import Results
 from lesson_pipeline.weekly.tables.declaration import DATE, FLAG, INTEGER, LABEL, NUMBER, TEXT, TEXTS, TIME
@@ -57,9 +55,7 @@ def misfits(value, hint, place="results"):
     return set().union(*(misfits(*part) for part in parts))
 
 
-@pytest.mark.parametrize(
-    "history", ["story", "published", "ungraded", "broken", "first_week", "costs_only", "trial", "against"]
-)
+@pytest.mark.parametrize("history", ["story", "published", "ungraded", "broken", "first_week", "costs_only"])
 def test_what_a_run_publishes_has_the_declared_keys_and_types(history, request):
     results = json.loads((request.getfixturevalue(history).out / "results.json").read_text())
     assert misfits(results, Results) == set()
@@ -71,19 +67,14 @@ def test_what_a_run_publishes_has_the_declared_keys_and_types(history, request):
 
 
 def test_explain_loads_no_polars():
-    script = "import sys, lesson_pipeline.weekly.report.explanation; sys.exit('polars' in sys.modules)"
+    script = "import sys, lesson_pipeline.weekly.report.explain; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_a_folder_that_the_last_release_published_still_opens(agent):
-    """Three simulated weeks of one lesson, which was rewritten after the first from -0.1 to +0.2."""
-    with tarfile.open(Path(__file__).with_name("published-by-0.2.0.tar.xz")) as folder:
-        folder.extractall(agent.out, filter="data")
-    explained = " ".join(agent.command("explain", "x").stdout.split())
-    for phrase in ("x: promote", "Run the tests first.", "To promote it", "Strong evidence, from 240 sessions"):
-        assert phrase in explained
-    assert re.search(r"Current text \+0.(19|2).* Earlier text -0.(09|1)", explained)
-    assert "n = 240" in agent.command("compare", "--at", "2026-03-09").stdout
-    assert "delta on reward: it rose" in agent.command("compare", "--at", "2026-03-09", "--lesson", "x").stdout
-    assert agent.command("report").stdout == (agent.out / "report.md").read_text()
-    assert load(agent.out).table("sessions").height == 360
+@pytest.mark.parametrize("command", [("explain", "x"), ("compare", "--at", "2026-03-04"), ("selftest",)])
+def test_files_that_another_release_published_ask_for_one_run(broken, monkeypatch, command):
+    monkeypatch.setattr("lesson_pipeline.page.database.__version__", "99.0")
+    result = broken.command(*command)
+    assert (result.returncode, result.stdout, "Run once to refresh" in result.stderr) == (1, "", True)
+    with pytest.raises(PipelineError, match="Run once to refresh"):
+        load(broken.out)

@@ -5,8 +5,9 @@ import duckdb
 import pytest
 
 from lesson_pipeline.core.errors import UsageError
-from lesson_pipeline.weekly.report.comparison import comparison
-from lesson_pipeline.weekly.report.published import find_lesson, open_published
+from lesson_pipeline.page.database import find_lesson
+from lesson_pipeline.weekly.report.published import open_published
+from lesson_pipeline.weekly.report.reanalysis import comparison
 from lesson_pipeline_tests.weekly.analysis.stories import add
 
 

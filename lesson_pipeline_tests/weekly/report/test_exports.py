@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 from lesson_pipeline.settings.declarations import Export, Settings
-from lesson_pipeline.weekly.report.loo_results import loo_results
+from lesson_pipeline.weekly.report.exports import loo_results
 from lesson_pipeline.weekly.tables.published import PUBLISHED_TABLES
 from lesson_pipeline_tests.agent import START
 from lesson_pipeline_tests.weekly.analysis.stories import add, experiment

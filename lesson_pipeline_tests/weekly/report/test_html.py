@@ -14,7 +14,7 @@ LAPTOP = (1280, 720)
 
 
 @pytest.fixture(scope="module")
-def tab(story, published, ungraded, broken, trial):
+def tab(story, published, ungraded, broken):
     """The runs come first, since Dagster cannot run inside Playwright's event loop."""
     with chromium() as browser:
         page, surprises = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
@@ -108,13 +108,6 @@ def test_all_lessons_leads_back_to_the_list_as_it_was(visit, story):
     page.click(".back a")
     assert (page.input_value("#search"), listed(page)) == ("lesson-0", before)
     assert before == [f"unused/lesson-{index:02}" for index in range(10)]
-
-
-def test_a_square_of_a_trials_grid_tells_its_figures_and_the_grid_fits_a_phone(visit, trial):
-    page = visit(trial, "#by-task", (320, 640))
-    page.locator(".grid .helps").first.hover()
-    assert re.fullmatch(r"task-00\n\+1.0: 1.0 against 0.0, from \d+ runs .* Strong evidence.", page.inner_text("#tip"))
-    assert page.evaluate("document.documentElement.scrollWidth") == 320
 
 
 def test_changes_and_what_can_go_say_what_they_show_save_and_risk(visit, story):

@@ -10,12 +10,10 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from lesson_pipeline.core.metrics import USUAL_AMOUNTS, Metric
-from lesson_pipeline.weekly.report import actions, changes, outlook, overview, reading, trust
-from lesson_pipeline.weekly.report.effects import Effect, side_effects
+from lesson_pipeline.weekly.report import actions, changes, decisions, lookups, next_steps, overview, trust
 from lesson_pipeline.weekly.report.html import render_report
-from lesson_pipeline.weekly.report.markdown import render_markdown
-from lesson_pipeline.weekly.report.summary import print_summary
+from lesson_pipeline.weekly.report.lookups import side_effects
+from lesson_pipeline.weekly.report.summary import print_summary, render_markdown
 from lesson_pipeline.weekly.weeks import WEEK
 from lesson_pipeline_tests.agent import OUTCOMES, START, iso, outcome
 from lesson_pipeline_tests.weekly.analysis.stories import add, spread
@@ -40,8 +38,8 @@ def test_the_summary_cuts_off_no_instruction_and_no_note(story, capsys):
     assert "…" not in text
     assert [note for note in notes if note not in text] == []
     flowing = " ".join(text.split())
-    for lesson in reading.to_dos(story.results):
-        assert reading.can_go(lesson) or lesson["next_step"] in flowing
+    for lesson in lookups.to_dos(story.results):
+        assert decisions.can_go(lesson) or lesson["next_step"] in flowing
     for phrase in ("Your rewrite worked", "What can go", "--prune", "0.10 less harm"):
         assert phrase in flowing
 
@@ -91,7 +89,7 @@ def test_a_cards_command_is_one_that_apply_takes(story):
 def test_an_early_sign_is_neither_counted_nor_a_to_do_and_its_range_reaches_0(story):
     lesson = copy.deepcopy(named(story.results, "tools/rewritten"))
     lesson |= {"finding": "early_sign", "verdict": "wait", "action": None, "is_to_do": False}
-    reading.causal_of(lesson)["standing"] = "early_sign"
+    lookups.causal_of(lesson)["standing"] = "early_sign"
     emptied = {
         key: [] for key in ("actions", "checks", "lesson_changes", "lesson_groups", "prune_candidates", "plateau")
     }
@@ -115,7 +113,7 @@ def test_bad_news_about_a_change_comes_first_and_is_a_to_do_in_every_view(story,
         "actions": ["tools/idle", "tools/rewritten"],
     }
     assert "1 of your changes needs undoing" in overview.headline(results)
-    assert reading.badge_of(named(results, "tools/idle"), results).label == "To undo"
+    assert decisions.badge_of(named(results, "tools/idle"), results).label == "To undo"
     assert [line.label for line in changes.lines(results)] == ["Made it worse", "Worked"]
     page = render_report(results)
     for view in (page, render_markdown(results), summary(results, capsys)):
@@ -182,23 +180,6 @@ def test_a_rewritten_lesson_shows_its_earlier_text_and_only_the_new_texts_associ
     assert "within noise" not in view
 
 
-@pytest.mark.parametrize(
-    ("metric", "numbers", "text"),
-    [
-        ("cost_usd", (0.00027, -0.05, 0.05), "$0.000 (-$0.050 to +$0.050)"),
-        ("cost_usd", (0.00027, 0.0002, 0.0003), "+$0.00027 (+$0.00020 to +$0.00030)"),
-        ("cost_usd", (1.04, 0.5, 1.5), "+$1.04 (+$0.50 to +$1.50)"),
-        ("tokens", (622, -1350, 2590), "+622 tokens (-1,350 to +2,590 tokens)"),
-    ],
-)
-def test_an_amount_has_the_digits_that_its_range_deserves(metric, numbers, text):
-    assert str(Effect(USUAL_AMOUNTS[metric], *numbers, "unsure")) == text
-
-
-def test_the_range_of_a_score_stays_on_its_scale():
-    assert str(Effect(Metric("stars", scale=(1, 5)), -1, -1.7, -0.34, "strong")) == "-4.0 (-4.0 to -1.4)"
-
-
 def test_no_bar_of_a_card_or_a_lessons_view_runs_off_its_axis(story):
     page = render_report(story.results)
     drawn = " ".join([page[page.index('id="week"') : page.index('id="lessons"')], *lesson_views(page).values()])
@@ -217,7 +198,7 @@ def test_no_bar_of_a_card_or_a_lessons_view_runs_off_its_axis(story):
 def test_a_saving_is_claimed_only_if_its_standing_is_strong(story, changed, claim):
     lesson = named(story.results, "tools/costly")
     saving = {"delta": -0.2, "relative_delta": -0.2, "uncapped_delta": -0.2, "ci_low": -0.3, "ci_high": -0.1}
-    row = reading.causal_of(lesson, "cost_usd") | saving | changed
+    row = lookups.causal_of(lesson, "cost_usd") | saving | changed
     effects = side_effects(lesson | {"estimates": {"cost_usd": {"current_version": row}}}, story.results)
     assert "".join(f"It {effect.words}." for effect in effects) == claim
 
@@ -265,10 +246,10 @@ def test_a_first_week_shows_how_far_the_first_answers_are(agent):
     add(agent, 16, 0.5, kept=["x"])
     add(agent, 4, 0.5, withheld=["x"])
     results = agent.run(published=True, now=START.replace(day=9)).results
-    steps = outlook.first_steps(results)
+    steps = next_steps.first_steps(results)
     assert (results["trust"]["level"], steps.heading) == ("not_yet", "Give it time")
     assert [meter.text for meter in steps.meters.values()] == ["20 of 20", "0 of 1"]
-    assert outlook.progress_of(results["lessons"][0], results).text == "4 of 10 withheld"
+    assert decisions.progress_of(results["lessons"][0], results).text == "4 of 10 withheld"
 
 
 def test_the_page_stays_under_5_mb_at_1000_lessons_with_52_weeks_and_500_tokens_each(story):

@@ -114,26 +114,8 @@ function drawCharts(view) {
   }
 }
 
-const tip = document.getElementById("tip");
-
-/** Show the tip of one part of a chart, or of none. */
-function pointAt(part) {
-  document.querySelector(".pointed")?.classList.remove("pointed");
-  tip.hidden = !part;
-  if (!part) return;
-  part.classList.add("pointed");
-  tip.textContent = part.dataset.tip;
-  const box = part.getBoundingClientRect();
-  const left = box.left + (box.width - tip.offsetWidth) / 2;
-  const top = Math.max(4, box.top - tip.offsetHeight - 8);
-  tip.style.left = `${Math.max(8, Math.min(left, document.documentElement.clientWidth - tip.offsetWidth - 8))}px`;
-  tip.style.top = `${scrollY + top}px`;
-}
-
-document.addEventListener("pointerover", (event) => pointAt(event.target.closest("[data-tip]")));
 document.addEventListener("focusout", (event) => event.target.matches(".chart") && pointAt(null));
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") pointAt(null);
   if (!event.target.matches(".chart") || event.altKey || event.metaKey) return;
   const stops = [...event.target.querySelectorAll(".stop")];
   const now = stops.findIndex((stop) => stop.matches(".pointed"));

@@ -70,22 +70,7 @@ document.addEventListener("click", (event) => {
     history[link.hash === location.hash ? "replaceState" : "pushState"](null, "", link.hash);
     showAddress();
   }
-  const button = event.target.closest(".copy");
-  if (button) {
-    const code = button.parentElement.querySelector("code");
-    getSelection().selectAllChildren(code);
-    const say = (text) => {
-      button.textContent = text;
-      setTimeout(() => (button.textContent = "Copy"), 1500);
-    };
-    (navigator.clipboard?.writeText(code.textContent) ?? Promise.reject()).then(() => say("Copied"), () => say("Selected"));
-  }
 });
-
-const whole = () => document.querySelectorAll("details.rest:not([open])");
-let openedForPrint = [];
-addEventListener("beforeprint", () => (openedForPrint = [...whole()]).forEach((fold) => (fold.open = true)));
-addEventListener("afterprint", () => openedForPrint.forEach((fold) => (fold.open = false)));
 
 history.scrollRestoration = "manual";
 addEventListener("popstate", showAddress);

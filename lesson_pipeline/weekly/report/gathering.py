@@ -1,4 +1,4 @@
-"""`results.json`: everything about the report week. Keys are the tables' column names."""
+"""Building the results document from the tables of the report week. Its keys are their column names."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -7,27 +7,16 @@ from typing import Any, cast
 
 import polars as pl
 
-from lesson_pipeline.catalog.ids import COMPARISON
+from lesson_pipeline.page.json_text import SCHEMA_VERSION
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.weekly.analysis.advice.all_off_advice import recommend_all_off
 from lesson_pipeline.weekly.analysis.advice.diagnostics import CONFOUNDS
 from lesson_pipeline.weekly.analysis.advice.plan import plan_entries
 from lesson_pipeline.weekly.analysis.advice.verdicts import VERDICTS
-from lesson_pipeline.weekly.analysis.history import is_trial
 from lesson_pipeline.weekly.analysis.trend.kpi import pool_segments
-from lesson_pipeline.weekly.report.document import (
-    SCHEMA_VERSION,
-    About,
-    Claim,
-    Lesson,
-    Results,
-    SinceSnapshot,
-    Tokens,
-    Trial,
-)
-from lesson_pipeline.weekly.report.lesson_details import effects_by_week, recent_sessions
+from lesson_pipeline.weekly.report.document import About, Claim, Lesson, Results, SinceSnapshot, Tokens
+from lesson_pipeline.weekly.report.lookups import UNREADABLE, shown_metric
 from lesson_pipeline.weekly.report.overview import headline
-from lesson_pipeline.weekly.report.reading import UNREADABLE, shown_metric
 from lesson_pipeline.weekly.report.trust import judge_trust
 from lesson_pipeline.weekly.tables import advice, estimates, linked, stored
 from lesson_pipeline.weekly.tables.declaration import Table
@@ -53,6 +42,8 @@ _ESTIMATES = {
     "causal": estimates.HOLDOUT_CAUSAL,
     "selection_bias": estimates.SELECTION_BIAS,
 }
+_OF_WEEKS = ("week", "version", "n_sessions", "delta", "seq_low", "seq_high", "standing")
+_DIGITS = 4
 
 
 def gather_results(read: Read, week: date | None, run: About, settings: Settings) -> Results:
@@ -72,7 +63,6 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
     main_metric, typical = _main_metric(sessions, read(linked.GRADES))
     edits = this_week(advice.LESSON_CHANGES).sort("at", descending=True, maintain_order=True)
     to_dos = [*edits.filter("is_to_do")["lesson"], *(lesson["lesson"] for lesson in lessons if lesson["is_to_do"])]
-    trial = _trial(sessions, lessons)
     gathered = {
         "schema_version": SCHEMA_VERSION,
         "run": run,
@@ -81,7 +71,7 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
         "metrics": plateau["metric"].to_list(),
         "main_metric": main_metric,
         "typical": typical,
-        "trial": trial,
+        "trial": None,
         "metric_details": {
             row["metric"]: settings.metric(row["metric"])._asdict() | {flag: row[flag] for flag in UNREADABLE}
             for row in this_week(estimates.EXPERIMENT_HEALTH).iter_rows(named=True)
@@ -92,7 +82,7 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
         "settings_to_add": read(linked.NOTES).drop_nulls("setting").to_dicts(),
         "verdict_counts": {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
         "actions": list(dict.fromkeys(to_dos)),
-        "changes": None if trial else _changes(read, week, lessons),
+        "changes": _changes(read, week, lessons),
         "lesson_changes": edits.to_dicts(),
         "lesson_groups": this_week(advice.LESSON_GROUPS).to_dicts(),
         "prune_candidates": this_week(advice.PRUNE_CANDIDATES).to_dicts(),
@@ -117,26 +107,12 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
 
 
 def _main_metric(sessions: pl.DataFrame, grades: pl.DataFrame) -> tuple[str, float | None]:
-    """The reward, or while no session has one, the metric that most sessions have; and its mean.
-
-    A trial's tasks count equally in the mean reward, as they do in its effects.
-    """
+    """The reward, or while no session has one, the metric that most sessions have; and its mean."""
     if sessions["reward"].count():
-        tasks = sessions.group_by("task").agg(pl.mean("reward")) if is_trial(sessions) else sessions
-        return linked.REWARD, tasks.select(pl.mean("reward")).item()
+        return linked.REWARD, sessions.select(pl.mean("reward")).item()
     grades = grades.filter(pl.col("session_key").cast(pl.String).is_in(sessions["session_key"].implode()))
     name = str(min(grades["metric"].cast(pl.String).mode(), default=linked.REWARD))
     return name, grades.filter(metric=name).select(pl.mean("value")).item()
-
-
-def _trial(sessions: pl.DataFrame, lessons: list[Lesson]) -> Trial | None:
-    if not is_trial(sessions):
-        return None
-    return {
-        "n_runs": sessions.height,
-        "tasks": sessions["task"].drop_nulls().unique().sort().to_list(),
-        "is_comparison": any(lesson["lesson"] == COMPARISON for lesson in lessons),
-    }
 
 
 def _add_details(results: Results, read: Read, week: date | None, settings: Settings) -> None:
@@ -148,8 +124,8 @@ def _add_details(results: Results, read: Read, week: date | None, settings: Sett
         schema={"lesson": pl.String, "metric": pl.String},
         orient="row",
     ).cast({name: by_version.schema[name] for name in ("lesson", "metric")})
-    by_week = effects_by_week(by_version, read(estimates.LESSON_DIAGNOSTICS), shown)
-    latest: dict[str, Any] = recent_sessions(
+    by_week = _effects_by_week(by_version, read(estimates.LESSON_DIAGNOSTICS), shown)
+    latest: dict[str, Any] = _recent_sessions(
         read(linked.ASSIGNMENTS), read(linked.SESSIONS), week, settings.report.recent_sessions
     ).rows_by_key("lesson", named=True)
     texts = read(linked.LESSON_VERSIONS).with_columns(pl.when(settings.report.lesson_text).then("body"))
@@ -182,7 +158,6 @@ def _lessons(this_week: Read, lessons: pl.DataFrame) -> list[Any]:
         "keyword_fires": this_week(estimates.KEYWORD_DIAGNOSTICS).sort("fires", descending=True, maintain_order=True),
         "earlier_versions": versions.join(judged, on=("lesson", "version"), how="anti").select(_OF_EARLIER_VERSIONS),
         "segments": this_week(estimates.HOLDOUT_BY_SEGMENT).join(judged, on=("lesson", "version"), how="semi"),
-        "by_task": this_week(estimates.HOLDOUT_BY_TASK).join(judged, on=("lesson", "version"), how="semi"),
         "twins": this_week(estimates.HOLDOUT_BY_TWINS).join(judged, on=("lesson", "version"), how="semi"),
     }
     by_lesson = {name: rows.rows_by_key("lesson", named=True) for name, rows in lists.items()}
@@ -262,3 +237,41 @@ def _plain_method(this_week: Read) -> list[Claim]:
         {"claim": claim, "count": rows.filter(made).height, "survive": rows.filter(made, survives).height}
         for claim, (made, survives) in claims.items()
     ]
+
+
+def _effects_by_week(by_version: pl.DataFrame, diagnostics: pl.DataFrame, shown: pl.DataFrame) -> dict[str, Any]:
+    """Each week's estimate for that week's text, as a list for each column. `shown` has each lesson's `metric`."""
+    judged = diagnostics.select("week", "lesson", version="judged_version")
+    weeks = (
+        by_version.select("lesson", "metric", "n_kept", "n_withheld", *set(_OF_WEEKS) - {"n_sessions"})
+        .drop_nulls(["delta", "seq_low", "seq_high"])
+        .join(shown, on=("lesson", "metric"), how="semi")
+        .join(judged, on=("week", "lesson", "version"), how="semi")
+        .sort("week")
+        .with_columns(
+            pl.col("week").cast(pl.String),
+            pl.col("delta", "seq_low", "seq_high").round_sig_figs(_DIGITS),
+            n_sessions=pl.col("n_kept") + pl.col("n_withheld"),
+        )
+        .group_by("lesson", "metric")
+        .agg(*_OF_WEEKS)
+    )
+    return {row.pop("lesson"): row for row in weeks.to_dicts()}
+
+
+def _recent_sessions(assignments: pl.DataFrame, sessions: pl.DataFrame, week: date | None, most: int) -> pl.DataFrame:
+    """Each lesson's latest sessions in each arm up to `week`, the newest first. `sessions` is in time order."""
+    numbered = sessions.with_row_index("position")
+    keys = numbered.select(pl.col("session_key").cast(assignments.schema["session_key"]), "position")
+    return (
+        assignments.lazy()
+        .filter(pl.col("week") <= pl.lit(week, pl.Date), pl.col("left_out").is_null())
+        .join(keys.lazy(), on="session_key")
+        .group_by("lesson", "arm")
+        .agg(pl.col("position", "delivered").top_k_by("position", most))
+        .explode("position", "delivered")
+        .join(numbered.lazy().select("position", "session_id", "ended_at", "reward", "transcript"), on="position")
+        .sort(pl.col("arm").cast(pl.String), -pl.col("position").cast(pl.Int64))
+        .drop("position")
+        .collect()
+    )

@@ -9,6 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from lesson_pipeline.core.wording import escape_controls
+from lesson_pipeline.page.blocks import Block, Code, Summary
+from lesson_pipeline.page.effects import Row
 
 _PIPED_WIDTH = 110
 _COMMAND = re.compile(r"`lesson-\w+ \w+ [^`]+`")
@@ -57,6 +59,34 @@ class Screen:
         for row in cells:
             table.add_row(*row)
         self._print(Padding(table, (0, 0, 0, 2), expand=False))
+
+    def rows(self, rows: Iterable[Row]) -> None:
+        """What the page shows with bars."""
+        self.columns((row.label, row.line) for row in rows)
+
+    def summary(self, summary: Summary) -> None:
+        """A whole short report. No sentence is ever cut off."""
+        self.heading(summary.title)
+        self.paragraph(summary.headline, "bold")
+        for heading, blocks in summary.filled_parts():
+            if heading:
+                self.section(heading)
+            for block in blocks:
+                self._block(block)
+
+    def _block(self, block: Block) -> None:
+        if isinstance(block, str):
+            self.paragraph(block)
+        elif isinstance(block, Code):
+            for line in block.text.splitlines():
+                self.line(f"    {line}")
+        else:
+            for item in block:
+                if item.name:
+                    self.paragraph(item.name, "bold")
+                self.paragraph(item.text, indent=4 if item.name else 2)
+                for figures in item.figures:
+                    self.paragraph(figures, "dim", indent=4)
 
     def _print(self, block: Padding) -> None:
         for segments in self._console.render_lines(block, pad=False):

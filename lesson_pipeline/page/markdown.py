@@ -1,10 +1,9 @@
-"""`report.md`: the report in short, for a chat message or a pull request."""
+"""A summary as Markdown, for a chat message or a pull request. Users' text stays text."""
 
 import re
 
 from lesson_pipeline.core.wording import escape_controls
-from lesson_pipeline.weekly.report import digest, reading
-from lesson_pipeline.weekly.report.document import Results
+from lesson_pipeline.page.blocks import Block, Code, Summary
 
 CODE = re.compile(r"`([^`]+)`")
 """The names and commands that our messages set as code."""
@@ -12,20 +11,20 @@ CODE = re.compile(r"`([^`]+)`")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#$]|(?<=\w):(?=\S)|:(?=\w+:)|(?<=www)\.", re.IGNORECASE)
 
 
-def render_markdown(results: Results) -> str:
-    """The first screen, what to do, and every note."""
-    blocks = [f"# Lessons: {reading.title(results)}", f"**{_text(results['headline'])}**"]
-    for part in digest.parts(results):
-        if part.heading:
-            blocks.append(f"## {_text(part.heading)}")
-        blocks += map(_block, filter(None, part.blocks))
+def to_markdown(summary: Summary) -> str:
+    """The text of `report.md`."""
+    blocks = [f"# {_text(summary.title)}", f"**{_text(summary.headline)}**"]
+    for heading, found in summary.filled_parts():
+        if heading:
+            blocks.append(f"## {_text(heading)}")
+        blocks += map(_block, found)
     return "\n\n".join(blocks) + "\n"
 
 
-def _block(block: digest.Block) -> str:
+def _block(block: Block) -> str:
     if isinstance(block, str):
         return _text(block)
-    if isinstance(block, digest.Code):
+    if isinstance(block, Code):
         fence = "``" + _fence(block.text)
         return "\n".join([fence, *map(escape_controls, block.text.splitlines()), fence])
     lines = []

@@ -1,13 +1,34 @@
-"""`loo-results.json`, in one shape that serves both of its readers in the gptme ecosystem."""
+"""The text files that a run publishes. `loo-results.json` has one shape that serves both of its readers in gptme."""
 
+from collections import Counter
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from lesson_pipeline.catalog.ids import SKILL_PREFIX
+from lesson_pipeline.core.atomic import replace_file
+from lesson_pipeline.core.errors import PipelineError
+from lesson_pipeline.core.output import MARKDOWN, REPORT, RESULTS
+from lesson_pipeline.page.json_text import SCHEMA_VERSION, to_json
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.weekly.report.document import SCHEMA_VERSION, Lesson, Results
-from lesson_pipeline.weekly.report.reading import association_of, causal_of, is_misread
+from lesson_pipeline.weekly.report.document import Lesson, Results
+from lesson_pipeline.weekly.report.html import render_report
+from lesson_pipeline.weekly.report.lookups import association_of, causal_of, is_misread
+from lesson_pipeline.weekly.report.summary import render_markdown
+from lesson_pipeline.weekly.store.folder import LOO_RESULTS, PLAN
 
 _RESERVED = ("meta", "results")
+_GPTME_COPY = "state/lesson-thompson/loo-results.json"
+
+
+def published_texts(results: Results, settings: Settings) -> dict[str, str]:
+    """Each file's text, by its name in the output folder."""
+    return {
+        RESULTS: to_json(results),
+        LOO_RESULTS: to_json(loo_results(results, settings)),
+        PLAN: to_json({"schema_version": SCHEMA_VERSION, "run_id": results["run"]["run_id"], **results["plan"]}),
+        REPORT: render_report(results),
+        MARKDOWN: render_markdown(results),
+    }
 
 
 def loo_results(results: Results, settings: Settings) -> dict[str, Any]:
@@ -59,3 +80,28 @@ def _entry(lesson: Lesson) -> dict[str, Any]:
             for key in ("shrunk_delta", "shrunk_sd", "q_value", "is_decisive", "n_kept", "n_withheld")
         },
     }
+
+
+def export_to_gptme(results: Results, settings: Settings, workspace: Path) -> None:
+    """Once the results are published, copy `loo-results.json` to where gptme's tools read it."""
+    try:
+        replace_file(workspace / _GPTME_COPY, to_json(_with_short_keys(results, settings)).encode())
+    except OSError as error:
+        raise PipelineError(
+            f"The results are published, but their copy {workspace / _GPTME_COPY} cannot be written: {error.strerror}. "
+            "Make that folder writable, or switch export.to_gptme off."
+        ) from error
+
+
+def _with_short_keys(results: Results, settings: Settings) -> dict[str, Any]:
+    """One reader knows a lesson as `<parent folder>/<stem>`. A key that would fit two lessons is given to neither."""
+    document = loo_results(results, settings)
+    keys = {
+        lesson["lesson"]: "/".join(PurePosixPath(lesson["file"] or lesson["lesson"]).parts[-2:]).removesuffix(".md")
+        for lesson in results["lessons"]
+    }
+    uses = Counter(keys.values())
+    entries = [
+        entry | {"path": keys[entry["lesson"]]} for entry in document["results"] if uses[keys[entry["lesson"]]] == 1
+    ]
+    return {entry["path"]: entry["delta"] for entry in entries} | document | {"results": entries}

@@ -1,27 +1,24 @@
 """Finding things in the results document. Its views import no table, so that `explain` need not load polars."""
 
 from datetime import date
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.core.metrics import REWARD, Metric
-from lesson_pipeline.core.wording import counted
+from lesson_pipeline.page.effect_words import stated_range
+from lesson_pipeline.page.effects import Effect
 from lesson_pipeline.weekly.report.document import Lesson, Results
-from lesson_pipeline.weekly.report.rows import Association, Bias, Causal, Change, Kpi, When
+from lesson_pipeline.weekly.report.rows import Arms, Association, Bias, Causal, Change, Estimate, Kpi, When
 from lesson_pipeline.weekly.weeks import WEEK
 
 UNREADABLE = ("is_inverted", "is_combined_unclearly")
 """The flags of `experiment_health` that rule out any statement about one metric."""
 _OUT_OF_USE = ("retired", "graduated", "ghost")
-_VERDICT_LABELS = {"wait": "Unknown", "narrow_trigger": "Badly aimed", "ghost": "File gone"}
 SKIP_REASONS = {
     "too_few_with": "too few graded sessions with it",
     "too_few_without": "too few graded sessions without it",
     "too_few_kept": "too few graded sessions had it",
     "too_few_withheld": "too few graded sessions had a lesson withheld",
     "too_few_sessions": "too few graded sessions",
-    "too_few_repeats": "most tasks have not yet run both with it and without it",
-    "trial": "a trial has no weeks",
     "too_few_scores": "too few scores",
     "no_graded_sessions": "no graded sessions",
     "no_holdout": "no coin flips",
@@ -35,41 +32,20 @@ CHANGES = {"judge_changed": "new judge", "rates_changed": "new rates", "exempt_c
 _T = TypeVar("_T")
 
 
-class Badge(NamedTuple):
-    """A lesson's state in a word or two. `kind` is its verdict, or `to_undo`, `can_go` or `on_hold`."""
-
-    kind: str
-    label: str
-
-
 def period(results: Results) -> str:
-    """What the results cover: a week, or a trial's runs."""
-    if trial := results["trial"]:
-        return f"trial of {counted(trial['n_runs'], 'run')} on {counted(len(trial['tasks']), 'task')}"
+    """What the results cover."""
     return f"week of {results['week']}" if results["week"] else "no sessions yet"
 
 
 def is_provisional(results: Results) -> bool:
     """Whether they are of a week that has not ended."""
-    return bool(results["week"]) and not (results["is_complete"] or results["trial"])
+    return bool(results["week"]) and not results["is_complete"]
 
 
 def title(results: Results) -> str:
     """The period, and whether the data is real."""
     marks = {"provisional": is_provisional(results), "SIMULATED DATA": results["run"]["simulated"]}
     return period(results) + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
-
-
-def unit(results: Results) -> str:
-    """What is counted: `session`, or in a trial `run`."""
-    return "run" if results["trial"] else "session"
-
-
-def comparison_of(results: Results) -> Lesson | None:
-    """In a trial of two whole set-ups, the one "lesson" that stands for today's."""
-    if not (results["trial"] and results["trial"]["is_comparison"]):
-        return None
-    return next((lesson for lesson in results["lessons"] if lesson["lesson"] == COMPARISON), None)
 
 
 def plain_notes(results: Results) -> list[str]:
@@ -88,22 +64,6 @@ def is_later(moment: When, results: Results) -> bool:
     return results["week"] is not None and day(moment) >= day(results["week"]) + WEEK
 
 
-def verdict_label(verdict: str) -> str:
-    """A verdict as people read it."""
-    return _VERDICT_LABELS.get(verdict, verdict.capitalize())
-
-
-def badge_of(lesson: Lesson, results: Results) -> Badge:
-    """Its verdict, unless that would say something else than its next step."""
-    if change_to_undo(lesson, results):
-        return Badge("to_undo", "To undo")
-    if can_go(lesson):
-        return Badge("can_go", "Can go")
-    if not results["is_healthy"] and is_in_use(lesson) and not lesson["is_to_do"]:
-        return Badge("on_hold", "On hold")
-    return Badge(lesson["verdict"], verdict_label(lesson["verdict"]))
-
-
 def change_to_undo(lesson: Lesson, results: Results) -> Change | None:
     """Its latest change that is a to-do."""
     changes = (each for each in results["lesson_changes"] if each["is_to_do"])
@@ -113,17 +73,6 @@ def change_to_undo(lesson: Lesson, results: Results) -> Change | None:
 def is_in_use(lesson: Lesson) -> bool:
     """Whether it can still be delivered and withheld."""
     return lesson["verdict"] not in _OUT_OF_USE
-
-
-def can_go(lesson: Lesson) -> bool:
-    """Whether it is on the prune list."""
-    return lesson["action"] == "archive" and lesson["verdict"] in ("wait", "negligible")
-
-
-def unknown(results: Results) -> list[Lesson]:
-    """The lessons of which nothing is shown either way."""
-    waiting = (lesson for lesson in results["lessons"] if lesson["verdict"] == "wait")
-    return [lesson for lesson in waiting if not (can_go(lesson) or change_to_undo(lesson, results))]
 
 
 def metric_of(results: Results, name: str) -> Metric:
@@ -150,7 +99,7 @@ def shown_metric(lesson: Lesson, results: Results) -> str:
     return results["main_metric"] if lesson["metric"] == REWARD else lesson["metric"]
 
 
-def known(value: _T | None) -> _T:
+def not_none(value: _T | None) -> _T:
     """A value that is never null where another has been seen to be there, such as the error of an estimate."""
     assert value is not None
     return value
@@ -190,32 +139,10 @@ def count_of(results: Results, *steps: str) -> int:
     return sum(row["count"] for row in results["funnel"] if row["step"] in steps)
 
 
-def way_of(lesson: Lesson) -> str | None:
-    """`helps` or `hurts`, if that is shown: on balance, or else on some tasks or in some other part."""
-    if lesson["finding"] in ("helps", "hurts"):
-        return lesson["finding"]
-    if lesson["does_harm"]:
-        return "hurts"
-    has_clear_tasks = any(
-        row["standing"] == "strong" and row["metric"] == lesson["metric"] for row in lesson["by_task"]
-    )
-    return "helps" if lesson["verdict"] == "keep" and has_clear_tasks else None
-
-
-def shown_to(results: Results, way: str) -> list[Lesson]:
-    """The lessons that are shown to help, or to hurt."""
-    return [lesson for lesson in results["lessons"] if way_of(lesson) == way]
-
-
 def to_dos(results: Results) -> list[Lesson]:
     """The lessons of `actions`."""
     named = set(results["actions"])
     return [lesson for lesson in results["lessons"] if lesson["lesson"] in named]
-
-
-def early_signs(results: Results) -> list[Lesson]:
-    """The unknown lessons whose effect holds at this look only."""
-    return [lesson for lesson in unknown(results) if lesson["finding"] == "early_sign"]
 
 
 def is_flipped(lesson: Lesson, metric: str | None = None) -> bool:
@@ -233,9 +160,54 @@ def flips(results: Results) -> list[Lesson]:
 def leads(results: Results) -> list[Lesson]:
     """The observational leads, the largest first."""
     found = (lesson for lesson in results["lessons"] if lesson["is_lead"])
-    return sorted(found, key=lambda lesson: -abs(known(known(association_of(lesson))["version_delta"])))
+    return sorted(found, key=lambda lesson: -abs(not_none(not_none(association_of(lesson))["version_delta"])))
 
 
 def why_none(skip_reason: str | None) -> str:
     """Why a row has no estimate."""
     return SKIP_REASONS[skip_reason or "no_data"]
+
+
+def effect_in(row: Estimate, metric: Metric, n: int | None = None) -> Effect | None:
+    """A row's estimate, if it has one."""
+    delta, low, high, standing = row["delta"], row["seq_low"], row["seq_high"], row["standing"]
+    if delta is None or low is None or high is None or standing is None:
+        return None
+    return Effect(metric, delta, *stated_range(standing, low, high), standing, n)
+
+
+def effect_of_arms(row: Arms, metric: str, results: Results) -> Effect | None:
+    """The same, with the number of sessions behind it."""
+    return effect_in(row, metric_of(results, metric), row["n_kept"] + row["n_withheld"])
+
+
+def lesson_effect(lesson: Lesson, results: Results, metric: str | None = None) -> Effect | None:
+    """The effect of its current text, by default on the metric that it is shown on."""
+    metric = metric or shown_metric(lesson, results)
+    causal = causal_of(lesson, metric)
+    if causal is None or (effect := effect_of_arms(causal, metric, results)) is None:
+        return None
+    return effect._replace(mean_with=causal["mean_with"], relative=causal["relative_delta"])
+
+
+def side_effects(lesson: Lesson, results: Results) -> list[Effect]:
+    """Its strong effects on the metrics on which it is not judged."""
+    names = (name for name in lesson["estimates"] if name != lesson["metric"] and _is_strong(lesson, name))
+    return list(filter(None, (lesson_effect(lesson, results, name) for name in names)))
+
+
+def main_effects(lesson: Lesson, results: Results) -> list[Effect]:
+    """What a to-do shows: the effect on its own metric, whatever its standing, and two strong ones on others."""
+    return [*filter(None, [lesson_effect(lesson, results, lesson["metric"])]), *side_effects(lesson, results)[:2]]
+
+
+def flip_sentence(lesson: Lesson, results: Results) -> str:
+    """For a lesson whose association and effect have opposite signs."""
+    effect = not_none(lesson_effect(lesson, results, lesson["metric"]))
+    looks, kind = ("harmful", "hard") if effect.tone == "helps" else ("helpful", "easy")
+    return f"It looks {looks} in a plain comparison, because it fires in {kind} sessions. In fact it {effect.words}."
+
+
+def _is_strong(lesson: Lesson, metric: str) -> bool:
+    causal = causal_of(lesson, metric)
+    return causal is not None and causal["standing"] == "strong"

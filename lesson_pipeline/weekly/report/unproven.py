@@ -4,11 +4,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from lesson_pipeline.core.wording import counted, percent
-from lesson_pipeline.page.effect_words import MEMORY_CAVEAT, in_unit, noun
-from lesson_pipeline.weekly.report import reading
+from lesson_pipeline.page.effect_words import MEMORY_CAVEAT, in_unit, metric_label, noun, tokens_words
+from lesson_pipeline.page.effects import Effect, Row
+from lesson_pipeline.weekly.report import decisions, lookups
 from lesson_pipeline.weekly.report.actions import Command, apply_line
 from lesson_pipeline.weekly.report.document import Results
-from lesson_pipeline.weekly.report.effects import Effect, Row, effect_in, metric_label, tokens_words
+from lesson_pipeline.weekly.report.lookups import effect_in
 from lesson_pipeline.weekly.report.rows import AllOff
 
 TOGETHER = "All unproven lessons together"
@@ -62,7 +63,7 @@ def _risk(results: Results, them: str) -> str:
     risks: dict[str, float] = defaultdict(float)
     for row in results["prune_candidates"]:
         risks[row["metric"]] += row["risk_per_session"] or 0
-    metrics = {reading.metric_of(results, name): risk for name, risk in risks.items() if risk > 0}
+    metrics = {lookups.metric_of(results, name): risk for name, risk in risks.items() if risk > 0}
     if not metrics:
         return f"The data show no risk in dropping {them}."
     losses = " and ".join(f"{in_unit(metric, risk)} on {noun(metric)}" for metric, risk in metrics.items())
@@ -71,14 +72,13 @@ def _risk(results: Results, them: str) -> str:
 
 def unknown_sentence(results: Results) -> str | None:
     """How many lessons nothing is known about."""
-    n = len(reading.unknown(results))
+    n = len(decisions.unknown(results))
     if not n or not results["is_healthy"]:
         return None
     which = f"{n:,} lessons are unknown: nothing shows yet whether they help"
     if n == 1:
         which = "1 lesson is unknown: nothing shows yet whether it helps"
-    needed = " Real work may need a lesson that no task here does." if results["trial"] else ""
-    return f"{which}. Unknown does not mean useless.{needed}"
+    return f"{which}. Unknown does not mean useless."
 
 
 def together(results: Results) -> Effect | None:
@@ -100,7 +100,7 @@ def together_rows(results: Results) -> list[Row]:
             text += " To find the cause sooner, read those that fire most, or try them with `lesson-pipeline trial`."
         if row["weeks_to_answer"] and not (effect and effect.is_strong):
             text += f" An answer may take {counted(row['weeks_to_answer'], 'more week')}."
-        rows.append(Row(metric_label(reading.metric_of(results, row["metric"])), text, effect))
+        rows.append(Row(metric_label(lookups.metric_of(results, row["metric"])), text, effect))
     return rows
 
 
@@ -110,7 +110,7 @@ def _all_off_rows(results: Results) -> list[AllOff]:
 
 
 def _all_off_effect(row: AllOff, results: Results) -> Effect | None:
-    effect = effect_in(row, reading.metric_of(results, row["metric"]), row["n_on"] + row["n_off"])
+    effect = effect_in(row, lookups.metric_of(results, row["metric"]), row["n_on"] + row["n_off"])
     return effect and effect._replace(mean_with=row["mean_on"], relative=row["relative_delta"])
 
 
@@ -131,7 +131,7 @@ def all_off_suggestion(results: Results) -> Suggestion | None:
 
 def folder_rows(results: Results) -> list[Row]:
     """The mean effect of a lesson in each folder, if there are several."""
-    metric = reading.metric_of(results, results["main_metric"])
+    metric = lookups.metric_of(results, results["main_metric"])
     rows = [
         Row(row["group"], f"{counted(row['n_lessons'], 'lesson')}. {effect.strength}", effect)
         for row in results["lesson_groups"]

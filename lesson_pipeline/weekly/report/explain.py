@@ -1,16 +1,31 @@
 """`explain`: what a lesson's view on the page shows, in the terminal."""
 
-from collections.abc import Iterable
+import duckdb
 
-from lesson_pipeline.weekly.report import actions, charts, lesson_view, reading, trust
-from lesson_pipeline.weekly.report.document import Explained, Lesson
-from lesson_pipeline.weekly.report.effects import Row, Section
-from lesson_pipeline.weekly.report.lesson_statistics import statistics
-from lesson_pipeline.weekly.report.published import is_from_earlier_release
-from lesson_pipeline.weekly.report.terminal import Screen
-from lesson_pipeline.weekly.report.upgrade import upgraded
+from lesson_pipeline.page.effects import Section
+from lesson_pipeline.page.terminal import Screen
+from lesson_pipeline.weekly.report import actions, charts, decisions, lesson_view, lookups, trust
+from lesson_pipeline.weekly.report.document import Explained, Lesson, Results
 
 _MOST_WEEKS = 26
+_HISTORY = """
+    SELECT week, v.metric, verdict, n_with, o.delta AS observational_delta, n_kept, n_withheld,
+        c.delta AS causal_delta, c.ci_low, c.ci_high, c.q_value, c.e_value
+    FROM lesson_verdicts AS v
+    LEFT JOIN observational_loo AS o USING (week, metric, lesson)
+    LEFT JOIN holdout_causal AS c USING (week, metric, lesson)
+    WHERE lesson = ? ORDER BY week"""
+
+
+def explanation(connection: duckdb.DuckDBPyConnection, results: Results, lesson: str) -> Explained:
+    """The results narrowed to one lesson, with its `history`."""
+    weekly = connection.sql(_HISTORY, params=[lesson])
+    history = [dict(zip(weekly.columns, row, strict=True)) for row in weekly.fetchall()]
+    return {
+        **results,
+        "lessons": [entry for entry in results["lessons"] if entry["lesson"] == lesson],
+        "history": history,
+    }
 
 
 def print_explanation(results: Explained) -> None:
@@ -19,14 +34,6 @@ def print_explanation(results: Explained) -> None:
     if not results["lessons"]:
         screen.heading(f"It had not matched by the week of {results['week']}, so it has no verdict there.")
         return
-    if is_from_earlier_release(results):
-        [lesson] = results["lessons"]
-        screen.heading(f"{lesson['lesson']}: {lesson['verdict']}, week of {results['week']}")
-        screen.paragraph(lesson["reason"])
-        screen.paragraph(f"Next: {lesson['next_step']}")
-        screen.paragraph("An earlier release published these results. Run once to see the evidence; --json has it.")
-        return
-    results = upgraded(results)
     [lesson] = results["lessons"]
     _advice(screen, lesson, results)
     for heading, body in [("Its text", lesson["body"] or ""), *lesson_view.earlier_texts(lesson)]:
@@ -35,20 +42,20 @@ def print_explanation(results: Explained) -> None:
             for line in body.strip().expandtabs(4).splitlines():
                 screen.line(f"  {line}")
     screen.line()
-    _rows(screen, lesson_view.facts(lesson, results))
+    screen.rows(lesson_view.facts(lesson, results))
     for section in (
         *lesson_view.sections(lesson, results, with_paths=True),
-        Section("The statistics", statistics(lesson, results)),
+        Section("The statistics", lesson_view.statistics(lesson, results)),
     ):
         if section.rows:
             screen.section(section.heading, section.remark)
-            _rows(screen, section.rows)
+            screen.rows(section.rows)
     _weeks(screen, lesson, results)
 
 
 def _advice(screen: Screen, lesson: Lesson, results: Explained) -> None:
     step = actions.step_of(lesson, results)
-    screen.heading(f"{lesson['lesson']}: {reading.badge_of(lesson, results).label.lower()}, {reading.title(results)}")
+    screen.heading(f"{lesson['lesson']}: {decisions.badge_of(lesson, results).label.lower()}, {lookups.title(results)}")
     warning = None if results["is_healthy"] else trust.UNHEALTHY
     for text in filter(None, (lesson["title"], warning, step.reason, f"Next: {step.words}")):
         screen.paragraph(text)
@@ -57,13 +64,9 @@ def _advice(screen: Screen, lesson: Lesson, results: Explained) -> None:
         screen.paragraph(actions.PREVIEW)
 
 
-def _rows(screen: Screen, rows: Iterable[Row]) -> None:
-    screen.columns((row.label, row.line) for row in rows)
-
-
 def _weeks(screen: Screen, lesson: Lesson, results: Explained) -> None:
     points = charts.lesson_points(lesson, results)
-    verdicts = {str(row["week"]): reading.verdict_label(row["verdict"]).lower() for row in results["history"]}
+    verdicts = {str(row["week"]): decisions.verdict_label(row["verdict"]).lower() for row in results["history"]}
     if points[1:]:
         earlier = f" These are the last {_MOST_WEEKS} weeks; --json has all." if points[_MOST_WEEKS:] else ""
         screen.section("Its estimate by week", charts.lesson_caption(lesson, results) + earlier)
