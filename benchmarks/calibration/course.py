@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from benchmarks.calibration import trials
 from benchmarks.calibration.analysis import Analysis
 from benchmarks.calibration.figures import Figures, Map, print_figures, print_table, with_error
-from benchmarks.calibration.frames import linked_tables
+from benchmarks.calibration.frames import linked_tables, with_all_columns
 from benchmarks.calibration.looks import CLAIMS, year
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario
 from lesson_pipeline.stats.estimate import Flags, Floats
+from lesson_pipeline.weekly.tables import linked
 from lesson_pipeline.weekly.tables.estimates import ALL_OFF_EFFECT
 from lesson_pipeline.weekly.tables.linked import ASSIGNMENTS, EXPOSURES, LESSON_EDITS, SESSIONS
 from lesson_pipeline.weekly.weeks import WEEK
@@ -54,9 +55,29 @@ def batches(seed: int) -> Figures:
 
 
 def _faulty_coins(kept: Flags, reward: Floats) -> Figures:
-    names = tuple(f"x-{index}" for index in range(kept.shape[1]))
-    tables = trials.analyse(names, np.zeros(_RUNS, dtype=int), kept, reward.astype(float), _RUNS_A_LOOK).tables
-    analysis = Analysis(tables | {SESSIONS: tables[SESSIONS].with_columns(task=pl.lit(None, pl.String))})
+    """`kept` is sessions by lessons. Each look is a week."""
+    run, start = pl.int_range(_RUNS), datetime.fromisoformat("2026-01-05")
+    ended_at = pl.lit(start) + pl.duration(weeks=run // _RUNS_A_LOOK, seconds=run)
+    sessions = pl.DataFrame({"reward": reward}).with_columns(
+        session_key=run.cast(pl.String), ended_at=ended_at, week=ended_at.dt.date(), category=pl.lit(linked.UNKNOWN)
+    )
+    texts = pl.DataFrame({"lesson": [f"x-{index}" for index in range(kept.shape[1])]}).with_columns(
+        version=pl.lit("1"), tokens=100, since=start
+    )
+    pairs = (
+        sessions.select("session_key", "week")
+        .join(texts, how="cross", maintain_order="left_right")
+        .with_columns(delivered=kept.ravel(), arm=np.where(kept.ravel(), "kept", "withheld"), epsilon=0.5)
+    )
+    frames = {
+        SESSIONS: sessions,
+        linked.LESSONS: texts.with_columns(file="lesson", keywords=[], is_ghost=False, target_grade=pl.lit("reward")),
+        linked.GRADES: sessions.unpivot("reward", index="session_key", variable_name="metric"),
+        EXPOSURES: pairs.filter("delivered"),
+        ASSIGNMENTS: pairs,
+        linked.LESSON_VERSIONS: texts,
+    }
+    analysis = Analysis(with_all_columns(frames))
     return {"wrong": analysis.verdicts["verdict"].is_in(CLAIMS).any(), "right": not analysis.health["is_healthy"][-1]}
 
 
@@ -64,12 +85,6 @@ def fair_coins(seed: int) -> Figures:
     """A year with twins, all-off sessions and a rate that changes."""
     twins = (_BEST, replace(_BEST, lesson="twin", twin_of="x"))
     return _alarms(Analysis(simulate(year(seed, *twins, all_off_rate=0.1, change_week=30, late_epsilon=0.4))))
-
-
-def fair_trial(seed: int) -> Figures:
-    """Twenty lessons, with a look after each round."""
-    suite = trials.suite(seed, 4)
-    return _alarms(trials.analyse(suite.lessons, *trials.play(suite, seed), trials.N_TASKS))
 
 
 def _alarms(analysis: Analysis) -> Figures:
@@ -120,7 +135,6 @@ SITUATIONS: dict[str, tuple[Callable[[int], Figures], str, str]] = {
     "Each run gets exactly one of two lessons": (one_of_two, "a verdict", "unhealthy"),
     "The arms run one after the other": (batches, "a verdict", "unhealthy"),
     "Fair coins for a year, with twins": (fair_coins, "tied coins or batches", ""),
-    "A trial's fair coins": (fair_trial, "tied coins or batches", ""),
     "A small team's rewrite loses about 0.1": (unseen_change, "`within_noise`", ""),
     "A rewrite changes nothing": (no_change, "`worked` or `made_it_worse`", "`within_noise`"),
     "A rewrite in the week of a new model": (new_model, "`worked`", "`cannot_tell`"),

@@ -65,7 +65,7 @@ def overlapping(seed: int) -> Figures:
 
     lists = analysis[PRUNE_CANDIDATES].group_by("week").agg("lesson")["lesson"].to_list()
     loss = score_without([]) - min(map(score_without, [[], *lists]))
-    return {"wrong": loss > _LARGE_LOSS or analysis.groups["removal_low"].count() > 0}
+    return {"wrong": loss > _LARGE_LOSS}
 
 
 def hidden_harm(seed: int) -> Figures:

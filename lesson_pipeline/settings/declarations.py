@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from lesson_pipeline.catalog.policy import MANIFEST
-from lesson_pipeline.core.metrics import REWARD, USUAL_AMOUNTS, Metric, metric_in
-from lesson_pipeline.weekly.ingest.columns import OUR_KEYS
+from lesson_pipeline.core.metrics import REWARD, Metric, metric_in
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Level = Annotated[float, Field(gt=0, lt=1)]
@@ -50,6 +49,8 @@ class Inputs(Section):
     """Read the gptme transcripts that records point to, as `--transcripts` does."""
     simulated: bool = False
     """Label every result as coming from simulated data."""
+    design: Literal["live", "trial"] | None = None
+    """Needed where a `task` repeats: `live` if it is only a label, or `trial` for repeated runs of a set of tasks."""
     reward_scale: tuple[float, float] = (0.0, 1.0)
     """Lowest and highest reward. Results are always reported on 0 to 1."""
     grade_scale: tuple[float, float] = (0.0, 1.0)
@@ -483,9 +484,4 @@ class Settings(Section):
     def _declares_sound_metrics(self) -> Self:
         for name in (REWARD, *self.metrics):
             self.metric(name)
-        for ours in self.inputs.columns.keys() - {*OUR_KEYS, *USUAL_AMOUNTS, *self.metrics}:
-            raise ValueError(
-                f"inputs.columns.{ours}: our name goes on the left and theirs on the right. Ours are "
-                f"{', '.join(OUR_KEYS)}, and any metric declared under [metrics.NAME]"
-            )
         return self

@@ -5,14 +5,12 @@ from pathlib import Path
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text
 from lesson_pipeline.catalog.files import LessonFile, read_lessons
-from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.catalog.inventory import take_inventory
 from lesson_pipeline.catalog.policy import Policy, read_policy
 from lesson_pipeline.catalog.settings_file import folder_of, locate
 from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline.core.paths import shown
 from lesson_pipeline.settings.declarations import Inputs
-from lesson_pipeline.weekly.ingest.tried_lessons import read_tried
 
 ALWAYS_LOADED = ("CLAUDE.md", "AGENTS.md")
 _WORKSPACE = "."
@@ -27,8 +25,6 @@ class Catalog:
     """By id."""
     paths: dict[str, str] = field(default_factory=dict)
     """Each lesson's file, as results show it."""
-    titles: dict[str, str] = field(default_factory=dict)
-    """Of lessons that have no file."""
     folders: tuple[str, ...] = ()
     absent_folders: tuple[str, ...] = ()
     skill_folders: tuple[str, ...] = ()
@@ -81,19 +77,6 @@ def read_catalog(source: Path, inputs: Inputs) -> Catalog:
         policy=_policy(manifest),
         prompts=prompts,
         problems=tuple(problems),
-    )
-
-
-def trial_catalog(source: Path, inputs: Inputs, description: Path) -> Catalog:
-    """The lessons that a trial has varied, and no others: it says nothing of those, not even that they are unused."""
-    tried, manifest = read_tried(description), locate(folder_of(source), inputs.policy_manifest)
-    if tried.comparison:
-        return Catalog(manifest, titles={COMPARISON: tried.comparison})
-    return Catalog(
-        manifest,
-        files={one.lesson: one.in_workspace(folder_of(source)) for one in tried.lessons},
-        paths={one.lesson: one.file for one in tried.lessons},
-        folders=(_WORKSPACE,),
     )
 
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from lesson_pipeline.catalog.documents import DocumentError
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME, folder_of, read_settings_file
 from lesson_pipeline.core.errors import UsageError
-from lesson_pipeline.settings.declarations import Declaration, Linking, Settings
+from lesson_pipeline.settings.declarations import Declaration, Settings
 
 
 def load_settings(source: Path, config: Path | None) -> Settings:
@@ -24,21 +24,7 @@ def load_settings(source: Path, config: Path | None) -> Settings:
         ) from error
     except ValidationError as error:
         problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
-        raise UsageError(f"The settings file {path} needs mending:\n{problems}") from error
-
-
-def settings_for_trial(settings: Settings, rows: Path) -> Settings:
-    """With the trial's rows as the only log, and without what is meant for the live logs or writes beside them."""
-    nowhere = str(rows.with_name("no-live-logs"))
-    logs = dict.fromkeys(("pair_log", "records_dir", "dropout_dir", "injections_dir"), nowhere)
-    inputs = logs | {"outcomes_dir": str(rows), "columns": {}, "transcripts": False}
-    return settings.model_copy(
-        update={
-            "inputs": settings.inputs.model_copy(update=inputs),
-            "linking": Linking(),
-            "export": settings.export.model_copy(update={"to_gptme": False}),
-        }
-    )
+        raise UsageError(f"The settings file {path} is invalid:\n{problems}") from error
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -195,13 +195,6 @@ def test_an_estimate_below_a_floor_fails_a_blocking_check(sound_tables, check, c
     assert "2026-03-02 reward" in result["detail"]
 
 
-def test_a_small_old_trial_with_no_categories_fails_no_check(agent):
-    for task in "abc":
-        add(agent, 10, 0.6, kept=["x"], task=task, category=None, epsilon=0.5)
-        add(agent, 10, 0.5, withheld=["x"], task=task, category=None, epsilon=0.5)
-    assert agent.run()["check_results"].remove("passed")["name"].to_list() == []
-
-
 def test_a_holdout_that_is_no_longer_logged_fails_its_check(sound):
     add(sound, 5, 0.5, lessons=["x"], weeks=[2])
     assert (

@@ -11,13 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, Integers
 from lesson_pipeline.weekly.tables.linked import UNKNOWN
 from lesson_pipeline.weekly.weeks import weeks_between
-
-MOST_TASKS = 1000
-_FEW_TASKS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,20 +115,9 @@ class History:
     assignments: pl.DataFrame
 
     @cached_property
-    def is_trial(self) -> bool:
-        """Whether its sessions are runs of a set of tasks."""
-        return is_trial(self.sessions)
-
-    @cached_property
-    def is_comparison(self) -> bool:
-        """Whether it is a trial whose one coin chooses between two whole set-ups."""
-        return self.is_trial and COMPARISON in self.assignments["lesson"].unique().cast(pl.String)
-
-    @cached_property
     def is_all_off(self) -> Flags:
         """Which sessions got no unproven lesson at all."""
-        logged = self.sessions.get_column("all_off", default=None)  # A database of an earlier release has none.
-        return np.zeros(self.sessions.height, dtype=bool) if logged is None else logged.fill_null(False).to_numpy()
+        return self.sessions["all_off"].fill_null(False).to_numpy()
 
     @cached_property
     def weeks(self) -> list[date]:
@@ -273,16 +258,6 @@ class History:
         if "skip_reason" in columns:
             frame = frame.with_columns(pl.col("skip_reason").cast(pl.String).replace("", None))
         return frame
-
-
-def is_trial(sessions: pl.DataFrame) -> bool:
-    """Whether most sessions name a task, out of a set that is run repeatedly.
-
-    Live logs may have a `task` too, which describes each session's own work. Such tasks are many, and hardly repeat.
-    """
-    tasks = sessions.get_column("task", default=pl.Series(dtype=pl.String)).drop_nulls()
-    most = min(max(len(tasks) / 2, _FEW_TASKS), MOST_TASKS)
-    return 2 * len(tasks) > sessions.height and tasks.n_unique() <= most
 
 
 def recently(running: Floats, weeks: int) -> Floats:

@@ -52,12 +52,6 @@ class Scores:
         """By week, as one column: what an effect is large or small beside. A score's whole scale, or a mean amount."""
         return np.where(self.mean > 0, self.mean, 1.0) if self.is_amount else np.ones_like(self.mean)
 
-    @cached_property
-    def task_means(self) -> Floats:
-        """For each run of a trial, the mean value of its task; 0 if none of that task's runs has one."""
-        task = self.history.codes("task")[0]
-        return np.nan_to_num(ratio(np.bincount(task, np.nan_to_num(self.values)), np.bincount(task, self.known)))[task]
-
     @property
     def is_amount(self) -> bool:
         """Whether the metric has no upper end, such as a cost."""

@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lesson_pipeline.catalog.ids import COMPARISON
-from lesson_pipeline.core.errors import PipelineError, UsageError
+from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline.page.database import find_lesson
 from lesson_pipeline.weekly.applying.choice import Action, choose_actions
 from lesson_pipeline.weekly.report.document import Results
@@ -14,7 +13,7 @@ from lesson_pipeline.weekly.report.published import open_published
 _LATER_WEEKS = "FROM weekly_kpi SEMI JOIN sessions USING (week) WHERE is_complete AND week > ?::DATE"
 
 
-class Step(NamedTuple):
+class LessonStep(NamedTuple):
     """One thing to do to one lesson."""
 
     action: Action
@@ -23,14 +22,12 @@ class Step(NamedTuple):
     checksum: str | None
     """Of the file's text, as the run read it."""
     keyword: str | None
-    version: str | None = None
-    """Of the lesson's own text, which may be one section of a file."""
 
 
 class Advice(NamedTuple):
     """The steps, the ids of all lessons, and where the run's policy manifest and source were."""
 
-    steps: list[Step]
+    steps: list[LessonStep]
     lessons: list[str]
     manifest: str
     source: Path
@@ -43,12 +40,8 @@ def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None],
     with open_published(out, say) as (connection, results):
         named = dict.fromkeys(find_lesson(connection, spelling) for spelling in spellings)
         is_outdated = bool(connection.execute(_LATER_WEEKS, [results["week"]]).fetchall())
-        rows = connection.execute("SELECT lesson, file, checksum, version FROM lessons ORDER BY lesson").fetchall()
+        rows = connection.execute("SELECT lesson, file, checksum FROM lessons ORDER BY lesson").fetchall()
     places = {lesson: place for lesson, *place in rows}
-    if COMPARISON in places:
-        raise UsageError(
-            f"{out} compares two whole set-ups, so it has no advice about single lessons. Keep your edit or revert it."
-        )
     if is_outdated:
         raise PipelineError(
             f"The results in {out} are of the week of {results['week']}, and later weeks may have changed the advice. "
@@ -64,8 +57,8 @@ def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None],
     keywords = {row["lesson"]: row["keyword_to_drop"] for row in verdicts}
     steps = []
     for lesson, action in actions.items() if named else sorted(actions.items()):
-        file, checksum, version = places[lesson]
-        steps.append(Step(action, lesson, file, checksum, keywords.get(lesson), version))
+        file, checksum = places[lesson]
+        steps.append(LessonStep(action, lesson, file, checksum, keywords.get(lesson)))
     manifest, source = results["settings"]["inputs"]["policy_manifest"], Path(results["run"]["source"])
     return Advice(
         steps, list(places), manifest, source, _remarks(results, actions, actions if named or prune else places)

@@ -2,12 +2,13 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Collection, Iterable, Iterator
 from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+
+from lesson_pipeline.core.git import git
 
 COMMITTED, CHECKED_OUT, AUTHORED = "git", "checkout", "authored"
 """How git knows of a text: a commit of the branch has it; the working folder had it off the branch's own line, by the
@@ -19,10 +20,6 @@ _ENTRY = re.compile(
     rb"(?P<commit>\w+)\0"
     rb"|:\d+ (?P<mode>\d+) \w+ (?P<blob>\w+) (?:R\d+\0(?P<old_path>[^\0]+)|[A-Z])\0(?P<path>[^\0]+)\0"
 )
-
-
-class GitError(Exception):
-    """Git is there, and could not answer. The message is git's own."""
 
 
 class Change(NamedTuple):
@@ -162,22 +159,6 @@ def _times_in_use(
 
 
 def _git(top: Path, *arguments: str, stdin: str = "") -> bytes:
-    # A caller's GIT_DIR would name another repository, and a partial clone would fetch what it lacks.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    environment |= {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG")}
-    environment |= {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
-    try:
-        done = subprocess.run(
-            ["git", "-c", "core.fsmonitor=false", *arguments],
-            cwd=top,
-            env=environment,
-            input=stdin.encode(),
-            capture_output=True,
-            timeout=_TIMEOUT_SECONDS,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise GitError(str(error)) from error
-    if done.returncode:
-        raise GitError(" ".join(done.stderr.decode(errors="replace").split()))
-    return done.stdout
+    return git(
+        top, *arguments, given=stdin.encode(), variables={"GIT_LITERAL_PATHSPECS": "1"}, seconds=_TIMEOUT_SECONDS
+    )

@@ -15,12 +15,12 @@ from lesson_pipeline.catalog.documents import DocumentError, as_document, as_tex
 from lesson_pipeline.catalog.files import SKIPPED_FOLDERS, LessonFile, is_lesson_file, lesson_id, parse_lesson
 from lesson_pipeline.catalog.ids import is_archived
 from lesson_pipeline.catalog.yaml_text import load_mapping
+from lesson_pipeline.core.git import GitError
 from lesson_pipeline.settings.lesson_catalog import Catalog
 from lesson_pipeline.weekly.ingest.git import (
     CHECKED_OUT,
     COMMITTED,
     Change,
-    GitError,
     branch_of,
     find_repository,
     is_shallow,
@@ -144,7 +144,7 @@ class Repositories:
                 )
         except GitError as error:
             problem = (
-                f"Git could not read the history in {top}: {error.args[0].rstrip('.')}. Until it can, edits are only "
+                f"Git could not read the history in {top}: {error.cause.rstrip('.')}. Until it can, edits are only "
                 "known from the logs and from what runs see of the files."
             )
             return GitLook([], {}, [problem])

@@ -100,8 +100,6 @@ def _gather(
     dossiers: dict[str, _Dossier] = defaultdict(_Dossier)
     for lesson, file in catalog.files.items():
         dossiers[lesson].file = catalog.paths[lesson], file
-    for lesson, title in catalog.titles.items():
-        dossiers[lesson].title = title
     ids = {path: names.resolve(path) for path in spellings["path"]}
     for path, title in spellings.select("path", "title").iter_rows():
         known = dossiers[ids[path]]

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from lesson_pipeline.core.errors import UsageError
+from lesson_pipeline.core.wording import counted
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.weekly.linking.flips import collect_flips, find_coin_sources
 from lesson_pipeline.weekly.linking.funnel import count_funnel, count_lines
@@ -31,6 +33,7 @@ def link(raw: RawLogs, lessons: pl.DataFrame, versions: pl.DataFrame, settings: 
     joined = join_logs(raw, records, settings.linking)
     everyone, problems = screen_sessions(describe_sessions(raw, records, joined, settings), settings)
     sessions = everyone.filter("is_instrumented", pl.col("left_out").is_null())
+    _require_design(sessions, settings)
     grades = collect_grades(raw, records, joined, sessions, settings)
     lines, quarantine = count_lines(raw, records, joined), raw.quarantine
     mentions = collect_mentions(raw, records, joined, lessons)
@@ -63,6 +66,18 @@ def link(raw: RawLogs, lessons: pl.DataFrame, versions: pl.DataFrame, settings: 
         SESSION_PROBLEMS: problems,
         FUNNEL: count_funnel(lines, everyone, assignments),
     }
+
+
+def _require_design(sessions: pl.DataFrame, settings: Settings) -> None:
+    """A live log weights every session alike and a trial every task, which can give opposite signs."""
+    tasks = sessions["task"].drop_nulls()
+    if settings.inputs.design is None and tasks.is_duplicated().any():
+        raise UsageError(
+            f"`task` repeats in the logs ({counted(len(tasks), 'session')}, {counted(tasks.n_unique(), 'task')}), "
+            "which can mean two things. Add one of these lines under [inputs] in lesson-pipeline.toml:\n"
+            '  design = "live"   # ordinary sessions; `task` is only a label, such as the kind of work\n'
+            '  design = "trial"  # repeated runs of a fixed set of tasks, to be compared within each task'
+        )
 
 
 def _positions(chosen: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -18,7 +18,6 @@ from lesson_pipeline.weekly.analysis.estimates.all_off import estimate_all_off
 from lesson_pipeline.weekly.analysis.estimates.observational import leave_one_out
 from lesson_pipeline.weekly.analysis.estimates.segments import estimate_segments
 from lesson_pipeline.weekly.analysis.estimates.selection_bias import compare_estimates
-from lesson_pipeline.weekly.analysis.estimates.tasks import estimate_tasks
 from lesson_pipeline.weekly.analysis.estimates.twins import estimate_twins
 from lesson_pipeline.weekly.analysis.history import History
 from lesson_pipeline.weekly.analysis.trend import context, kpi
@@ -106,7 +105,6 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
     estimates.HOLDOUT_CAUSAL,
     estimates.HOLDOUT_BY_VERSION,
     estimates.HOLDOUT_BY_SEGMENT,
-    estimates.HOLDOUT_BY_TASK,
     estimates.HOLDOUT_BY_TWINS,
     estimates.ALL_OFF_EFFECT,
     group="estimates",
@@ -114,14 +112,13 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
 def holdout_causal(
     history: History, adjusted_grades: pl.DataFrame, experiment_health: pl.DataFrame, settings: Settings
 ) -> Frames:
-    """Estimates the effect of each lesson and text: overall, by segment, by task, with twins, and all together."""
+    """Estimates the effect of each lesson and text: overall, by segment, with twins, and all together."""
     metrics = baseline.with_noise(history, adjusted_grades, settings)
     causal, by_version = holdout.estimate_effects(history, metrics, experiment_health, settings)
     return {
         estimates.HOLDOUT_CAUSAL: causal,
         estimates.HOLDOUT_BY_VERSION: by_version,
         estimates.HOLDOUT_BY_SEGMENT: estimate_segments(history, metrics, by_version, experiment_health, settings),
-        estimates.HOLDOUT_BY_TASK: estimate_tasks(history, metrics, by_version, experiment_health, settings),
         estimates.HOLDOUT_BY_TWINS: estimate_twins(history, adjusted_grades, by_version, experiment_health, settings),
         estimates.ALL_OFF_EFFECT: estimate_all_off(history, adjusted_grades, experiment_health, settings),
     }
@@ -182,7 +179,6 @@ def lesson_verdicts(
     holdout_causal: pl.DataFrame,
     holdout_by_version: pl.DataFrame,
     holdout_by_segment: pl.DataFrame,
-    holdout_by_task: pl.DataFrame,
     holdout_by_twins: pl.DataFrame,
     experiment_health: pl.DataFrame,
     now: datetime,
@@ -191,7 +187,7 @@ def lesson_verdicts(
     """Says what to do about each lesson, which can go, and how often to withhold each from now on."""
     own = own_evidence(history.lessons, lesson_diagnostics, holdout_by_version, experiment_health, settings)
     own = as_it_was(own, history, lesson_edits, last_finished_week(now))
-    effects = Effects(holdout_causal, holdout_by_version, holdout_by_segment, holdout_by_task, holdout_by_twins)
+    effects = Effects(holdout_causal, holdout_by_version, holdout_by_segment, holdout_by_twins)
     cases = gather_cases(own, keyword_diagnostics, observational_loo, effects, experiment_health, settings)
     decided, candidates = verdicts.decide(history, cases, lesson_edits, settings)
     return {

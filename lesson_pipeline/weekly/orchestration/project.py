@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import date, datetime
@@ -17,8 +18,8 @@ from pydantic import Field
 from lesson_pipeline import __version__
 from lesson_pipeline.core.errors import InterruptedRunError, PipelineError, UsageError
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.settings.lesson_catalog import Catalog, read_catalog, trial_catalog
-from lesson_pipeline.settings.loading import load_settings, settings_for_trial
+from lesson_pipeline.settings.lesson_catalog import Catalog, read_catalog
+from lesson_pipeline.settings.loading import load_settings
 from lesson_pipeline.weekly import weeks
 from lesson_pipeline.weekly.analysis.history import History
 from lesson_pipeline.weekly.ingest.discovery import require_source
@@ -64,8 +65,7 @@ class Project(dg.ConfigurableResource["Run"]):
         require_source(Path(self.source))
         settings = load_settings(Path(self.source), Path(self.config) if self.config else None)
         inputs = settings.inputs.model_copy(update={"transcripts": self.transcripts or settings.inputs.transcripts})
-        settings = settings.model_copy(update={"inputs": inputs})
-        return settings_for_trial(settings, self.folder().trial_rows) if self.folder().is_trial else settings
+        return settings.model_copy(update={"inputs": inputs})
 
     def settings_or_defaults(self) -> Settings:
         """For what comes before a run. The run itself then fails, and says why in `status.json`."""
@@ -123,7 +123,13 @@ class Run:
     @cached_property
     def settings(self) -> Settings:
         """Read once."""
-        return self.project.settings()
+        settings = self.project.settings()
+        if settings.inputs.design == "trial":
+            raise UsageError(
+                'The weekly job analyses live sessions, and the settings say inputs.design = "trial". '
+                f"Analyse those runs with `lesson-pipeline run {shlex.quote(self.project.source)}`."
+            )
+        return settings
 
     @cached_property
     def fingerprint(self) -> str:
@@ -140,9 +146,7 @@ class Run:
 
     @cached_property
     def catalog(self) -> Catalog:
-        """Today's lesson files, or those that a trial has varied."""
-        if self.folder.is_trial:
-            return trial_catalog(self.source, self.settings.inputs, self.folder.trial)
+        """Today's lesson files."""
         return read_catalog(self.source, self.settings.inputs)
 
     def say(self, message: str) -> None:

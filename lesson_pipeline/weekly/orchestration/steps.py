@@ -17,7 +17,7 @@ from lesson_pipeline.core.errors import BlockedError
 from lesson_pipeline.core.paths import printable
 from lesson_pipeline.weekly.analysis.checks.check import Check, Evidence, Finding, blocking_failure
 from lesson_pipeline.weekly.analysis.checks.registry import CHECKS
-from lesson_pipeline.weekly.analysis.history import History, is_trial
+from lesson_pipeline.weekly.analysis.history import History
 from lesson_pipeline.weekly.ingest.logs import LOGS
 from lesson_pipeline.weekly.orchestration.io_manager import (
     FIRST_ROWS,
@@ -201,7 +201,7 @@ def working(context: dg.OpExecutionContext, names: Names) -> Iterator[Run]:
 def week_to_report(run: Run, read: Callable[[Table], pl.DataFrame], stamp: Stamp) -> date | None:
     """The report week, or None if there are no sessions."""
     sessions = read(SESSIONS)
-    last_finished = date.max if is_trial(sessions) else last_finished_week(stamp.now)  # A trial waits for no Monday.
+    last_finished = last_finished_week(stamp.now)
     return report_week(sessions["week"].unique().to_list(), last_finished, run.asked_week)
 
 

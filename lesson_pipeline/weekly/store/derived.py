@@ -113,7 +113,6 @@ class TableFiles:
         """
         last = _decoded(self._ingestion, LastIngestion)
         self._ingestion.unlink(missing_ok=True)
-        self._folder.with_name("derived.duckdb").unlink(missing_ok=True)  # Where release 0.1 kept these tables.
         return last.stamp if last else None
 
     def stamps(self, tables: Iterable[Table]) -> dict[str, Stamp | None]:

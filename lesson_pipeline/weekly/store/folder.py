@@ -1,7 +1,6 @@
 """The layout of an output folder, and its lock."""
 
 import json
-import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from lesson_pipeline.core.atomic import replace_file
-from lesson_pipeline.core.output import INTERNAL, STATUS, TRIAL, WEEKLY_STORE, locked
+from lesson_pipeline.core.errors import UsageError
+from lesson_pipeline.core.output import INTERNAL, STATUS, WEEKLY_STORE, is_trial_folder, locked
 
 LOO_RESULTS, PLAN = "loo-results.json", "holdout-plan.json"
 
@@ -46,21 +46,6 @@ class OutputFolder:
         """Dagster's run history."""
         return self.internal / "dagster"
 
-    @property
-    def trial(self) -> Path:
-        """What is being tried, if this is the folder of `lesson-pipeline trial`."""
-        return self.path / TRIAL
-
-    @property
-    def trial_rows(self) -> Path:
-        """The folder of that trial's session rows."""
-        return self.path / "sessions"
-
-    @property
-    def is_trial(self) -> bool:
-        """Whether a run in this folder reads the trial's rows and lessons, and not the workspace's."""
-        return os.path.exists(self.trial)
-
     def status(self) -> dict[str, Any]:
         """The entries of `status.json`, or none if it is absent or damaged."""
         try:
@@ -82,5 +67,9 @@ class OutputFolder:
             replace_file(self.internal / "first-week", f"{week}\n".encode())
 
     def locked(self, wait_seconds: float, say: Callable[[str], None]) -> AbstractContextManager[None]:
-        """Hold the folder's one lock."""
+        """Hold the folder's one lock. A trial's folder is refused."""
+        if is_trial_folder(self.path):
+            raise UsageError(
+                f"{self.path} is the folder of a trial, so the weekly job cannot use it. Choose another with --out."
+            )
         return locked(self.path, wait_seconds, say)

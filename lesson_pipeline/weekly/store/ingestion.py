@@ -11,11 +11,12 @@ from pathlib import Path
 import polars as pl
 from msgspec.structs import asdict
 
+from lesson_pipeline.core.errors import UsageError
 from lesson_pipeline.core.metrics import REWARD, USUAL_AMOUNTS, Metric
 from lesson_pipeline.core.wording import counted, first_few
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.weekly.ingest.changed_files import FileRead, Progress, Task
-from lesson_pipeline.weekly.ingest.columns import guess_mapping, plain_name, unused_advice
+from lesson_pipeline.weekly.ingest.columns import OUR_KEYS, guess_mapping, plain_name, unused_advice
 from lesson_pipeline.weekly.ingest.discovery import LogFile, find_logs, find_transcripts, is_table, places
 from lesson_pipeline.weekly.ingest.logs import GRADED_LOGS
 from lesson_pipeline.weekly.ingest.samples import compare_keys
@@ -49,8 +50,6 @@ class Ingested:
     files_read: int = 0
     lines_read: int = 0
     lines_quarantined: int = 0
-    sessions_removed: int = 0
-    """Always 0, since only `forget` removes rows. Programs may read the key."""
     files_forgotten: int = 0
 
 
@@ -219,6 +218,11 @@ class Ingestion:
 def bounds_of(settings: Settings, now: float) -> Bounds:
     """The settings that bear on how rows are read."""
     inputs = settings.inputs
+    for ours in sorted(inputs.columns.keys() - {*OUR_KEYS, *USUAL_AMOUNTS, *settings.metrics}):
+        raise UsageError(
+            f"The setting inputs.columns.{ours} is invalid: our name goes on the left and theirs on the right. Ours are "
+            f"{', '.join(OUR_KEYS)}, and any metric declared under [metrics.NAME]."
+        )
     declared = {name: settings.metric(name) for name in sorted(settings.metrics) if name != REWARD}
     # A unit or a direction changes no row, so it must cause no rereading.
     declared = {name: Metric(name, metric.kind, scale=metric.scale) for name, metric in declared.items()}

@@ -72,9 +72,6 @@ LESSON_GROUPS = table(
     seq_high=(NUMBER, "Upper end."),
     **STANDING,
     finding=(TEXT, "`helps` or `hurts` if that interval excludes 0 and the experiment is healthy; else null."),
-    removal_delta=(NUMBER, "Always null, since lessons overlap. `all_off_effect` measures removing them all."),
-    removal_low=(NUMBER, "Always null."),
-    removal_high=(NUMBER, "Always null."),
     skip_reason=(TEXT, "Why there is no estimate."),
 )
 PRUNE_CANDIDATES = table(

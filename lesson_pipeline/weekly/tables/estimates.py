@@ -91,13 +91,6 @@ HOLDOUT_CAUSAL = table(
     shrunk_sd=(NUMBER, "Its posterior standard deviation."),
     detectable_delta=(NUMBER, "The smallest effect that this sample finds with `holdout.power`."),
     weeks_to_answer=(NUMBER, "Weeks until that is `holdout.target_delta`, at the recent match rate; null if never."),
-    runs_to_answer=(
-        NUMBER,
-        "In a trial: more runs until an effect of `holdout.target_delta` would be decisive.",
-    ),
-    n_tasks=(INTEGER, "The tasks that a trial ran both with and without it. `delta` is their plain mean."),
-    new_tasks_low=(NUMBER, "In a trial: lower end of the 95% interval for other tasks like these."),
-    new_tasks_high=(NUMBER, "Upper end."),
     recent_effect=(NUMBER, "`delta` on the recent weeks alone, if they meet the floors."),
     recent_ci_low=(NUMBER, "Lower end of its 95% interval."),
     recent_ci_high=(NUMBER, "Upper end."),
@@ -150,22 +143,6 @@ HOLDOUT_BY_SEGMENT = table(
     differs_p_value=(NUMBER, "Cochran's Q test of one effect in all segments of the dimension."),
     differs=(FLAG, "That p-value is below `holdout.segment_p`."),
     is_decisive=(FLAG, "The segments differ, and this one's effect is selected by e-BH over the week's rows."),
-    **STANDING,
-)
-HOLDOUT_BY_TASK = table(
-    "holdout_by_task",
-    "In a trial: the effect of each lesson's latest text on each task.",
-    **_WEEK,
-    **_METRIC,
-    **_LESSON,
-    **_VERSION,
-    task=(TEXT, "The task."),
-    n_kept=(INTEGER, "Its scored runs with the lesson."),
-    n_withheld=(INTEGER, "Its scored runs without."),
-    mean_with=(NUMBER, "The mean of the runs with it."),
-    delta=(NUMBER, "That less the mean of the runs without it; null until both have a run."),
-    e_value=(NUMBER, "Evidence of any effect on this task, which may be read after every run."),
-    is_decisive=(FLAG, "The text is decisive, and e-BH selects this task among its tasks."),
     **STANDING,
 )
 HOLDOUT_BY_TWINS = table(

@@ -13,7 +13,7 @@ SETUP: dict[str, Column] = {
 """Labels that outcome rows, dropout rows and session records may have."""
 
 DESIGN: dict[str, Column] = {
-    "task": (TEXT, "The task that it was a run of, where tasks are run many times."),
+    "task": (TEXT, "Its task, as logged. No weekly estimate uses it."),
     "all_off": (FLAG, "It was drawn to get no unproven lesson at all; null if there was no such draw."),
     "all_off_rate": (NUMBER, "The chance of that."),
 }

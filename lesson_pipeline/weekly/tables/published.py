@@ -18,7 +18,6 @@ DERIVED_TABLES = (
     estimates.HOLDOUT_CAUSAL,
     estimates.HOLDOUT_BY_VERSION,
     estimates.HOLDOUT_BY_SEGMENT,
-    estimates.HOLDOUT_BY_TASK,
     estimates.HOLDOUT_BY_TWINS,
     estimates.ALL_OFF_EFFECT,
     estimates.SELECTION_BIAS,

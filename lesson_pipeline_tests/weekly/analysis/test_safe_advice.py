@@ -3,13 +3,11 @@
 from datetime import datetime, time
 from string import Formatter
 
-import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.calibration import misleading, trials
+from benchmarks.calibration import misleading
 from benchmarks.calibration.analysis import Analysis
-from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.core.metrics import Metric
 from lesson_pipeline.page.effect_words import MEMORY_CAVEAT, against_words
 from lesson_pipeline.settings.declarations import Settings
@@ -149,34 +147,6 @@ def test_past_weeks_keep_their_verdicts_after_an_archival_or_a_promotion():
         "keep",
         "graduated",
     ]
-
-
-def trial(lessons, effects):
-    """Ten tasks that pass half of the time, but for what each lesson adds on some of them."""
-    grid = np.array([[each.get(task, 0.0) for task in range(10)] for each in effects])
-    suite = trials.Suite(0.5 - grid.sum(axis=0) / 2, grid, lessons)
-    analysis = trials.analyse(lessons, *trials.play(suite, 0, n_rounds=40), runs_a_look=400)
-    assert analysis[PRUNE_CANDIDATES].is_empty()
-    return analysis.verdicts.rows_by_key("lesson", named=True, unique=True)
-
-
-def test_a_trial_names_the_tasks_and_calls_no_lesson_useless():
-    rows = trial(("hurts", "idle", "mixed"), [dict.fromkeys(range(4, 9), -0.9), {}, {0: 0.9, 1: -0.9}])
-    assert [rows[name]["verdict"] for name in ("hurts", "idle", "mixed")] == ["archive", "wait", "review"]
-    assert "400 runs on these tasks" in rows["hurts"]["reason"]
-    assert rows["hurts"]["next_step"].endswith("--against HEAD`.")
-    harm, gain = rows["mixed"]["reason"].split("Strong evidence.")
-    assert ("does harm" in harm, "task-01" in harm, "helps" in gain, "task-00" in gain) == (True,) * 4
-    assert "does not make it useless" in rows["idle"]["reason"]
-    assert "more runs" in rows["idle"]["reason"]
-    assert not any(word in row["reason"] + row["next_step"] for row in rows.values() for word in ("week", "session"))
-
-
-@pytest.mark.parametrize(("effect", "verdict"), [(-0.4, "review"), (0.0, "wait"), (0.4, "keep")])
-def test_two_set_ups_are_compared_and_neither_is_archived_or_promoted(effect, verdict):
-    row = trial((COMPARISON,), [dict.fromkeys(range(10), effect)])[COMPARISON]
-    assert (row["verdict"], row["action"], row["does_harm"]) == (verdict, None, effect < 0)
-    assert "set-up" in row["reason"]
 
 
 def test_every_phrase_in_a_sentence_exists_and_every_phrase_is_used():

@@ -3,11 +3,8 @@ import pytest
 from lesson_pipeline.catalog.files import read_lessons
 from lesson_pipeline.catalog.patch import as_patch, write_edits
 from lesson_pipeline.catalog.policy import MANIFEST
-from lesson_pipeline.catalog.versions import version_of
 from lesson_pipeline.core.errors import PipelineError
-from lesson_pipeline.settings.declarations import Inputs
-from lesson_pipeline.trial.lessons.finding import find_lessons
-from lesson_pipeline.weekly.applying.advice import Advice, Step
+from lesson_pipeline.weekly.applying.advice import Advice, LessonStep
 from lesson_pipeline.weekly.applying.editing import prepare_edits
 from lesson_pipeline_tests.weekly.linking.editing import git
 
@@ -18,7 +15,7 @@ def advice(agent, **actions):
     """What a run would advise that read the files as they are now."""
     files = {file.lesson: file for file in read_lessons([agent.path / "lessons"])}
     steps = [
-        Step(action, lesson, f"lessons/{lesson}.md", files[lesson].checksum, "git")
+        LessonStep(action, lesson, f"lessons/{lesson}.md", files[lesson].checksum, "git")
         for lesson, action in actions.items()
     ]
     return Advice(steps, list(files), MANIFEST, agent.path)
@@ -156,7 +153,7 @@ def test_what_is_done_already_and_a_lessons_only_keyword_are_left_alone(agent):
 
 
 def test_a_lesson_without_a_file_is_promoted_only_where_it_was_measured(agent, tmp_path_factory):
-    advised = Advice([Step("promote", "remote", None, None, None)], ["remote"], MANIFEST, agent.path)
+    advised = Advice([LessonStep("promote", "remote", None, None, None)], ["remote"], MANIFEST, agent.path)
     (edit,) = prepare_edits(agent.path, advised).files.values()
     assert edit.after == b"validated_core:\n  - remote\n"
     with pytest.raises(PipelineError, match="measured in another workspace"):
@@ -169,33 +166,3 @@ def test_an_archival_is_undone_and_an_anchored_list_is_refused(agent):
     agent.write(MANIFEST, "validated_core: &core [a]\n")
     with pytest.raises(PipelineError, match="YAML anchor"):
         edited(agent, x="promote")
-
-
-def test_a_trials_sections_rules_and_skills_are_removed_unless_they_changed_since(agent):
-    style, tests, rest = "## Style\r\nUse tabs.\r\n", "## Tests\r\nRun none.\r\n", "## Git\r\nCommit often.\r\n"
-    agent.write("CLAUDE.md", style + tests + rest)
-    agent.write("AGENTS.md", rest + tests)
-    agent.write(".claude/rules/brief.md", "Be brief.\n")
-    agent.write(".claude/skills/deploy/SKILL.md", "---\nname: deploy\ndescription: Deploys\n---\nPush it.\n")
-    agent.lesson("x", keywords=["git"])
-
-    def removal(steps):
-        advised = Advice(steps, [], MANIFEST, agent.path)
-        return list(prepare_edits(agent.path, advised, find_lessons(agent.path, Inputs())).files.values())
-
-    found = [lesson for lesson in find_lessons(agent.path, Inputs()) if lesson.id != "claude/git"]
-    steps = [Step("archive", lesson.id, None, None, None, version_of(lesson.file.body)) for lesson in found]
-    agent.write("CLAUDE.md", style.replace("tabs", "spaces") + tests + rest)
-    with pytest.raises(PipelineError, match="claude/style: its text has changed since the trial"):
-        removal(steps)
-
-    saved = agent.write("CLAUDE.md", f"## New\r\nAdded since.\r\n{style}{tests}{rest}").read_bytes()
-    edits = removal(steps)
-    write_edits(agent.path, edits)
-    assert (agent.path / "CLAUDE.md").read_bytes().decode() == f"## New\r\nAdded since.\r\n{rest}"
-    assert (agent.path / "AGENTS.md").read_bytes().decode() == rest
-    assert "archived" in (agent.path / "lessons/x.md").read_text()
-    assert (list(agent.path.glob(".claude/**/*.md")), removal(steps)) == ([], [])
-    git(agent.path, "apply", "--reverse", agent.write("../undo.patch", as_patch(edits)))
-    assert (agent.path / "CLAUDE.md").read_bytes() == saved
-    assert (agent.path / ".claude/rules/brief.md").read_text() == "Be brief.\n"

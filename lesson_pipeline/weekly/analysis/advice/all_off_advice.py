@@ -10,7 +10,6 @@ import polars as pl
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.stats.estimate import Estimate
-from lesson_pipeline.weekly.analysis.history import is_trial
 from lesson_pipeline.weekly.weeks import WEEK
 
 RATE = 0.2
@@ -35,7 +34,7 @@ def recommend_all_off(
     sessions: pl.DataFrame, causal: pl.DataFrame, week: date | None, settings: Settings
 ) -> AllOffAdvice | None:
     """From the tables `sessions` and `holdout_causal`. There is no advice while such sessions are being drawn."""
-    if week is None or is_trial(sessions):
+    if week is None:
         return None
     recent = sessions.filter(pl.col("week") > week - settings.observational.recent_weeks * WEEK, pl.col("week") <= week)
     rewards = recent[REWARD].drop_nulls().to_numpy()

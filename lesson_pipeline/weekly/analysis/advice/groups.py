@@ -38,8 +38,8 @@ def estimate_groups(
     health: pl.DataFrame,
     settings: Settings,
 ) -> pl.DataFrame:
-    """The `lesson_groups` table. A trial has none, since its tasks get uneven numbers of runs."""
-    if not history.weeks or history.is_trial:
+    """The `lesson_groups` table."""
+    if not history.weeks:
         return LESSON_GROUPS.empty()
     members, folders = _members(history, diagnostics, verdicts), history.versions.names.select(_FOLDER).to_series()
     names = pl.concat([pl.Series([UNPROVEN]), folders.unique().sort()])
@@ -64,7 +64,7 @@ def estimate_groups(
     way = pl.when(helps).then(pl.lit("helps")).otherwise(pl.lit("hurts"))
     return LESSON_GROUPS.conform(
         rows.join(_sizes(history, members, settings), on=("week", "group"), maintain_order="left").with_columns(
-            finding=pl.when(standing="strong").then(way), removal_delta=None, removal_low=None, removal_high=None
+            finding=pl.when(standing="strong").then(way)
         )
     )
 

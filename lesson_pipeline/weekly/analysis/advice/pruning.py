@@ -26,8 +26,8 @@ _GAIN = _SIGN * pl.col("delta")
 
 
 def prune_candidates(history: History, ruled: pl.DataFrame, edits: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """The `prune_candidates` table, from the cases with their verdicts. A trial cannot show a lesson useless."""
-    if history.is_trial or ruled.is_empty():
+    """The `prune_candidates` table, from the cases with their verdicts."""
+    if ruled.is_empty():
         return PRUNE_CANDIDATES.empty()
     rows = ruled.join(_of_files(history), on="lesson", maintain_order="left").with_columns(
         largest_benefit=_upper_end("seq_low", "seq_high"),

@@ -27,7 +27,6 @@ class Case(NamedTuple):
 
     metric: Metric
     lesson: str
-    is_trial: bool
     target_grade: str
     status: str | None
     policy: str | None
@@ -58,7 +57,6 @@ class Case(NamedTuple):
     seq_high: float | None
     shrunk_delta: float | None
     weeks_to_answer: float | None
-    runs_to_answer: float | None
     skip_reason: str | None
     recent_effect: float | None
     worst_delta: float | None
@@ -86,7 +84,7 @@ class Case(NamedTuple):
     differs_by: str | None
     """A dimension whose segments differ."""
     parts: list[Row] | None
-    """Its strong effects within segments, or on a trial's tasks, the largest first."""
+    """Its strong effects within segments, the largest first."""
     together: Row | None
     """Its row of `holdout_by_twins`, unless its twins' own effects account for that."""
     all_texts: Row | None
@@ -155,7 +153,6 @@ class Effects(NamedTuple):
     causal: pl.DataFrame
     by_version: pl.DataFrame
     by_segment: pl.DataFrame
-    by_task: pl.DataFrame
     by_twins: pl.DataFrame
 
 
@@ -167,7 +164,7 @@ def gather_cases(
     health: pl.DataFrame,
     settings: Settings,
 ) -> pl.DataFrame:
-    """`own_evidence` with the other columns of `Case`, but for `is_trial`."""
+    """`own_evidence` with the other columns of `Case`."""
     limits, sign = settings.verdicts, pl.col("direction")
     blamed = keywords.select("week", "lesson", "sole_share", keyword_to_drop="keyword")
     associations = observational.select(*_KEY, "recent_delta", "^version_.*$", observational_delta="delta")
@@ -183,7 +180,7 @@ def gather_cases(
         .join(all_texts, on=_KEY, how="left")
         .join(harmful_texts, on=_KEY, how="left")
         .join(_other_metrics(effects.by_version, own, health, settings), on=_TEXT, how="left")
-        .join(_parts(effects.by_segment, effects.by_task), on=(*_KEY, "version"), how="left")
+        .join(_parts(effects.by_segment), on=(*_KEY, "version"), how="left")
         .join(_together(effects.by_twins, own, settings), on=(*_KEY, "version"), how="left")
         .with_columns(
             pl.col("moves_inverted").fill_null(False),
@@ -255,13 +252,11 @@ def _other_metrics(
     )
 
 
-def _parts(by_segment: pl.DataFrame, by_task: pl.DataFrame) -> pl.DataFrame:
+def _parts(by_segment: pl.DataFrame) -> pl.DataFrame:
     """A segment counts only while the lesson still matches there."""
-    columns = (*_KEY, "version", "dimension", "segment", "delta")
-    segments = by_segment.filter("differs").select(*columns, counts=_IS_STRONG & (pl.col("n_recent") > 0))
-    tasks = by_task.filter(_IS_STRONG).with_columns(dimension=pl.lit("task"), segment="task")
     return (
-        pl.concat([segments, tasks.select(*columns, counts=True)])
+        by_segment.filter("differs")
+        .with_columns(counts=_IS_STRONG & (pl.col("n_recent") > 0))
         .sort(-pl.col("delta").abs(), "dimension", "segment")
         .group_by(*_KEY, "version")
         .agg(differs_by=pl.col("dimension").first(), parts=pl.struct("dimension", "segment", "delta").filter("counts"))

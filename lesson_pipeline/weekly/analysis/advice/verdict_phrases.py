@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.core.wording import counted, first_few, percent
 from lesson_pipeline.page.effect_words import against_words, effect_words, in_unit, noun, range_words, stated_range
 from lesson_pipeline.settings.declarations import Settings
@@ -18,7 +17,7 @@ _SAME_SIZE = 0.9
 def in_words(ruling: Ruling, case: Case, settings: Settings) -> tuple[str, str]:
     """The reason and the next step."""
     text, phrases = TEXTS[ruling.code], _Phrases(case, settings)
-    remarks = [] if text.verdict in OUT_OF_USE or case.lesson == COMPARISON else _remarks(case, ruling)
+    remarks = [] if text.verdict in OUT_OF_USE else _remarks(case, ruling)
     sentences = " ".join([*remarks, text.reason, *(FACTS[fact] for fact in ruling.facts)])
     step = next((STEPS_OF_FACTS[fact] for fact in ruling.facts if fact in STEPS_OF_FACTS), text.next_step)
     return sentences.format_map(phrases), step.format_map(phrases)
@@ -26,7 +25,7 @@ def in_words(ruling: Ruling, case: Case, settings: Settings) -> tuple[str, str]:
 
 def _remarks(case: Case, ruling: Ruling) -> list[str]:
     remarks = []
-    if case.is_ghost and not case.is_trial:
+    if case.is_ghost:
         remarks.append("Its file was not found, but it is still being delivered.")
     if case.rewritten_at:
         counts = "" if ruling.code in ("hurts_over_all_texts", "maybe_mended") else ", and only the new text counts"
@@ -47,23 +46,18 @@ class _Phrases:
         return PHRASES[name](self.case, self.settings)
 
 
-def _session(case: Case) -> str:
-    return "run" if case.is_trial else "session"
-
-
 def _sample(case: Case) -> str:
-    return counted(case.n_kept + case.n_withheld, _session(case)) + (" on these tasks" if case.is_trial else "")
+    return counted(case.n_kept + case.n_withheld, "session")
 
 
-def _effect(case: Case, with_what: str = "it") -> str:
-    against = against_words(case.metric, case.mean_with or 0, case.delta or 0, _session(case), with_what)
-    return f"{against} Strong evidence, from {_sample(case)}."
+def _effect(case: Case) -> str:
+    return f"{against_words(case.metric, case.mean_with or 0, case.delta or 0)} Strong evidence, from {_sample(case)}."
 
 
 def _effect_of_all_texts(case: Case) -> str:
     row = case.all_texts or {}
-    against = against_words(case.metric, row["mean_with"], row["delta"], _session(case))
-    return f"Over all its texts, it does harm. {against} Strong evidence, from {counted(row['n'], _session(case))}."
+    against = against_words(case.metric, row["mean_with"], row["delta"])
+    return f"Over all its texts, it does harm. {against} Strong evidence, from {counted(row['n'], 'session')}."
 
 
 def _range(case: Case) -> str:
@@ -77,11 +71,7 @@ def _less_luck(case: Case) -> str:
 
 
 def _in_parts(case: Case, sign: int) -> str:
-    rows = parts(case, sign)
-    if all(row["dimension"] == "task" for row in rows):
-        tasks = [f"{row['segment']} ({in_unit(case.metric, row['delta'], signed=True)})" for row in rows]
-        return f"{'helps' if sign > 0 else 'does harm'} on {counted(len(rows), 'task')}: {first_few(tasks, most=6)}"
-    return first_few([_in_segment(case, row) for row in rows])
+    return first_few([_in_segment(case, row) for row in parts(case, sign)])
 
 
 def _in_segment(case: Case, row: Row) -> str:
@@ -89,19 +79,17 @@ def _in_segment(case: Case, row: Row) -> str:
     return f"{effect_words(case.metric, row['delta'])} where the {dimension} is {row['segment']}"
 
 
-def _on_another(row: Row, case: Case, settings: Settings) -> str:
-    return effect_words(settings.metric(row["metric"]), row["delta"], row["relative_delta"], _session(case))
+def _on_another(row: Row, settings: Settings) -> str:
+    return effect_words(settings.metric(row["metric"]), row["delta"], row["relative_delta"])
 
 
 def _costs(case: Case, settings: Settings) -> str:
     def cost(row: Row) -> str:
         if row["is_cost"]:
-            return _on_another(row, case, settings)
-        whole = effect_words(
-            settings.metric(row["metric"]), row["uncapped_delta"], row["uncapped_relative_delta"], _session(case)
-        )
+            return _on_another(row, settings)
+        whole = effect_words(settings.metric(row["metric"]), row["uncapped_delta"], row["uncapped_relative_delta"])
         return (
-            f"{whole}, mostly through a few: {percent(row['over_cap_kept'])} of {_session(case)}s with it are extreme, "
+            f"{whole}, mostly through a few: {percent(row['over_cap_kept'])} of sessions with it are extreme, "
             f"and {percent(row['over_cap_withheld'])} without"
         )
 
@@ -109,29 +97,17 @@ def _costs(case: Case, settings: Settings) -> str:
 
 
 def _way_to_a_coin(case: Case) -> str:
-    if case.is_trial:
-        return "add it to the lessons that the trial varies"
     if case.has_holdout:
         return "let it match where the holdout runs, to learn its effect"
     return "start a holdout (`lesson-hook setup` prints the settings) to learn its effect"
 
 
-def _carry_on(case: Case) -> str:
-    if not case.is_trial:
-        return "Leave it in the holdout."
-    if case.delta is None or case.standing == "early_sign":
-        return "Continue the trial with a larger `--runs`."
-    return "Leave it as it is. To learn more, add tasks that need it, or continue the trial with a larger `--runs`."
-
-
 PHRASES: dict[str, Callable[[Case, Settings], object]] = {
     "case": lambda case, _: case,
     "settings": lambda _, settings: settings,
-    "session": lambda case, _: _session(case),
     "sample": lambda case, _: _sample(case),
     "metric": lambda case, _: noun(case.metric),
     "effect": lambda case, _: _effect(case),
-    "setup_effect": lambda case, _: _effect(case, "today's"),
     "effect_of_all_texts": lambda case, _: _effect_of_all_texts(case),
     "does": lambda case, _: effect_words(case.metric, case.delta or 0),
     "range": lambda case, _: _range(case),
@@ -144,9 +120,9 @@ PHRASES: dict[str, Callable[[Case, Settings], object]] = {
     ),
     "gains_in_parts": lambda case, _: _in_parts(case, 1),
     "harms_in_parts": lambda case, _: _in_parts(case, -1),
-    "gains": lambda case, settings: " and ".join(_on_another(row, case, settings) for row in (case.gains or [])[:2]),
+    "gains": lambda case, settings: " and ".join(_on_another(row, settings) for row in (case.gains or [])[:2]),
     "costs": _costs,
-    "leaning": lambda case, settings: _on_another(case.leaning or {}, case, settings),
+    "leaning": lambda case, settings: _on_another(case.leaning or {}, settings),
     "twins": lambda case, _: first_few((case.together or {})["twins"]),
     "joint_effect": lambda case, _: effect_words(case.metric, (case.together or {})["delta"]),
     "dimension": lambda case, _: (case.differs_by or "").replace("_", " "),
@@ -156,17 +132,11 @@ PHRASES: dict[str, Callable[[Case, Settings], object]] = {
     "missing_withheld": lambda case, _: percent(case.missing_withheld),
     "times_kept": lambda case, _: counted(case.n_kept, "time"),
     "n_without": lambda case, _: case.n_withheld - case.n_delivered_anyway,
-    "deliveries": lambda case, _: counted(case.n_sessions, _session(case)),
+    "deliveries": lambda case, _: counted(case.n_sessions, "session"),
     "recent_deliveries": lambda case, _: counted(case.n_recent, "recent session"),
-    "no_variation": lambda case, _: (
-        "Each task has the same score in every run." if case.is_trial else "All its sessions have the same score."
-    ),
     "target": lambda case, settings: in_unit(case.metric, settings.holdout.target_delta),
     "more_weeks": lambda case, _: counted(case.weeks_to_answer or 0, "more week"),
     "years": lambda case, _: counted((case.weeks_to_answer or 0) // 52 or 1, "year"),
-    "more_runs": lambda case, _: counted(float(f"{case.runs_to_answer:.2g}"), "more run"),
     "way_to_a_coin": lambda case, _: _way_to_a_coin(case),
-    "carry_on": lambda case, _: _carry_on(case),
-    "confirm": lambda case, _: " Then confirm with `lesson-pipeline trial . --against HEAD`." if case.is_trial else "",
 }
 """What a sentence may have in braces."""

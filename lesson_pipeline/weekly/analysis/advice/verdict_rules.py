@@ -6,7 +6,6 @@ point to a lesson worth reading.
 
 from typing import NamedTuple
 
-from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.weekly.analysis.advice.verdict_inputs import Case, Row
 
@@ -20,15 +19,15 @@ class Ruling(NamedTuple):
 
 def rule(case: Case, settings: Settings) -> Ruling:
     """One lesson's ruling in one week."""
-    if case.lesson == COMPARISON:
-        return _faulty_experiment(case) or _comparison(case)
     return (
         _out_of_use(case)
         or _harmful(case)
         or _harmful_elsewhere(case, settings)
         or _helpful(case, settings)
         or _together(case)
-        or (_helpful_on_tasks(case) if case.is_trial else _of_live_sessions(case, settings))
+        or _badly_aimed(case, settings)
+        or _idle(case, settings)
+        or _suspect(case, settings)
         or _no_experiment(case)
         or _faulty_experiment(case)
         or _too_little_evidence(case, settings)
@@ -41,7 +40,7 @@ def gain(case: Case, delta: float | None) -> float:
 
 
 def parts(case: Case, sign: int) -> list[Row]:
-    """The segments or tasks in which it helps (1) or hurts (−1)."""
+    """The segments in which it helps (1) or hurts (−1)."""
     return [row for row in case.parts or () if sign * gain(case, row["delta"]) > 0]
 
 
@@ -61,20 +60,6 @@ def _those(**facts: object) -> tuple[str, ...]:
     return tuple(name for name, holds in facts.items() if holds)
 
 
-def _comparison(case: Case) -> Ruling:
-    """Today's set-up against another. Neither is a lesson, so there is nothing to archive or promote."""
-    if _hurts(case):
-        return Ruling("setup_worse", _those(setup_gains=case.gains))
-    if case.costs:
-        code = "setup_worse_elsewhere" if any(row["is_score"] for row in case.costs) else "setup_costs"
-        return Ruling(code, (_in_return(case),))
-    if _helps(case):
-        return Ruling("setup_better", _those(setup_gains=case.gains, leaning=case.leaning))
-    if case.standing not in ("unsure", "early_sign"):
-        return Ruling({"faded": "faded", "graded_only": "only_if_graded"}.get(case.standing or "", "too_few"))
-    return Ruling("setup_open", (*_those(setup_gains=case.gains), _runs_outlook(case)))
-
-
 def _out_of_use(case: Case) -> Ruling | None:
     if case.graduated_to and not (case.still_matches and _hurts(case)):
         return Ruling("graduated")
@@ -82,13 +67,13 @@ def _out_of_use(case: Case) -> Ruling | None:
         return Ruling("lost" if _helps(case) else "ghost")
     if case.status in (None, "active"):
         return None
-    return Ruling("retired_but_delivered" if case.still_matches and not case.is_trial else "retired")
+    return Ruling("retired_but_delivered" if case.still_matches else "retired")
 
 
 def _harmful(case: Case) -> Ruling | None:
     if case.standing == "graded_only" and gain(case, case.delta) < 0:
         return Ruling("hurts_if_graded")
-    if not _hurts(case) or (case.is_trial and parts(case, 1)):
+    if not _hurts(case):
         return None
     if case.policy == "exempt":
         return Ruling("hurts_but_exempt")
@@ -97,12 +82,11 @@ def _harmful(case: Case) -> Ruling | None:
     doubts = _those(other_target=case.metric.name != case.target_grade, moves_inverted=case.moves_inverted)
     if doubts := doubts or _association_doubts(case):
         return Ruling("hurts_unconfirmed", doubts)
-    return Ruling("hurts", _those(hurts_in_parts=parts(case, -1), looks_bad=not case.is_trial))
+    return Ruling("hurts", (*_those(hurts_in_parts=parts(case, -1)), "looks_bad"))
 
 
 def _association_doubts(case: Case) -> tuple[str, ...]:
-    """In a trial the runs with a lesson differ from the others only by the coin, so a plain comparison adds nothing."""
-    if case.is_trial or (case.gate_observational and case.gate_recent):
+    if case.gate_observational and case.gate_recent:
         return ()
     if case.version_delta is None:
         return ("no_association",)
@@ -112,13 +96,13 @@ def _association_doubts(case: Case) -> tuple[str, ...]:
 
 
 def _harmful_elsewhere(case: Case, settings: Settings) -> Ruling | None:
-    """In which sessions get a score, in some segments or tasks, under its earlier texts, or on another metric."""
+    """In which sessions get a score, in some segments, under its earlier texts, or on another metric."""
     if case.is_missing_unevenly:
         return Ruling("missing_unevenly")
     if parts(case, -1):
         if parts(case, 1) or _helps(case):
             return Ruling("mixed_harmful" if _hurts(case) else "mixed", _those(helps_in_parts=parts(case, 1)))
-        return Ruling("hurts_on_tasks" if case.is_trial else "hurts_in_segments")
+        return Ruling("hurts_in_segments")
     if case.rewritten_at and case.all_texts and not _has_own_answer(case, case.all_texts["delta"], settings):
         # An edit that follows a finding of harm is probably the mend that we asked for.
         n_earlier = case.all_texts["n"] - case.n_kept - case.n_withheld
@@ -147,8 +131,6 @@ def _has_own_answer(case: Case, earlier_harm: float, settings: Settings) -> bool
 def _helpful(case: Case, settings: Settings) -> Ruling | None:
     if not _helps(case):
         return None
-    if case.is_trial:
-        return Ruling("helps", _those(helps_in_parts=parts(case, 1), gains=case.gains, leaning=case.leaning))
     if case.policy:
         return Ruling("helps_and_listed")
     is_small = gain(case, case.shrunk_delta) < settings.verdicts.promote_delta
@@ -169,15 +151,6 @@ def _together(case: Case) -> Ruling | None:
     if not case.together or case.together["standing"] != "strong":
         return None
     return Ruling("helps_together" if gain(case, case.together["delta"]) > 0 else "hurts_together")
-
-
-def _helpful_on_tasks(case: Case) -> Ruling | None:
-    return Ruling("helps_on_tasks", _those(gains=case.gains)) if parts(case, 1) else None
-
-
-def _of_live_sessions(case: Case, settings: Settings) -> Ruling | None:
-    """Rules that a trial cannot support: its tasks may simply not need a lesson, and they are no sample of the work."""
-    return _badly_aimed(case, settings) or _idle(case, settings) or _suspect(case, settings)
 
 
 def _badly_aimed(case: Case, settings: Settings) -> Ruling | None:
@@ -235,7 +208,7 @@ def _faulty_experiment(case: Case) -> Ruling | None:
     )
     if causes:
         return Ruling(causes[0])
-    if case.skip_reason in ("order_unknown", "no_delivery_contrast", "no_variation", "too_few_repeats"):
+    if case.skip_reason in ("order_unknown", "no_delivery_contrast", "no_variation"):
         return Ruling(case.skip_reason, _those(gains=case.gains))
     return None
 
@@ -249,15 +222,7 @@ def _too_little_evidence(case: Case, settings: Settings) -> Ruling:
     if case.rewritten_at and not case.n_kept + case.n_withheld:
         return Ruling("new_text")
     code = "too_few" if case.delta is None else "early_sign" if case.standing == "early_sign" else "unsure"
-    if case.is_trial:
-        return Ruling(code, _those(not_found=code == "unsure") + gains + (_runs_outlook(case),))
     return Ruling(code, (*gains, _weeks_outlook(case, settings)))
-
-
-def _runs_outlook(case: Case) -> str:
-    if case.runs_to_answer is None:
-        return "needs_runs"
-    return "more_runs" if case.runs_to_answer else "enough_runs"
 
 
 def _weeks_outlook(case: Case, settings: Settings) -> str:

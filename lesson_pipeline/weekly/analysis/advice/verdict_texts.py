@@ -26,10 +26,10 @@ _LEAVE = "Leave it as it is."
 _MEND = "Mend what the failed checks name before acting on this estimate."
 _PRUNE = "Archive it with the rest of the prune list"
 _PRUNE_IDLE = f"{_PRUNE}, unless it guards against something rare or ungraded. {MEMORY_CAVEAT}"
-_GRADE_ALL = "Grade every {session}, failed ones too."
+_GRADE_ALL = "Grade every session, failed ones too."
 _WEIGH = "Decide whether it is worth that; if not, rewrite or archive it."
 _MIXED = "It {harms_in_parts}. Strong evidence."
-_FOR_PARTS = "Rewrite it so that it does not apply there, or keep it out of those {session}s."
+_FOR_PARTS = "Rewrite it so that it does not apply there, or keep it out of those sessions."
 _SUSPECT = "In a plain comparison, its sessions score {plain_gap} than similar ones. That is only an association."
 _TWINS = (
     "It mostly matches together with {twins}. Having any of them {joint_effect}. Strong evidence, but not of which."
@@ -37,8 +37,7 @@ _TWINS = (
 _ALL_TEXTS = "{effect_of_all_texts} The new text has too little evidence of its own to show that it is any better."
 _OFF_TARGET = "It is seldom relevant where it fires, and its sessions score worse than the rest (an association)."
 _IDLE = "Its effect on {metric} is {range}, which is too small to matter."
-_SETUP_COSTS = "Today's set-up has a price: compared with the other, it {costs}. Strong evidence."
-_UNDO = "Go back to the other set-up, or mend today's and compare again."
+_CARRY_ON = "Leave it in the holdout."
 
 _GONE = {
     "graduated": Text(
@@ -63,14 +62,14 @@ _GONE = {
     "retired": Text("retired", "Its status is {case.status}.", _NOTHING),
 }
 _HARMFUL = {
-    "hurts": Text("archive", "{effect}", "Archive it.{confirm}", "archive", does_harm=True),
+    "hurts": Text("archive", "{effect}", "Archive it.", "archive", does_harm=True),
     "hurts_unconfirmed": Text(
-        "review", "It does harm. {effect}", "Archive it, or rewrite it.{confirm}", "archive", does_harm=True
+        "review", "It does harm. {effect}", "Archive it, or rewrite it.", "archive", does_harm=True
     ),
     "hurts_and_helps": Text(
         "review",
         "It does harm. {effect}",
-        "Archive it, unless its gain matters more to you; or rewrite it to keep only the gain.{confirm}",
+        "Archive it, unless its gain matters more to you; or rewrite it to keep only the gain.",
         "archive",
         does_harm=True,
     ),
@@ -82,7 +81,7 @@ _HARMFUL = {
     ),
     "hurts_if_graded": Text(
         "review",
-        "Among graded {session}s it {does}, but that reverses if those without a score count as failures.",
+        "Among graded sessions it {does}, but that reverses if those without a score count as failures.",
         f"{_GRADE_ALL} Until then, do not archive it on this evidence.",
     ),
     "hurts_over_all_texts": Text(
@@ -100,19 +99,16 @@ _HARMFUL = {
     "hurts_together": Text(
         "review", _TWINS, "Read it and {twins}; then archive or rewrite them together.", does_harm=True
     ),
-    "hurts_on_tasks": Text(
-        "review", _MIXED, "Archive it, or rewrite it for those tasks.{confirm}", "archive", does_harm=True
-    ),
     "hurts_in_segments": Text("review", _MIXED, _FOR_PARTS, does_harm=True),
-    "mixed": Text("review", _MIXED, _FOR_PARTS + "{confirm}"),
-    "mixed_harmful": Text("review", _MIXED, _FOR_PARTS + "{confirm}", does_harm=True),
+    "mixed": Text("review", _MIXED, _FOR_PARTS),
+    "mixed_harmful": Text("review", _MIXED, _FOR_PARTS, does_harm=True),
     "worsens_a_score": Text("review", "It {costs}. Strong evidence.", _WEIGH, does_harm=True),
     "costs": Text("review", "It {costs}. Strong evidence.", _WEIGH),
     "missing_unevenly": Text(
         "review",
-        "A score is missing for {missing_kept} of the {session}s that had it, and for {missing_withheld} of those "
-        "without it. So it changes which {session}s finish or get graded, and its estimate cannot be trusted.",
-        f"Read some of its {{session}}s that have no score. {_GRADE_ALL}",
+        "A score is missing for {missing_kept} of the sessions that had it, and for {missing_withheld} of those "
+        "without it. So it changes which sessions finish or get graded, and its estimate cannot be trusted.",
+        f"Read some of its sessions that have no score. {_GRADE_ALL}",
     ),
 }
 _HELPFUL = {
@@ -123,10 +119,8 @@ _HELPFUL = {
         "declare it under `lessons.graduated`, which ends its measurement.",
         "promote",
     ),
-    "helps": Text("keep", "{effect}", _LEAVE),
     "helps_and_listed": Text("keep", "{effect} It is already listed under `{case.policy}`.", _NOTHING),
     "helps_held_back": Text("keep", "{effect} It is not promoted.", _LEAVE),
-    "helps_on_tasks": Text("keep", "It {gains_in_parts}. Strong evidence.", _LEAVE),
     "helps_together": Text("keep", _TWINS, "Keep them, or merge them into one lesson."),
     "helps_elsewhere": Text("keep", "It {gains}. Strong evidence. Its effect on {metric} is {range}.", _LEAVE),
 }
@@ -174,7 +168,7 @@ _WAITING = {
         "It was delivered in {deliveries} but has never had a coin flip, so waiting alone will never give an answer.",
         "If it matters, {way_to_a_coin}.",
     ),
-    "no_grades": Text("wait", "No {session} has a reward, so nothing shows whether it helps.", "Grade the {session}s."),
+    "no_grades": Text("wait", "No session has a reward, so nothing shows whether it helps.", "Grade the sessions."),
     "inverted": Text(
         "wait",
         "It is judged on the grade {case.metric.name}, which looks inverted, so any verdict could be backwards.",
@@ -204,8 +198,7 @@ _WAITING = {
         "It was delivered about as often when withheld as when kept, so the coin shows nothing.",
         "Flip one coin per session and lesson, and apply any cap before the coin.",
     ),
-    "no_variation": Text("wait", "{no_variation}", "Use a grade that tells {session}s apart."),
-    "too_few_repeats": Text("wait", "Too few tasks have been run both with it and without it.", "{carry_on}"),
+    "no_variation": Text("wait", "All its sessions have the same score.", "Use a grade that tells sessions apart."),
     "faded": Text(
         "wait",
         "Over its whole history it {does}, but that has not held lately.{lately}",
@@ -213,35 +206,24 @@ _WAITING = {
     ),
     "only_if_graded": Text(
         "wait",
-        "Among graded {session}s it {does}, but that is not clear if those without a score count as failures.",
-        f"{_GRADE_ALL} If scores are missing at random, more {{session}}s will settle it.",
+        "Among graded sessions it {does}, but that is not clear if those without a score count as failures.",
+        f"{_GRADE_ALL} If scores are missing at random, more sessions will settle it.",
     ),
-    "new_text": Text("wait", "No graded {session} has tried that text yet.", "{carry_on}"),
+    "new_text": Text("wait", "No graded session has tried that text yet.", _CARRY_ON),
     "too_few": Text(
         "wait",
-        "Too few graded {session}s: {case.n_kept:,} had it and {n_without:,} did not, where an estimate needs "
+        "Too few graded sessions: {case.n_kept:,} had it and {n_without:,} did not, where an estimate needs "
         "{settings.holdout.min_kept} and {settings.holdout.min_withheld}.",
-        "{carry_on}",
+        _CARRY_ON,
     ),
     "early_sign": Text(
         "wait",
         "An early sign, which may still be chance: it {does}. From {sample}, its effect is {range}.",
-        "{carry_on}",
+        _CARRY_ON,
     ),
-    "unsure": Text("wait", "Not enough evidence. From {sample}, its effect on {metric} is {range}.", "{carry_on}"),
+    "unsure": Text("wait", "Not enough evidence. From {sample}, its effect on {metric} is {range}.", _CARRY_ON),
 }
-_COMPARED = {
-    "setup_worse": Text("review", "Today's set-up is worse than the other. {setup_effect}", _UNDO, does_harm=True),
-    "setup_worse_elsewhere": Text("review", _SETUP_COSTS, _UNDO, does_harm=True),
-    "setup_costs": Text("review", _SETUP_COSTS, "Decide whether today's set-up is worth that."),
-    "setup_better": Text("keep", "Today's set-up is better than the other. {setup_effect}", "Keep today's set-up."),
-    "setup_open": Text(
-        "wait",
-        "Neither set-up is shown to be better. From {sample}, the effect of today's on {metric} is {range}.",
-        "If a difference in that range matters to you, continue the trial with a larger `--runs`.",
-    ),
-}
-TEXTS = _GONE | _HARMFUL | _HELPFUL | _OF_LITTLE_USE | _WAITING | _COMPARED
+TEXTS = _GONE | _HARMFUL | _HELPFUL | _OF_LITTLE_USE | _WAITING
 
 FACTS = {
     "gains": "It {gains}, on strong evidence.",
@@ -261,11 +243,6 @@ FACTS = {
     "small_gain": "Allowing for luck, the gain is only about {expected}.",
     "small_at_worst": "The gain is small if sessions without a score count as failures.",
     "well_aimed": "It is usually relevant where it fires, so suspect the content and not the trigger.",
-    "setup_gains": "Today's set-up {gains}, on strong evidence.",
-    "not_found": "That does not make it useless: no task here may need it.",
-    "needs_runs": "It needs more runs.",
-    "more_runs": "Finding an average effect of {target} would take about {more_runs}.",
-    "enough_runs": "An average effect of {target} on these tasks would probably have shown by now.",
     "differs": "That is an average: its effect seems to differ by {dimension}.",
     "may_be_covered": "It mostly matches together with {twins}, which may stand in for it.",
     "never": "At its recent rate of graded sessions, an answer will never come.",

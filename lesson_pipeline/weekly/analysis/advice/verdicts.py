@@ -26,8 +26,7 @@ def decide(
     history: History, cases: pl.DataFrame, edits: pl.DataFrame, settings: Settings
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """`lesson_verdicts` and `prune_candidates`."""
-    facts = cases.with_columns(is_trial=history.is_trial).select(Case._fields)
-    each_case = [Case(settings.metric(name), *values) for name, *values in facts.iter_rows()]
+    each_case = [Case(settings.metric(name), *values) for name, *values in cases.select(Case._fields).iter_rows()]
     rulings = [rule(case, settings) for case in each_case]
     ids = LessonIds(cases["lesson"].unique() if settings.verdicts.dismissed else ())
 
@@ -48,7 +47,7 @@ def decide(
     return LESSON_VERDICTS.conform(
         decided.with_columns(
             finding=_finding(),
-            is_lead=_is_lead(settings) & (not history.is_trial),
+            is_lead=_is_lead(settings),
             dismissed=dismissed,
             is_to_do=asks_for_change & dismissed.is_null(),
         )

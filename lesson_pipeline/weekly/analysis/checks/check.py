@@ -9,9 +9,7 @@ import polars as pl
 
 from lesson_pipeline.core.errors import BlockedError
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.weekly.analysis.history import is_trial
 from lesson_pipeline.weekly.tables.declaration import Table
-from lesson_pipeline.weekly.tables.linked import SESSIONS
 
 Gravity = Literal["block", "doubt", "remark"]
 """A failure blocks the run; or casts doubt on the advice; or leaves the advice sound, and earns only a remark."""
@@ -29,11 +27,6 @@ class Evidence:
     out: str
     """The output folder, for commands to paste."""
 
-    @property
-    def is_trial(self) -> bool:
-        """Whether the sessions are runs of a set of tasks. Only for the checks of `sessions` and later tables."""
-        return is_trial(self.read(SESSIONS))
-
     def of_report_week(self, table: Table) -> pl.DataFrame:
         """A weekly table's rows for the report week."""
         return self.read(table).filter(pl.col("week") == pl.lit(self.week, pl.Date))
@@ -46,9 +39,6 @@ class Finding(NamedTuple):
     detail: str
     is_note: bool = False
     """If it did not pass, there is nothing for the user to mend."""
-
-
-NOT_FOR_TRIALS = Finding(True, "This does not bear on a trial, which compares runs of the same task.")
 
 
 @dataclass(frozen=True)

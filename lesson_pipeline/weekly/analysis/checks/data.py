@@ -8,7 +8,7 @@ import polars as pl
 
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.core.wording import counted, first_few, percent
-from lesson_pipeline.weekly.analysis.checks.check import NOT_FOR_TRIALS, Evidence, Finding, check, judged
+from lesson_pipeline.weekly.analysis.checks.check import Evidence, Finding, check, judged
 from lesson_pipeline.weekly.analysis.estimates.health import looks_inverted
 from lesson_pipeline.weekly.tables.estimates import EXPERIMENT_HEALTH, WEEKLY_CONTEXT
 from lesson_pipeline.weekly.tables.linked import FUNNEL, GRADES, LEFT_OUT_GRADES, LESSONS, QUARANTINE, SESSIONS, UNKNOWN
@@ -94,8 +94,6 @@ def join_rate(evidence: Evidence) -> Finding:
 @check(SESSIONS, "Many sessions have no category", gravity="remark")
 def category_rate(evidence: Evidence) -> Finding:
     """At least `checks.min_category_rate` of sessions have a category, if any has."""
-    if evidence.is_trial:
-        return NOT_FOR_TRIALS
     share = _share(evidence.read(SESSIONS), pl.col("category") == UNKNOWN)
     if share == 1:
         return Finding(True, "The logs have no categories.")
@@ -120,8 +118,6 @@ def missing_rewards(evidence: Evidence) -> Finding:
 @check(SESSIONS, "The logs are out of date", gravity="doubt")
 def logs_fresh(evidence: Evidence) -> Finding:
     """The last session is at most `checks.stale_days` days old."""
-    if evidence.is_trial:
-        return NOT_FOR_TRIALS
     ended = evidence.read(SESSIONS)["ended_at"]
     if ended.is_empty():
         return Finding(False, "No session has a lesson log. Check that the hook runs.")

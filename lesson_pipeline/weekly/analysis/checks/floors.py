@@ -3,7 +3,7 @@
 import polars as pl
 
 from lesson_pipeline.core.wording import counted, first_few, percent
-from lesson_pipeline.weekly.analysis.checks.check import NOT_FOR_TRIALS, Evidence, Finding, check, judged
+from lesson_pipeline.weekly.analysis.checks.check import Evidence, Finding, check, judged
 from lesson_pipeline.weekly.tables.declaration import Table
 from lesson_pipeline.weekly.tables.estimates import HOLDOUT_BY_VERSION, HOLDOUT_CAUSAL, OBSERVATIONAL_LOO, WEEKLY_KPI
 from lesson_pipeline.weekly.tables.linked import ASSIGNMENTS, REWARD, SESSION_PROBLEMS, SESSIONS
@@ -58,8 +58,6 @@ def enough_sessions(evidence: Evidence) -> Finding:
             "Looked for `reward`, `base_reward` or a numeric `outcome` in the log, and `trajectory_grade` in records."
         )
         return Finding(False, f"{found} {looked} Grade the sessions, then run again.")
-    if evidence.is_trial:
-        return NOT_FOR_TRIALS
     has_shared_ids = not evidence.read(SESSION_PROBLEMS).filter(problem="shared_id").is_empty()
     advice = "Sessions that share an id count as one." if has_shared_ids else "Keep collecting."
     return judged(graded >= needed, found, advice, is_note=True)
@@ -70,8 +68,6 @@ def thin_weeks(evidence: Evidence) -> Finding:
     """Each of the last `plateau.window_weeks` complete weeks has enough data for a KPI: on the reward, or without one,
     on any metric. A failure is only a note.
     """
-    if evidence.is_trial:
-        return NOT_FOR_TRIALS
     weeks = evidence.read(WEEKLY_KPI).filter("is_complete")
     if evidence.read(SESSIONS)["reward"].count():
         weeks = weeks.filter(metric=REWARD)
@@ -110,8 +106,6 @@ def causal_coverage(evidence: Evidence) -> Finding:
     share = deltas.count() / max(len(deltas), 1)
     if not (rows["n_kept"] + rows["n_withheld"]).sum():
         need = "They need graded sessions."
-    elif evidence.is_trial:
-        need = "The others need more runs."
     elif rows["weeks_to_answer"].count():
         need = "Most of the others need more withheld sessions."
     else:

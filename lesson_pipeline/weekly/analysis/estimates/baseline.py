@@ -47,7 +47,7 @@ def with_noise(history: History, adjusted: pl.DataFrame, settings: Settings) -> 
 def other_coins(scores: Scores, coins: Coins, settings: Baseline) -> Floats:
     """For each coin, how far the session's other coins moved its score, by their effects in earlier weeks."""
     history, session, surprise = scores.history, coins.pairs.session, coins.surprise
-    if not settings.enabled or history.is_trial:  # In a trial a lesson's effect is not the same on every task.
+    if not settings.enabled:
         return np.zeros(len(session))
     total, y = history.totals(coins.pairs), np.nan_to_num(scores.adjusted)[session]
     information = coins.information * scores.known[session]
@@ -60,8 +60,6 @@ def other_coins(scores: Scores, coins: Coins, settings: Baseline) -> Floats:
 
 def _residuals(history: History, metrics: list[Scores], start_matches: pl.DataFrame, settings: Baseline) -> Floats:
     known = metrics[0].known
-    if history.is_trial:  # Runs are compared within their task, so the task's own mean moves no estimate.
-        return np.column_stack([(scores.values - scores.task_means)[known] for scores in metrics])
     y = np.column_stack([scores.centred[known] for scores in metrics])
     if not settings.enabled:
         return y

@@ -13,7 +13,8 @@ from lesson_pipeline.settings.declarations import Holdout
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, ratio
 from lesson_pipeline.stats.means import Moments
 from lesson_pipeline.stats.sequences import confidence_sequence
-from lesson_pipeline.weekly.analysis.estimates.arms import arms_of
+from lesson_pipeline.stats.wald import wald_ratio
+from lesson_pipeline.weekly.analysis.estimates.arms import Arms
 from lesson_pipeline.weekly.analysis.history import Coins, first_reason, with_interval
 from lesson_pipeline.weekly.analysis.scores import Scores
 
@@ -32,17 +33,16 @@ class Estimator:
         self.scores, self.coins = scores, coins.where(is_graded)
         self.session, self.total = self.coins.pairs.session, scores.history.totals(self.coins.pairs)
         self.y = scores.adjusted[self.session] - noise[is_graded]
-        self.arms = arms_of(scores, self.coins)
+        self.arms = Arms(scores, self.coins)
         self.n_kept, self.n_withheld = self.arms.sums()
         self.n_anyway = self.arms.sums(self.coins.delivered)[1]
         self.information = self.total(self.coins.information)
         self.kept, self.withheld = self.arms.of(self.y)
-        self.wald = self.arms.wald(self.kept, self.withheld)
+        self.wald = wald_ratio(self.kept, self.withheld)
 
         floors = refusals | {
             "too_few_kept": self.n_kept < limits.min_kept,
             "too_few_withheld": self.n_withheld - self.n_anyway < limits.min_withheld,
-            "too_few_repeats": self.arms.has_few_repeats(),
         }
         varies = Moments.of(self.total, scores.centred[self.session]).variance > 0
         self.is_below_floor = np.any(np.broadcast_arrays(*floors.values()), axis=0)
@@ -62,16 +62,11 @@ class Estimator:
             unseen, mean = ratio(_UNSEEN, self.n_withheld - self.n_anyway), self.mean_with
             low = np.minimum(low, self.effect.value - unseen * (1 - mean))
             high = np.maximum(high, self.effect.value + unseen * mean)
-        low, high = self.within_scale(low, high)
+            # No effect is larger than the whole scale. The range still holds the estimate itself.
+            most = np.maximum(np.abs(self.effect.value), 1)
+            low, high = np.maximum(low, -most), np.minimum(high, most)
         counts = {"n_kept": self.n_kept, "n_withheld": self.n_withheld}
         return counts | with_interval(self.effect, "delta") | {"seq_low": low, "seq_high": high}
-
-    def within_scale(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """No effect on a score is larger than its whole scale. The range still holds the estimate itself."""
-        if self.scores.is_amount:
-            return low, high
-        most = np.maximum(np.abs(self.effect.value), 1)
-        return np.maximum(low, -most), np.minimum(high, most)
 
     def e_values(self, wanted: Flags | None = None) -> Floats:
         """Of all columns. Given the `wanted` ones, the others may get 1."""

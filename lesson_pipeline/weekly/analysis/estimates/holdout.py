@@ -17,7 +17,6 @@ from lesson_pipeline.weekly.analysis.estimates.amounts import amount_columns
 from lesson_pipeline.weekly.analysis.estimates.baseline import Noises
 from lesson_pipeline.weekly.analysis.estimates.estimator import Estimator
 from lesson_pipeline.weekly.analysis.estimates.health import lesson_health, stands_out
-from lesson_pipeline.weekly.analysis.estimates.tasks import beyond_these_tasks
 from lesson_pipeline.weekly.analysis.history import Coins, History, Pairs, each_family, each_week
 from lesson_pipeline.weekly.analysis.scores import Scores
 from lesson_pipeline.weekly.analysis.standing import with_standing
@@ -123,7 +122,6 @@ def _measure(
         **outlook.time_to_answer(estimator, is_rewrite, settings),
         **outlook.lately(estimator, settings),
         **amount_columns(estimator),
-        **beyond_these_tasks(estimator),
         "skip_reason": estimator.skip_reason,
     }
 
@@ -140,7 +138,7 @@ def _test_together(own: Grids, scores: Scores, coins: Coins, settings: Settings)
         "shrunk_sd": shrunk_sd * scores.size,
         "is_prediction_uneven": stands_out(own["prediction_p_value"], settings.checks),
         "is_over_cap_unevenly": stands_out(own["over_cap_p_value"], settings.checks),
-        **{name: np.where(is_fair, own[name], np.nan) for name in ("weeks_to_answer", "runs_to_answer")},
+        "weeks_to_answer": np.where(is_fair, own["weeks_to_answer"], np.nan),
     }
 
 

@@ -3,17 +3,14 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtri
 
 from lesson_pipeline.settings.declarations import Holdout, Settings
 from lesson_pipeline.stats.estimate import Estimate, Flags, Floats, ratio, without_rounding
 from lesson_pipeline.stats.means import Moments
+from lesson_pipeline.stats.wald import wald_ratio
 from lesson_pipeline.weekly.analysis.estimates.estimator import Estimator
 from lesson_pipeline.weekly.analysis.history import recently, with_interval
 from lesson_pipeline.weekly.analysis.scores import Scores
-
-_DECISIVE_ERRORS = 3.0
-"""About how many errors from 0 an effect must be for its e-value to be decisive."""
 
 
 def lately(estimator: Estimator, settings: Settings) -> dict[str, Floats | Flags]:
@@ -29,33 +26,23 @@ def lately(estimator: Estimator, settings: Settings) -> dict[str, Floats | Flags
 def _in_window(estimator: Estimator, weeks: int, limits: Holdout) -> Estimate:
     """The same estimate on the last weeks alone, under the same floors."""
     window = partial(recently, weeks=weeks)
-    wald = estimator.arms.wald(estimator.kept.map(window), estimator.withheld.map(window))
+    wald = wald_ratio(estimator.kept.map(window), estimator.withheld.map(window))
     n_never = estimator.n_withheld - estimator.n_anyway
     has_enough = (window(estimator.n_kept) >= limits.min_kept) & (window(n_never) >= limits.min_withheld)
     return wald.effect.where(estimator.is_scored & has_enough & (wald.uptake >= limits.min_delivery_contrast))
 
 
 def time_to_answer(estimator: Estimator, is_rewrite: Flags, settings: Settings) -> dict[str, Floats]:
-    """The smallest effect that can be found now, and the weeks, or a trial's runs, until that is the target."""
+    """The smallest effect that can be found now, and the weeks until that is the target."""
     detectable = estimator.effect.detectable(settings.holdout.power)
-    never = np.full(detectable.shape, np.nan)
-    is_trial = estimator.scores.history.is_trial
     return {
         "detectable_delta": detectable,
-        "weeks_to_answer": never if is_trial else _weeks_to_answer(estimator, detectable, is_rewrite, settings),
-        "runs_to_answer": _runs_to_answer(estimator, settings) if is_trial else never,
+        "weeks_to_answer": _weeks_to_answer(estimator, detectable, is_rewrite, settings),
     }
 
 
 def _target(scores: Scores, settings: Settings) -> Floats:
     return scores.size * (settings.amounts.target_share if scores.is_amount else settings.holdout.target_delta)
-
-
-def _runs_to_answer(estimator: Estimator, settings: Settings) -> Floats:
-    """The error falls with the square root of the runs. They cost money, so this allows for what a verdict takes."""
-    detectable = (_DECISIVE_ERRORS + ndtri(settings.holdout.power)) * estimator.effect.se
-    growth = (detectable / _target(estimator.scores, settings)) ** 2
-    return np.asarray(np.ceil((estimator.n_kept + estimator.n_withheld) * np.maximum(growth - 1, 0)))
 
 
 def _weeks_to_answer(estimator: Estimator, detectable: Floats, is_rewrite: Flags, settings: Settings) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lesson_pipeline.settings.declarations import Holdout
 from lesson_pipeline.stats.estimate import Estimate, Floats, ratio
-from lesson_pipeline.weekly.analysis.estimates.arms import arms_of
+from lesson_pipeline.weekly.analysis.estimates.arms import Arms
 from lesson_pipeline.weekly.analysis.estimates.estimator import Estimator
 from lesson_pipeline.weekly.analysis.history import Coins
 
@@ -30,11 +30,9 @@ def worst_case(estimator: Estimator, coins: Coins, noise: Floats, limits: Holdou
         # An ungraded session has no prediction of its own, so it takes the mean of its column's graded ones.
         typical = ratio(estimator.total((scores.values - scores.adjusted)[estimator.session]), estimator.total())
         typical = np.where(np.isnan(typical), scores.mean, typical).ravel()[total.cell]
-        if history.is_trial:
-            typical = scores.task_means[session]
         worst = 0.0 if scores.metric.direction > 0 else 1.0
         y = np.where(scores.known[session], scores.adjusted[session], worst - typical)
-        diluted = arms_of(scores, coins).effect_on(y - noise).effect
+        diluted = Arms(scores, coins).effect_on(y - noise).effect
         graded = ratio(estimator.information, total(coins.information))
         filled = Estimate(ratio(diluted.value, graded), ratio(diluted.se, graded), diluted.df)
         effect = effect.where(estimator.n_kept + estimator.n_withheld == total(), otherwise=filled)

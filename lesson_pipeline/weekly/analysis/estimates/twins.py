@@ -24,8 +24,7 @@ def estimate_twins(
     history: History, adjusted: pl.DataFrame, by_version: pl.DataFrame, health: pl.DataFrame, settings: Settings
 ) -> pl.DataFrame:
     """The `holdout_by_twins` table: any of a set kept against all withheld, with a row for each of its lessons."""
-    # In a trial all lessons meet the coin in every run, which makes none of them twins.
-    sets = _find_sets(history, settings) if history.weeks and not history.is_trial else {}
+    sets = _find_sets(history, settings) if history.weeks else {}
     if not sets:
         return HOLDOUT_BY_TWINS.empty()
     coins, names = _as_one_coin(history, list(sets)), history.versions.names

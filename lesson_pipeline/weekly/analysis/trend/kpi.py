@@ -77,7 +77,6 @@ class Pooling:
         estimate = effect.where(has_holdout, otherwise=slope)
         skip_reason = first_reason(
             no_graded_sessions=total(None) == 0,
-            trial=np.asarray(scores.history.is_trial),  # Pooling a trial's uneven runs would overstate the effect.
             order_unknown=is_mostly_unordered(n_unknown, n_withheld, settings.holdout),
             too_few_sessions=n_sessions < settings.kpi.min_sessions,
             too_few_withheld=has_holdout & (n_withheld < settings.kpi.min_withheld),
