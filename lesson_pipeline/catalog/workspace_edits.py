@@ -32,7 +32,7 @@ class WorkspaceEdits:
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace
         self.files: dict[Path, FileEdit] = {}
-        self._sentences: list[str] = []
+        self.sentences: list[str] = []
         self._cut: dict[Path, list[Section]] = defaultdict(list)
 
     def prepare(self, steps: Mapping[str, Callable[[], str]]) -> None:
@@ -40,7 +40,7 @@ class WorkspaceEdits:
         refusals = []
         for lesson, step in steps.items():
             try:
-                self._sentences.append(f"{lesson}: {step()}.")
+                self.sentences.append(f"{lesson}: {step()}.")
             except DocumentError as error:
                 refusals.append(f"  {lesson}: {error}.")
         if refusals:
@@ -57,7 +57,7 @@ class WorkspaceEdits:
             write_edits(self.workspace, files)
         else:
             _print(as_patch(files))
-        for sentence in self._sentences:
+        for sentence in self.sentences:
             say(escape_controls(sentence))
         if files and write:
             say(f"Changed {counted(len(files), 'file')} in {self.workspace}.")

@@ -12,12 +12,13 @@ import polars as pl
 
 from lesson_pipeline.core.connection import connect
 from lesson_pipeline.core.errors import PipelineError
+from lesson_pipeline.core.text import decode
 from lesson_pipeline.weekly.ingest.cells import Cells, as_records
 from lesson_pipeline.weekly.ingest.columns import find_nested, match_columns, plain_name
 from lesson_pipeline.weekly.ingest.csv_text import split_csv
 from lesson_pipeline.weekly.ingest.discovery import LogFile
 from lesson_pipeline.weekly.ingest.rows import FileSink
-from lesson_pipeline.weekly.ingest.text import DAMAGE, read_text
+from lesson_pipeline.weekly.ingest.text import DAMAGE, read_unzipped
 from lesson_pipeline.weekly.ingest.values import Bounds
 
 MAX_TEXT = 1 << 30
@@ -49,14 +50,15 @@ def read_cells(file: LogFile, opened: BinaryIO, size: int, bounds: Bounds, limit
             if opened.read(4) == b"PAR1" or ".parquet" in Path(file.file).name.lower():
                 copy.symlink_to(Path(file.path).absolute())
                 return _with_nested(_parquet_cells(database, copy, limit), bounds)
-            chunks = _within_limit(read_text(opened, size), limit)
-            return _with_nested(split_csv(database, copy, "".join(chunks), bounds, is_whole=not limit), bounds)
+            errors = "replace" if limit else "surrogateescape"  # A sample may end inside a character.
+            text = decode(b"".join(_within_limit(read_unzipped(opened, size), limit)), errors)
+            return _with_nested(split_csv(database, copy, text, bounds, is_whole=not limit), bounds)
         except (duckdb.Error, csv.Error, ValueError, *DAMAGE) as error:
             cause = str(error).replace(str(copy), file.file).splitlines()[0]
             raise PipelineError(f"Cannot read the table {file.path}: {cause}. Mend it, or export it again.") from error
 
 
-def _within_limit(chunks: Iterator[str], limit: int | None) -> Iterator[str]:
+def _within_limit(chunks: Iterator[bytes], limit: int | None) -> Iterator[bytes]:
     total = 0
     for chunk in chunks:
         if (total := total + len(chunk)) > MAX_TEXT:

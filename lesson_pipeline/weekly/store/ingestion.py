@@ -220,8 +220,8 @@ def bounds_of(settings: Settings, now: float) -> Bounds:
     inputs = settings.inputs
     for ours in sorted(inputs.columns.keys() - {*OUR_KEYS, *USUAL_AMOUNTS, *settings.metrics}):
         raise UsageError(
-            f"The setting inputs.columns.{ours} is invalid: our name goes on the left and theirs on the right. Ours are "
-            f"{', '.join(OUR_KEYS)}, and any metric declared under [metrics.NAME]."
+            f"The setting inputs.columns.{ours} is invalid: our name goes on the left and theirs on the right. "
+            f"Ours are {', '.join(OUR_KEYS)}, and any metric declared under [metrics.NAME]."
         )
     declared = {name: settings.metric(name) for name in sorted(settings.metrics) if name != REWARD}
     # A unit or a direction changes no row, so it must cause no rereading.

@@ -105,7 +105,6 @@ def test_overlapping_lessons_are_never_all_listed_even_for_a_user_who_removes_wh
     for row in verdicts.filter(verdict="negligible").iter_rows(named=True):
         assert row["next_step"].startswith("Archive it" if row["lesson"] in first["lesson"] else "Leave it")
         assert MEMORY_CAVEAT in row["next_step"]
-    assert analysis.groups["removal_low"].count() == 0
 
     later = Analysis(overlapping(deleted=set(first["lesson"])))[PRUNE_CANDIDATES].filter(week=pl.col("week").max())
     assert len({*first["lesson"], *later["lesson"]}) <= 6

@@ -210,13 +210,20 @@ def test_a_stray_quote_is_noticed_beside_a_cell_that_holds_the_separator(read):
 
 def test_bad_rows_are_quarantined_under_their_own_line_numbers(read):
     header, first, second, third = CLEAN.encode().splitlines()
-    lines = [b"Title", header, b"", first[:26], b"", b"", second + b",extra", third.replace(b"c", b"\xe9"), first]
+    lines = ["Résumé".encode(), header, b"", first[:26], b"", b"", second + b",extra", third.replace(b"c", b"\xe9"), first]
     frames = read(b"\n".join([*lines, second.replace(b",1,", b",high,"), first[:36]]))
     assert frames["raw_outcomes"]["line"].to_list() == [9]
     causes = {4: "fewer cells", 7: "more cells", 8: "UTF-8", 10: "'high' is not a number", 11: "quote is not closed"}
     found = dict(frames["raw_quarantine"].select("line", "reason").rows())
     assert found.keys() == causes.keys()
     assert all(causes[line] in reason for line, reason in found.items())
+
+
+def test_a_table_that_excel_saved_in_windows_1252_is_read(read):
+    text = "session_id;timestamp;category;lessons\r\ncafé;2026-03-05;révision;outils/à-lire\r\n"
+    frames = read(text.encode("cp1252"))
+    assert frames["raw_outcomes"].select("session_id", "category").rows() == [("café", "révision")]
+    assert frames["raw_outcome_lessons"]["path"].to_list() == ["outils/à-lire"]
 
 
 def test_an_open_quote_does_not_swallow_the_rows_after_it(read):
