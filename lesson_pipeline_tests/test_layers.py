@@ -13,7 +13,8 @@ ROOT = Path(lesson_pipeline.__file__).parent
 LAYERS = {
     "lesson_pipeline": "core < stats catalog < settings < page harness < weekly trial < simulation < api "
     "< definitions cli < __main__",
-    "lesson_pipeline.weekly": "weeks < tables < ingest < store < linking < analysis < report < applying orchestration",
+    "lesson_pipeline.weekly": "weeks < tables < ingest < store < linking < analysis < report < applying "
+    "logged_runs orchestration",
     "lesson_pipeline.harness": "log_files places timeouts < notices session_log < agents < matching < holdout "
     "< transcripts < events < adoption arguments < commands match_command < cli",
 }
