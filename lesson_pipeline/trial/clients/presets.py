@@ -11,10 +11,9 @@ PRESETS: dict[str, Preset] = {"claude-code": claude_code, "codex": codex, "gptme
 
 def client_for(agent: str | None, command: str | None) -> Headless:
     """A trial file gives one of the two."""
-    return PRESETS[agent] if agent else ShellCommand(str(command))
+    return PRESETS[agent] if agent else ShellCommand(str(command), tuple(PRESETS.values()))
 
 
 def personal_places() -> list[Path]:
-    """Every client's settings, logins, memory and transcripts on this machine. Each exists."""
-    places = {place for preset in PRESETS.values() for place in preset.personal_places()}
-    return sorted(place for place in places if place.exists())
+    """Every client's settings, logins, memory and transcripts on this machine. They need not exist."""
+    return sorted({place for preset in PRESETS.values() for place in preset.personal_places()})

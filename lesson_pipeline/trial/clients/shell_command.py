@@ -1,10 +1,12 @@
 """Internal. Any shell command as the agent of a trial."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lesson_pipeline.trial.clients.headless import Ending, Launch, last_line
+from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.trial.clients.headless import PROVIDER_KEYS, Ending, Launch, Preset, last_line, rows_in
 
 OWN_LIMIT_STATUS = 124
 """As the program `timeout` exits."""
@@ -14,19 +16,48 @@ USAGE_LIMIT_STATUS = 75
 
 @dataclass(frozen=True)
 class ShellCommand:
-    command: str
+    """It has the login of each client whose program it names, and may print a client's JSON stream."""
 
-    def launch(self, copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None) -> Launch:
-        return Launch(["sh", "-c", self.command], prompt, {})
+    command: str
+    clients: Sequence[Preset]
+
+    def project_settings(self, workspace: Path) -> Row:
+        return {}
+
+    def launch(
+        self, copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None, project: Row | None = None
+    ) -> Launch:
+        parts = [client.log_in(home) for client in self._named_clients()]
+        return Launch(
+            ["sh", "-c", self.command],
+            prompt,
+            variables={name: value for part in parts for name, value in part.variables.items()},
+            logins=[path for part in parts for path in part.logins],
+            hidden=[path for part in parts for path in part.hidden],
+            readable=[path for part in parts for path in part.readable],
+        )
 
     def login_variables(self) -> Collection[str]:
-        return ("ANTHROPIC_*", "OPENAI_*", "CLAUDE_CODE_OAUTH_TOKEN", "GEMINI_API_KEY", "OPENROUTER_API_KEY")
+        return (*PROVIDER_KEYS, *(name for client in self._named_clients() for name in client.login_variables()))
 
     def read_ending(self, status: int | None, output: str, errors: str) -> Ending:
+        rows = rows_in(output)
+        client = next((client for client in self.clients if client.wrote(rows)), None)
+        told = client.read_ending(status, output, errors) if client else Ending()
+        ending = Ending(output, told.amounts, told.model, told.commands)
         if status == OWN_LIMIT_STATUS:
-            return Ending(failure="reached a limit of its own")
+            return ending._replace(failure="reached a limit of its own")
         if status == USAGE_LIMIT_STATUS:
-            return Ending(usage_limit=last_line(errors, output))
-        if status:
-            return Ending().stopped_by(f"it exited with status {status}: {last_line(errors, output)}")
-        return Ending(output)
+            return ending._replace(usage_limit=told.usage_limit or last_line(errors, output))
+        if told.failure or told.usage_limit or told.outage:  # After a pipe, the status may be 0 all the same.
+            return ending._replace(failure=told.failure, usage_limit=told.usage_limit, outage=told.outage)
+        if not status:
+            return ending
+        # A client may print warnings on standard error, and the error itself on standard output.
+        last_words = [last_line(errors, output), *([last_line(output)] if self._named_clients() and not client else [])]
+        endings = [ending.stopped_by(f"it exited with status {status}: {words}") for words in last_words]
+        return next((one for one in endings if not one.crash), endings[0])
+
+    def _named_clients(self) -> list[Preset]:
+        programs = {word.rpartition("/")[2] for word in re.split(r"""[\s;&|()"']+""", self.command)}
+        return [client for client in self.clients if client.PROGRAM in programs]
