@@ -18,6 +18,7 @@ from lesson_pipeline.weekly.store.raw_logs import RawLogs
 from lesson_pipeline.weekly.tables.declaration import Table
 from lesson_pipeline.weekly.tables.linked import (
     ASSIGNMENTS,
+    CATEGORY_MATCH,
     EXPOSURES,
     FUNNEL,
     GRADES,
@@ -59,6 +60,7 @@ def link(raw: RawLogs, lessons: pl.DataFrame, versions: pl.DataFrame, settings: 
 
     return {
         SESSIONS: SESSIONS.conform(sessions),
+        CATEGORY_MATCH: CATEGORY_MATCH.conform(sessions),
         GRADES: keyed(GRADES, grades, "metric"),
         EXPOSURES: keyed(EXPOSURES, exposures),
         ASSIGNMENTS: keyed(ASSIGNMENTS, assignments),

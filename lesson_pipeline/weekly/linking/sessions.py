@@ -13,6 +13,13 @@ from lesson_pipeline.weekly.weeks import DAY
 
 _RENAMED_CATEGORIES = {"pm-react": "monitoring"}
 _SETUP = ("category", *SESSION_KEYS)
+_PLANNED_CATEGORIES = {
+    "record_plan": "recommended_category",
+    "outcome": "outcome_category",
+    "dropout": "dropout_category",
+}
+_CATEGORIES = {"record": "category", **_PLANNED_CATEGORIES}
+"""The column of each `category_source`, in order of preference."""
 
 
 def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: Settings) -> pl.DataFrame:
@@ -27,7 +34,7 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
     ).fill_null(False)
     # With no hook, a row without `lessons` says that there were none. With one, it only carries a grade.
     lacks_hook_log = has_outcome & ~has_lesson_log & pl.lit(not joined.hook_visits.is_empty())
-    planned = pl.coalesce(map(_category, ("recommended_category", "outcome_category", "dropout_category")))
+    planned = pl.coalesce(map(_category, _PLANNED_CATEGORIES.values()))
     has_parts = any(declared.rows == "sum" for declared in settings.metrics.values())  # Many rows are then no fault.
     ended = pl.coalesce(pl.when(~pl.col("is_placeholder")).then("ts"), "outcome_ts", "hook_ts", "ts")
     return (
@@ -44,6 +51,9 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
             transcript=pl.coalesce("dropout_transcript_path", "outcome_transcript_path", "trajectory_path"),
             planned_category=planned,
             category=pl.coalesce(_category("category"), planned, pl.lit(UNKNOWN)),
+            category_source=pl.coalesce(
+                pl.when(_category(column).is_not_null()).then(pl.lit(source)) for source, column in _CATEGORIES.items()
+            ),
             logged_epsilon=pl.max_horizontal("outcome_epsilon", "dropout_epsilon"),
             match_method=pl.when(by_id | (has_record & ~has_outcome))
             .then(pl.lit("id"))

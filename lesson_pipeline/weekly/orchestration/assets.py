@@ -68,6 +68,7 @@ def lessons(store: Database, catalog: Catalog, settings: Settings) -> Frames:
 
 @asset(
     linked.SESSIONS,
+    linked.CATEGORY_MATCH,
     linked.GRADES,
     linked.EXPOSURES,
     linked.ASSIGNMENTS,
@@ -78,7 +79,7 @@ def lessons(store: Database, catalog: Catalog, settings: Settings) -> Frames:
     reads=[linked.QUARANTINE],
 )
 def linking(store: Database, lessons: pl.DataFrame, lesson_versions: pl.DataFrame, settings: Settings) -> Frames:
-    """Joins the logs into sessions, and finds each pair's first coin flip."""
+    """Joins the logs into sessions, matches each to a category, and finds each pair's first coin flip."""
     return link(read_raw_logs(store, settings), lessons, lesson_versions, settings)
 
 

@@ -113,6 +113,18 @@ SESSIONS = table(
     logged_epsilon=(NUMBER, "The highest withholding rate that its logs claim."),
     transcript=(TEXT, "Where its transcript is, as logged."),
 )
+CATEGORY_MATCH = table(
+    "category_match",
+    "Category matching: each session's category, the log that gave it, and how the session joined its record.",
+    session_key=(TEXT, "The session."),
+    category=(TEXT, "As in `sessions`."),
+    category_source=(
+        LABEL,
+        "The first that has one: a record's inferred category (`record`), its planned one (`record_plan`), an "
+        "outcome row (`outcome`), or the dropout log (`dropout`). Null if none has.",
+    ),
+    match_method=(LABEL, "How it joined a session record: `id`, `time` or `none`."),
+)
 SESSION_PROBLEMS = table(
     "session_problems",
     "Sessions that would mislead the analysis. Those that are left out are in no other table.",

@@ -8,6 +8,7 @@ DERIVED_TABLES = (
     linked.LESSON_EDITS,
     linked.HISTORY_PROBLEMS,
     linked.SESSIONS,
+    linked.CATEGORY_MATCH,
     linked.SESSION_PROBLEMS,
     linked.GRADES,
     linked.EXPOSURES,

@@ -178,6 +178,23 @@ def test_the_category_is_the_inferred_one_else_the_planned_one(agent, inferred, 
     assert sessions(agent.link(), "category") == [(expected,)]
 
 
+def test_category_match_says_where_each_category_came_from_and_how_the_record_was_joined(agent):
+    agent.record("aaaaaaaa", iso(days=0), category="code", recommended_category="docs", **EVENTS)
+    agent.record("bbbbbbbb", iso(days=1), category="unknown", recommended_category="docs", **EVENTS)
+    agent.record("cccccccc", iso(days=2), category="triage")
+    rows = [outcome("other id", iso(days=2)), outcome("d", iso(days=3), category="chat"), outcome("e", iso(days=4))]
+    agent.dropout(UUID, at(days=5), matched=["x"], category="review")
+    agent.write(OUTCOMES, [row | {"lessons": ["x"]} for row in rows])
+    assert agent.link()["category_match"].drop("session_key").rows() == [
+        ("code", "record", "id"),
+        ("docs", "record_plan", "id"),
+        ("triage", "record", "time"),
+        ("chat", "outcome", "none"),
+        ("unknown", None, "none"),
+        ("review", "dropout", "none"),
+    ]
+
+
 def test_a_setting_prefers_the_pair_logs_reward(agent):
     agent.record("aaaaaaaa", grade=0.9)
     agent.write(PAIR_LOG, [outcome("aaaaaaaa", reward=0.2)])

@@ -11,7 +11,16 @@ from lesson_pipeline.core.wording import counted, first_few, percent
 from lesson_pipeline.weekly.analysis.checks.check import Evidence, Finding, check, judged
 from lesson_pipeline.weekly.analysis.estimates.health import looks_inverted
 from lesson_pipeline.weekly.tables.estimates import EXPERIMENT_HEALTH, WEEKLY_CONTEXT
-from lesson_pipeline.weekly.tables.linked import FUNNEL, GRADES, LEFT_OUT_GRADES, LESSONS, QUARANTINE, SESSIONS, UNKNOWN
+from lesson_pipeline.weekly.tables.linked import (
+    CATEGORY_MATCH,
+    FUNNEL,
+    GRADES,
+    LEFT_OUT_GRADES,
+    LESSONS,
+    QUARANTINE,
+    SESSIONS,
+    UNKNOWN,
+)
 from lesson_pipeline.weekly.weeks import DAY
 
 
@@ -76,10 +85,10 @@ def lesson_files(evidence: Evidence) -> Finding:
     return judged(not problems, found, "Mend them; the column lessons.problem lists all.")
 
 
-@check(SESSIONS, "Many logs match no session record", gravity="doubt")
+@check(CATEGORY_MATCH, "Many logs match no session record", gravity="doubt")
 def join_rate(evidence: Evidence) -> Finding:
     """If there are session records, at least `checks.min_join_rate` of sessions join one."""
-    sessions = evidence.read(SESSIONS)
+    sessions = evidence.read(CATEGORY_MATCH)
     joined = sessions.filter(pl.col("match_method") != "none").height
     if not joined and not evidence.read(FUNNEL).filter(step="record_only")["count"].sum():
         return Finding(True, "There are no session records to join.")
@@ -91,10 +100,10 @@ def join_rate(evidence: Evidence) -> Finding:
     )
 
 
-@check(SESSIONS, "Many sessions have no category", gravity="remark")
+@check(CATEGORY_MATCH, "Many sessions have no category", gravity="remark")
 def category_rate(evidence: Evidence) -> Finding:
     """At least `checks.min_category_rate` of sessions have a category, if any has."""
-    share = _share(evidence.read(SESSIONS), pl.col("category") == UNKNOWN)
+    share = _share(evidence.read(CATEGORY_MATCH), pl.col("category") == UNKNOWN)
     if share == 1:
         return Finding(True, "The logs have no categories.")
     return judged(
