@@ -17,6 +17,7 @@ from lesson_pipeline.trial.clients.user_settings import (
     is_renewable,
     link_to,
     only,
+    own_folder,
     read_settings,
     write_settings,
 )
@@ -83,11 +84,11 @@ def personal_state() -> Row:
 
 
 def log_in(home: Path) -> Launch:
-    folder, settings, login = home / ".claude", login_settings(personal_settings()), _login()
+    folder, settings, login = own_folder(home, ".claude"), login_settings(personal_settings()), _login()
     write_settings(folder / "settings.json", settings)
     write_settings(folder / ".claude.json", only(personal_state(), _KEPT_STATE))
     variables = {"CLAUDE_CONFIG_DIR": str(folder), "ANTHROPIC_CONFIG_DIR": str(home / ".config/anthropic")}
-    logins = [*link_to(_profiles(), home / ".config/anthropic"), *_cloud_logins(home)]
+    logins = [*link_to(_profiles(), home, ".config/anthropic"), *_cloud_logins(home)]
     hidden: list[Path] = []
     if is_renewable(login):  # Claude Code would replace a link, and leave the user with a spent token.
         variables[_LOGIN_FOLDER_VARIABLE] = str(login.resolve().parent)
@@ -95,7 +96,7 @@ def log_in(home: Path) -> Launch:
     elif sys.platform == "darwin":  # This variable names the keychain's entry. Empty, it names the usual one.
         named = os.environ.get(_LOGIN_FOLDER_VARIABLE, os.environ.get("CLAUDE_CONFIG_DIR", ""))
         variables[_LOGIN_FOLDER_VARIABLE] = named
-        logins += link_to(Path.home() / "Library/Keychains", home / "Library/Keychains")
+        logins += link_to(Path.home() / "Library/Keychains", home, "Library/Keychains")
         if named and login.parent.is_dir():
             logins, hidden = [*logins, login.parent.resolve()], all_beside(login.resolve())
     else:
@@ -132,6 +133,6 @@ def _cloud_logins(home: Path) -> list[Path]:
     found = []
     for cloud in _clouds():
         named = (Path(str(value)) for value in only(_variables(), cloud.file_variables).values() if value)
-        found += link_to(Path.home() / cloud.folder, home / cloud.folder)
+        found += link_to(Path.home() / cloud.folder, home, cloud.folder)
         found += [path.resolve() for path in named if path.exists()]
     return found

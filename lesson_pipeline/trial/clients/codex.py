@@ -30,6 +30,7 @@ from lesson_pipeline.trial.clients.user_settings import (
     is_renewable,
     link_to,
     only,
+    own_folder,
     read_settings,
     write_settings,
 )
@@ -59,7 +60,7 @@ _OF_SESSIONS = '"type":"(turn_context|token_usage_record|CommandExecution)"'
 
 
 def personal_places() -> list[Path]:
-    return [_folder(), Path.home() / ".codex", Path.home() / ".agents"]
+    return [Path.home() / ".codex", Path.home() / ".agents", _folder()]
 
 
 def login_variables() -> Collection[str]:
@@ -150,13 +151,13 @@ def differences(workspace: Path, args: Sequence[str]) -> list[str]:
 
 
 def log_in(home: Path) -> Launch:
-    folder, login = home / ".codex", _folder() / _LOGIN
+    folder, login = own_folder(home, ".codex"), _folder() / _LOGIN
     for name, settings in _kept_settings().items():
         write_settings(folder / name, settings | _NO_CONNECTORS)
-    logins = link_to(Path.home() / ".aws", home / ".aws") if _uses_bedrock() else []
+    logins = link_to(Path.home() / ".aws", home, ".aws") if _uses_bedrock() else []
     hidden: list[Path] = []
     if is_renewable(login):  # Codex follows the link, and shares its lock with the user's own sessions.
-        (real,) = link_to(login, folder / _LOGIN)
+        (real,) = link_to(login, home, f".codex/{_LOGIN}")
         logins, hidden = [*logins, real.parent], all_beside(real)
     elif login.exists():
         write_settings(folder / _LOGIN, read_settings(login))

@@ -30,13 +30,20 @@ from lesson_pipeline.trial.clients.headless import (
     totals,
     values_of,
 )
-from lesson_pipeline.trial.clients.user_settings import folder_named, link_to, only, read_settings, write_settings
+from lesson_pipeline.trial.clients.user_settings import (
+    folder_named,
+    link_to,
+    only,
+    own_folder,
+    read_settings,
+    write_settings,
+)
 
 PROGRAM = "gptme"
 TELLS_COST = True
 USUAL_ARGS = ["--no-confirm"]
 
-_CONFIG, _LOGS = ".config/gptme", ".local/share/gptme/logs"
+_CONFIG, _DATA, _LOGS = ".config/gptme", ".local/share/gptme", ".local/share/gptme/logs"
 _FOLDER_BY_VARIABLE = {"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_STATE_HOME": ".local/state"}
 _SETTINGS_FILES = ("config.toml", "config.local.toml")
 # Which model to call and how to reach it. The rest may hold instructions, lessons and tools.
@@ -144,8 +151,9 @@ def differences(workspace: Path, args: Sequence[str]) -> list[str]:
 
 def log_in(home: Path) -> Launch:
     for name, settings in _personal_settings().items():
-        write_settings(home / _CONFIG / name, settings)
-    logins = [path for name in _LOGINS for path in link_to(_state_folder() / name, home / _CONFIG / name)]
+        write_settings(own_folder(home, _CONFIG) / name, settings)
+    logins = [path for name in _LOGINS for path in link_to(_state_folder() / name, home, f"{_CONFIG}/{name}")]
+    own_folder(home, _DATA)
     variables = {name: str(home / folder) for name, folder in _FOLDER_BY_VARIABLE.items()}
     return Launch([], "", variables | {"GPTME_LOGS_HOME": str(home / _LOGS)}, logins)
 

@@ -110,7 +110,10 @@ class Preset(Headless, Protocol):
     USUAL_ARGS: list[str]
 
     def personal_places(self) -> list[Path]:
-        """Where the client keeps the user's settings, logins, memory and transcripts. They need not exist."""
+        """Where the client keeps the user's settings, logins, memory and transcripts. They need not exist.
+
+        The first is its usual folder in the user's home.
+        """
 
     def log_in(self, home: Path) -> Launch:
         """Give `home` the user's login and model, and none of their other settings. The result has no `words`."""

@@ -27,7 +27,7 @@ class ShellCommand:
     def launch(
         self, copy: Path, home: Path, prompt: str, args: Sequence[str], hook: str | None, project: Row | None = None
     ) -> Launch:
-        parts = [client.log_in(home) for client in self._named_clients()]
+        parts = [client.log_in(home) for client in self._named_clients() if not _is_shown(client, home)]
         return Launch(
             ["sh", "-c", self.command],
             prompt,
@@ -61,3 +61,9 @@ class ShellCommand:
     def _named_clients(self) -> list[Preset]:
         programs = {word.rpartition("/")[2] for word in re.split(r"""[\s;&|()"']+""", self.command)}
         return [client for client in self.clients if client.PROGRAM in programs]
+
+
+def _is_shown(client: Preset, home: Path) -> bool:
+    """Whether the run has the user's own folder of this client, as it does with no sandbox."""
+    usual = client.personal_places()[0]
+    return (home / usual.relative_to(Path.home())).exists()

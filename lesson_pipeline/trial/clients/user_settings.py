@@ -38,7 +38,6 @@ def read_settings(path: Path) -> Row:
 
 
 def write_settings(path: Path, settings: Row) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)  # It may be a link to a file of the user's.
     path.touch(0o600)
     path.write_text(tomlkit.dumps(settings) if path.suffix == ".toml" else json.dumps(settings), "utf-8")
@@ -48,14 +47,34 @@ def only(settings: Row, wildcards: Collection[str]) -> Row:
     return {key: value for key, value in settings.items() if _matches(key, wildcards)}
 
 
-def link_to(original: Path, link: Path) -> list[Path]:
-    """The real path of `original`, which `link` now leads to; nothing if it does not exist."""
+def own_folder(home: Path, name: str) -> Path:
+    """A folder in a run's home that is no link to the user's, so that writing there changes nothing of theirs."""
+    folder = _below_own_folders(home, name)
+    if folder.is_symlink():
+        folder.unlink()
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def link_to(original: Path, home: Path, name: str | Path) -> list[Path]:
+    """The real path of `original`, which `name` in a run's home now leads to; nothing if it does not exist."""
     if not original.exists():
         return []
-    link.parent.mkdir(parents=True, exist_ok=True)
-    if not os.path.lexists(link):
-        link.symlink_to(original.resolve())
+    if not os.path.lexists(home / name):
+        _below_own_folders(home, name).symlink_to(original.resolve())
     return [original.resolve()]
+
+
+def _below_own_folders(home: Path, name: str | Path) -> Path:
+    """Each link on the way to `name` becomes a folder of links."""
+    for folder in (home / parent for parent in reversed(Path(name).parents)):
+        entries = list(folder.resolve().glob("*")) if folder.is_symlink() else []
+        if folder.is_symlink():
+            folder.unlink()
+        folder.mkdir(exist_ok=True)
+        for entry in entries:
+            (folder / entry.name).symlink_to(entry)
+    return home / name
 
 
 def is_renewable(login: Path) -> bool:
@@ -84,7 +103,7 @@ def helpers_in(folder: Path, commands: Iterable[object], home: Path) -> list[Pat
         if path.is_relative_to(folder) and path.is_file():
             found.append(path)
             if path.is_relative_to(Path.home()):  # In a run, `~` is the run's home.
-                link_to(path, home / path.relative_to(Path.home()))
+                link_to(path, home, path.relative_to(Path.home()))
     return found
 
 
