@@ -114,7 +114,7 @@ def test_ten_parallel_calls_after_an_edit_of_one_of_5000_lessons_all_answer(read
 def test_from_a_claude_md_to_a_graded_session_and_a_report(project):
     project.write("CLAUDE.md", "# Project\n\n## Style\nHere is advice about style.\n")
     project.write("lesson-pipeline.toml", '[hook]\ngrader = "if grep -q advice; then echo 0; else echo 0.75; fi"')
-    project.ours("lesson-hook", "import", "CLAUDE.md", "--write")
+    project.ours("lesson-hook", "import", "CLAUDE.md", "--all", "--write")
     project.ours("lesson-hook", "setup", "--write")
     script = [[say("Trying."), shell("true"), shell("exit 3")]]
     assert project.claude("Begin", script=script) == [["style"]] * 2
@@ -145,7 +145,7 @@ def test_imported_rules_arrive_in_order_without_comments_and_not_in_an_explore_s
     exploring = use("Agent", description="Help", prompt="Look around", subagent_type="Explore", run_in_background=False)
     script = [[exploring], [shell("true")], [say("Seen.")]]
     before = project.claude("Begin", script=script)
-    project.ours("lesson-hook", "import", "CLAUDE.md", "--write")
+    project.ours("lesson-hook", "import", "CLAUDE.md", "--all", "--write")
     project.ours("lesson-hook", "setup", "--write")
     assert before == project.claude("Begin", script=script) == [["art", "zeal"], [], [], ["art", "zeal"]]
     assert project.deliveries() == ["claude/zeal", "claude/art"]

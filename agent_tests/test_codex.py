@@ -74,3 +74,14 @@ def test_a_long_lesson_is_shortened_by_the_hook_and_not_by_codex(ready):
 def test_a_session_that_an_outage_ends_has_its_amounts(ready):
     ready.codex("Begin", script=[[say("Trying."), shell("true")], 400], status=1)
     assert ready.rows("outcomes")[0]["grades"]["model_calls"] == 1
+
+
+@pytest.mark.parametrize("override", ["Be brief.", ""])
+@pytest.mark.parametrize("in_home", [False, True])
+def test_a_lesson_is_randomized_exactly_if_an_override_hides_its_copy(ready, override, in_home):
+    folder = ready.home / ".codex" if in_home else ready.path
+    ready.write(folder / "AGENTS.md", "Here is advice about manners.\n")
+    ready.write(folder / "AGENTS.override.md", override)
+    [shown] = ready.codex("Hello", rate=1)
+    assert ready.flips() == [("manners", "matched", 0) if shown else ("manners", "withheld", 1)]
+    assert bool(shown) == (in_home and not override)

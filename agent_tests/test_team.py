@@ -52,6 +52,27 @@ def test_a_teammate_without_the_program_is_told_and_can_work(team):
     assert "lesson-hook is not on your PATH" in second.output
 
 
+def test_a_session_in_a_subfolder_gets_the_rules_or_the_model_is_asked_to_say_so(team):
+    first, second = team
+    notice = "This session is missing some of the project's rules"
+    for clone in team:
+        clone.write("backend/main.py", "")
+    assert second.claude("Hello", below="backend") == [["commits"]]
+    assert notice in second.model.requests[-1]
+    assert second.claude("Hello") == [NAMES]
+    assert notice not in second.model.requests[-1]
+
+    second.run("lesson-hook", "setup", "--write")
+    for clone, place in ((first, ["--worktree", "w"]), (second, [])):
+        for flags, below in (([], "backend"), (place, ".")):
+            assert clone.claude("Hello", *flags, below=below) == [NAMES]
+            assert notice not in clone.model.requests[-1]
+        assert [path.name for path in (clone.path / "backend").iterdir()] == ["main.py"]
+    assert second.claude("Hello", below="backend", rate=1) == [["commits"]]
+    assert len(second.rows("dropout")) == 4 * 2  # A start and a prompt in each session: the hook runs once.
+    assert second.run("git", "status", "--short") == "?? backend/\n"
+
+
 def test_a_team_goes_from_shared_rules_to_one_report_and_back(team, tmp_path):
     first, second = team
     assert first.claude("Hello") == second.claude("Hello") == [NAMES]

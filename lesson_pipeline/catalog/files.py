@@ -12,6 +12,7 @@ from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text
 from lesson_pipeline.catalog.ids import ARCHIVE_FOLDERS, COMPARISON, SKILL_PREFIX, name_of
 from lesson_pipeline.catalog.yaml_text import load_mapping
 from lesson_pipeline.core.paths import printable
+from lesson_pipeline.core.text import NO_BREAK_SPACE, with_plain_spaces
 
 SKIPPED_FOLDERS = frozenset({"node_modules", ".git", ".venv"})
 SKIPPED_FILES = frozenset({"readme.md", "todo.md", "template.md", f"{COMPARISON}.md"})
@@ -151,9 +152,9 @@ def parse_lesson(lesson: str, path: Path, text: str) -> LessonFile:
         title=heading[1].strip() if heading else first("name"),
         description=first("description"),
         body=body,
-        keywords=texts("match", "keywords"),
+        keywords=tuple(keyword.replace(NO_BREAK_SPACE, " ") for keyword in texts("match", "keywords")),
         patterns=texts("match", "patterns"),
-        session_categories=lowered("match", "session_categories"),
+        session_categories=tuple(map(with_plain_spaces, lowered("match", "session_categories"))),
         target_grades=lowered("metadata", "target_grade"),
         confound_note=first("confound_note"),
         problem=problem,

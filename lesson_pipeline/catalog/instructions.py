@@ -13,6 +13,8 @@ from lesson_pipeline.core.paths import realpath
 CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 AGENTS_FILE = "AGENTS.md"
 CLAUDE_RULES, CURSOR_RULES = ".claude/rules", ".cursor/rules"
+SUBFOLDER_NOTICE = f"{CLAUDE_RULES}/lesson-hook-notice.md"
+"""`setup --team` writes it for sessions that do not run the hook. It holds no rule."""
 _FILE_IMPORT = re.compile(r"(?<!\S)@([\w~./-]*[\w-])")
 
 Watcher = Callable[[Path], object]
@@ -33,7 +35,8 @@ def instruction_sources(root: Path) -> list[Path]:
 
 def rule_files(folder: Path) -> list[Path]:
     """The files of a rules folder, Cursor's `.mdc` ones included."""
-    return sorted(path for path in folder.rglob("*.md*") if path.suffix in (".md", ".mdc") and path.is_file())
+    paths = (path for path in folder.rglob("*.md*") if not path.match(SUBFOLDER_NOTICE))
+    return sorted(path for path in paths if path.suffix in (".md", ".mdc") and path.is_file())
 
 
 def claude_code_files(root: Path, watch: Watcher = str) -> list[Path]:

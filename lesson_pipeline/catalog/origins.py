@@ -7,6 +7,7 @@ have come or gone. The position tells equal titles apart, and stands in for a ti
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -108,7 +109,13 @@ def put_back(saved: SavedText, imported: Sequence[Imported]) -> WholeFile:
         at = _place(pieces, one.origin, _level_of(own), earliest)
         pieces[at:at], earliest = own, at + len(own)
     unplaced = {one.file.lesson for one in missing if not one.origin.position}
-    return _joined(saved, pieces, unplaced)
+    whole = _joined(saved, pieces, unplaced)
+    # Without its last accent, a file in Windows-1252 reads as UTF-8. It goes back to that if it can hold the text.
+    if saved.encoding == "utf-8" and saved.text.isascii() and any(one.origin.encoding == "cp1252" for one in missing):
+        with suppress(UnicodeEncodeError):
+            whole.saved.text.encode("cp1252")
+            return whole._replace(saved=whole.saved._replace(encoding="cp1252"))
+    return whole
 
 
 def with_origin(lesson: SavedText, origin: Origin) -> SavedText:

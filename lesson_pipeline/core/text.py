@@ -6,6 +6,7 @@ from itertools import chain
 
 MARK = "\ufeff"
 """The byte-order mark."""
+NO_BREAK_SPACE = "\u00a0"
 _ENCODING_BY_MARK = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16, whose mark it begins with.

@@ -50,13 +50,11 @@ def build_parser() -> ArgumentParser:
 
     importing = commands.add_parser("import", help="turn the rules that you have into lessons")
     importing.add_argument("file", type=Path, metavar="FILE", help="such as CLAUDE.md or AGENTS.md, or a rules folder")
-    importing.add_argument(
-        "--only",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="take just this section, such as style; repeatable",
+    choice = importing.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--only", action="extend", nargs="+", default=[], metavar="NAME", help="take these sections, such as style"
     )
+    choice.add_argument("--all", action="store_true", help="take every section that can move, safety rules too")
     restore = commands.add_parser("restore", help="put imported rules back in their files")
     for command in (importing, restore):
         command.add_argument("--write", action="store_true", help="do it; without this it is only shown")
@@ -83,7 +81,9 @@ def build_parser() -> ArgumentParser:
             help="the score at which a lesson matches without a keyword (default: %(default)s; inf turns BM25 off)",
         )
     for command in commands.choices.values():
-        command.add_argument("--workspace", metavar="DIR", help="default: $CLAUDE_PROJECT_DIR, else the current folder")
+        command.add_argument(
+            "--workspace", metavar="DIR", help="default: found from $CLAUDE_PROJECT_DIR, else from here"
+        )
     return parser
 
 

@@ -20,7 +20,13 @@ from lesson_pipeline.harness.arguments import build_parser
 from lesson_pipeline.harness.holdout.recording import read_outcome, record_outcome
 from lesson_pipeline.harness.matching.index_cache import load_index
 from lesson_pipeline.harness.notices import warn
-from lesson_pipeline.harness.places import Workspace, existing_folder, read_workspace, workspace_root
+from lesson_pipeline.harness.places import (
+    Workspace,
+    enclosing_workspace,
+    existing_folder,
+    read_workspace,
+    workspace_root,
+)
 from lesson_pipeline.harness.session_log import latest_session_id
 from lesson_pipeline.harness.transcripts.amounts import measure
 from lesson_pipeline.harness.transcripts.ending import store_measurement
@@ -42,7 +48,10 @@ def run(words: list[str]) -> int:
         "replay": _replay,
     }
     try:
-        commands[options.command](options, existing_folder(workspace_root(options.workspace)))
+        # The other commands change a folder's own files, so they stay where they are typed.
+        is_about_logs = options.command in ("record", "measure", "replay") and not options.workspace
+        root = enclosing_workspace() if is_about_logs else workspace_root(options.workspace)
+        commands[options.command](options, existing_folder(root))
     except (OSError, ValueError) as error:
         warn(str(error))
         return _FAILED if isinstance(error, OSError) else _WRONG_USAGE
@@ -95,10 +104,13 @@ def _measure(options: Namespace, root: Path) -> None:
 def _import(options: Namespace, root: Path) -> None:
     index = load_index(root, may_write=False)
     plan = plan_import(index, (options.file if options.file.exists() else root / options.file).absolute(), options.only)
-    lines = list(describe_import(root, plan, has_chosen=bool(options.only), is_done=options.write))
-    if options.write:
+    has_chosen = bool(options.only or options.all)
+    lines = list(describe_import(root, plan, has_chosen=has_chosen, is_done=options.write and has_chosen))
+    if options.write and has_chosen:
         make_changes(root, plan.changes)
     _say(lines)
+    if options.write and not has_chosen:
+        raise ValueError("--write needs a choice: name the sections with --only NAME..., or take them all with --all")
 
 
 def _restore(options: Namespace, root: Path) -> None:

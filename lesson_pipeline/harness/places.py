@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lesson_pipeline.catalog.documents import DocumentError, as_texts, section
+from lesson_pipeline.catalog.documents import DocumentError, as_texts, read_text, section
 from lesson_pipeline.catalog.policy import MANIFEST
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME, locate, read_settings_file
 
@@ -19,6 +19,7 @@ INDEX_LOCK = f"{OWN_FOLDER}/index.lock"
 OUTPUT_FOLDER = "lesson-output"
 DEFAULT_RESULTS = f"{OUTPUT_FOLDER}/loo-results.json"
 DEFAULT_PLAN = f"{OUTPUT_FOLDER}/holdout-plan.json"
+CLAUDE_TEAM_SETTINGS = ".claude/settings.json"
 OFF_VARIABLE = "LESSON_HOOK_OFF"
 TRIAL_COPY_VARIABLE = "LESSON_TRIAL_COPY"
 """Set by a trial: the copy in which a run works. It is the workspace then, whatever a command or a call names."""
@@ -92,6 +93,26 @@ def clone_id(root: Path) -> str:
 def workspace_root(given: str | None) -> Path:
     """The folder that a command works in."""
     return Path(given or os.environ.get("CLAUDE_PROJECT_DIR") or ".").absolute()
+
+
+def enclosing_workspace() -> Path:
+    """The workspace of a session that may have begun in one of its subfolders. The search ends at the git root."""
+    start, folders = workspace_root(None), []
+    for folder in (start, *start.parents):
+        if str(folder) == os.path.expanduser("~"):
+            break  # The settings there are for every project.
+        if os.path.exists(folder / CONFIG_NAME) or _has_teams_hook(folder):
+            return folder
+        folders.append(folder)
+        if os.path.exists(folder / ".git"):
+            return next((one for one in folders if os.path.isdir(one / "lessons")), start)
+    return start
+
+
+def _has_teams_hook(folder: Path) -> bool:
+    with suppress(DocumentError):
+        return "lesson-hook match" in read_text(folder / CLAUDE_TEAM_SETTINGS)
+    return False
 
 
 def existing_folder(path: str | os.PathLike[str]) -> Path:

@@ -140,7 +140,7 @@ def test_a_lesson_ranks_first_as_often_as_it_is_likely_to_be_best(workspace, riv
     random.seed(0)
     results = write_results(workspace, good=(0.04, 0.03), rival=rival)
     matches = [Match("rival", []), Match("good", [])]
-    wins = sum(rank_by_thompson(matches, results)[0].lesson == "good" for _ in range(5000))
+    wins = sum(rank_by_thompson(matches, results, workspace.path)[0].lesson == "good" for _ in range(5000))
     assert wins / 5000 == pytest.approx(share, abs=0.018)  # Three standard errors.
 
 
@@ -148,4 +148,33 @@ def test_a_lesson_ranks_first_as_often_as_it_is_likely_to_be_best(workspace, riv
 def test_without_usable_results_the_order_stays(workspace, content):
     results = workspace.write("results.json", content) if content else workspace.path / "absent.json"
     matches = [Match(name, []) for name in "abcdefgh"]
-    assert rank_by_thompson(matches, results) == matches
+    assert rank_by_thompson(matches, results, workspace.path) == matches
+
+
+@pytest.mark.parametrize("metric", ["tokens", "bugs"])
+def test_thompson_sampling_puts_the_best_first_whichever_way_a_metric_runs_and_in_any_unit(workspace, metric):
+    workspace.write("lesson-pipeline.toml", '[metrics.bugs]\nbetter = "lower"')
+    # In units of their metric's spread, the gains are 1.34, 1, 0.45 and -1.
+    effects = {"wastes": (metric, 900), "saves": (metric, -900), "helps": ("reward", 0.3), "little": ("reward", 0.1)}
+    rows = [
+        {"lesson": lesson, "metric": name, "shrunk_delta": delta, "shrunk_sd": 0}
+        for lesson, (name, delta) in effects.items()
+    ]
+    results = workspace.write("results.json", json.dumps({"results": rows}))
+    ranked = rank_by_thompson([Match(lesson, []) for lesson in effects], results, workspace.path)
+    assert [match.lesson for match in ranked] == ["helps", "saves", "little", "wastes"]
+
+
+@pytest.mark.parametrize(("written", "given"), [("\u00a0", " "), (" ", "\u00a0")])
+def test_a_no_break_space_is_a_space_in_a_category_or_a_keyword(workspace, set_epsilon, monkeypatch, written, given):
+    set_epsilon(0)
+    match = {"keywords": [f"git{written}push"], "session_categories": [f"code{written}review"]}
+    workspace.add_lesson("git", "Pull first.", match=match)
+    monkeypatch.setenv("LESSON_SESSION_CATEGORY", f"Code{given}review")
+    assert "Pull first." in workspace.send(f"git{given}push")
+
+
+def test_a_rule_that_a_typo_has_broken_is_named_once_a_session(workspace, hook):
+    workspace.write("lessons/claude/style.md", "---\nmatch: {always: true\n---\nWrite plainly.")
+    assert "invalid lesson claude/style;" in hook("SessionStart", source="startup")["systemMessage"]
+    assert "systemMessage" not in hook("UserPromptSubmit", prompt="Hello")

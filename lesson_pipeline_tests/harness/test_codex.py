@@ -115,3 +115,22 @@ def test_started_in_a_subfolder_it_finds_the_workspace(workspace, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(event).encode())))
     main(["match", *CODEX])
     assert len(workspace.rows("dropout")) == 1
+
+
+def counted(n_replies):
+    total = {key: n_replies * count for key, count in USAGE.items()}
+    return "event_msg", {"type": "token_count", "info": {"last_token_usage": USAGE, "total_token_usage": total}}
+
+
+def test_an_older_rollout_is_measured_by_its_token_counts_each_once(workspace, command):
+    start = [("turn_context", {"model": "old"}), said("user", "Hi"), ("event_msg", {"type": "token_count"})]
+    rows = [*start, counted(1), counted(1), counted(2)]
+    save(workspace, "session-1", *rows)
+    save(workspace, "its-fork", *rows, counted(3), session="its-fork", forked_from_id="session-1")
+    save(workspace, "upgraded", *start, counted(1), reply("r2"), counted(2), session="upgraded")
+    found = map(json.loads, command("measure", "sessions", "--json").splitlines())
+    assert {row["session_id"]: (row["model"], row["grades"]["tokens"]) for row in found} == {
+        "session-1": ("old", 2100),
+        "its-fork": ("old", 1050),
+        "upgraded": ("old", 2100),
+    }

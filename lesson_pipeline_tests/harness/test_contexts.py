@@ -228,7 +228,7 @@ def test_a_skill_that_only_the_user_may_call_is_never_matched(workspace, hook, s
 def test_a_rule_that_the_starting_folder_still_has_is_not_withheld(workspace, hook, command, set_epsilon, place):
     old, other = "## Style\nIndent with tabs.\n", "## Tests\nRun the tests.\n"
     workspace.write("CLAUDE.md", old + other)
-    command("import", "CLAUDE.md", "--write")
+    command("import", "CLAUDE.md", "--all", "--write")
     folder = workspace.write(workspace.path.parent / place / "CLAUDE.md", old).parent
     set_epsilon(1)
     assert "claude/style is never randomized" in hook("SessionStart", cwd=str(folder / "src"))["systemMessage"]

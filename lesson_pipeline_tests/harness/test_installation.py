@@ -1,3 +1,4 @@
+import io
 import json
 import shlex
 import shutil
@@ -158,8 +159,33 @@ def test_a_teams_hook_takes_the_place_of_a_personal_one(workspace, command):
     before = files_of(workspace)
     assert "nothing changed" in command("setup", "--write")
     assert files_of(workspace) == before
-    assert not (workspace.path / LOCAL_SETTINGS).exists()
+    assert commands_in(workspace.path / LOCAL_SETTINGS) == commands_in(workspace.path / TEAM_SETTINGS)
     assert commands_in(workspace.path / TEAM_SETTINGS)[-1] == "lesson-hook match --plan p || true"
+
+
+@pytest.mark.parametrize("team", [["--team"], ["--settings", "elsewhere.json"]], ids=["team", "for every project"])
+def test_a_session_in_a_subfolder_uses_the_workspace_above_it(workspace, command, monkeypatch, set_epsilon, team):
+    set_epsilon(0)
+    workspace.add_lesson("git", "Pull first.", keywords=["git"])
+    (workspace.path / ".git").mkdir()
+    command("setup", *team, "--write")
+    (below := workspace.path / "backend/api").mkdir(parents=True)
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(below))
+    event = {"hook_event_name": "UserPromptSubmit", "session_id": "session-1", "prompt": "git"}
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(event).encode())))
+    assert "Pull first." in command("match")
+    command("record", "last", "--reward", "1")
+    assert (len(workspace.rows("outcomes")), list(below.iterdir())) == (1, [])
+
+
+@pytest.mark.parametrize("which", [["--team"], ["--settings", TEAM_SETTINGS]])
+def test_the_notice_for_subfolders_is_no_rule_and_goes_with_the_teams_hook(workspace, command, caplog, which):
+    own = workspace.write(TEAM_SETTINGS, '{\n  "claudeMdExcludes": [\n    "x"\n  ]\n}\n').read_text()
+    command("setup", "--team", "--write")
+    command("import", ".claude/rules", status=2)
+    assert "holds no rules" in caplog.text
+    command("setup", "--remove", *which, "--write")
+    assert [path.read_text() for path in (workspace.path / ".claude").iterdir()] == [own]
 
 
 def register(workspace, line):
@@ -208,7 +234,7 @@ def test_a_team_can_commit_the_files_of_the_other_agents_too(workspace, command,
 def test_a_teams_settings_that_git_ignores_get_a_warning(workspace, command):
     subprocess.run(["git", "init", "-q"], check=True)
     workspace.write(".gitignore", ".claude/\n")
-    assert "git ignores .claude/settings.json, which" in command("setup", "--team", "--write")
+    assert "git ignores .claude/settings.json, .claude/rules/" in command("setup", "--team", "--write")
 
 
 @pytest.mark.parametrize("cache", [".cache/uv", "tagged"])

@@ -134,7 +134,7 @@ def test_a_rule_file_comes_back_as_it_was(workspace, command):
     rule = workspace.write(".claude/rules/py/tests.md", "\ufeff\r\nRun the tests.\r\n\r\n")
     rule.chmod(0o640)
     before = rule.read_bytes(), rule.stat().st_mode
-    command("import", ".claude/rules", "--write")
+    command("import", ".claude/rules", "--all", "--write")
     assert not rule.exists()
     assert ".claude/rules/py/tests.md is a new file" in command("restore", "--write")
     assert (rule.read_bytes(), rule.stat().st_mode) == before

@@ -1,4 +1,5 @@
 import os
+import re
 import stat
 
 import pytest
@@ -34,12 +35,12 @@ def test_sections_become_always_on_lessons_and_no_text_is_lost(workspace, comman
     for words in ("Style -> lessons/claude/style-2.md", "Long stays, because it does not fit", "No word list"):
         assert words in preview
 
-    command("import", "CLAUDE.md", "--write")
+    command("import", "CLAUDE.md", "--only", "style-2", "more", "long", "pr template", "--write")
     assert source.read_bytes() == ("\ufeff" + PREAMBLE + IMPORTING + SECRETS + LONG).replace("\n", line_end).encode()
     set_epsilon(0)
     context = hook("SessionStart", source="startup")["context"]
     assert all(section.strip() in context for section in (STYLE, "Fill it in."))
-    assert "nothing to import" in command("import", "CLAUDE.md", "--write")
+    assert "nothing to import" in command("import", "CLAUDE.md", "--only", "style-2", "--write")
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def test_a_file_is_split_at_its_real_headings_and_a_second_import_changes_nothin
 ):
     source = workspace.write("CLAUDE.md", text)
     for _ in range(2):
-        command("import", "CLAUDE.md", "--write")
+        command("import", "CLAUDE.md", "--all", "--write")
         assert (source.read_text(encoding="utf-8"), bodies(workspace)) == (left, lessons)
 
 
@@ -79,22 +80,22 @@ def test_a_file_is_split_at_its_real_headings_and_a_second_import_changes_nothin
 )
 def test_a_block_that_another_tool_manages_stays_whole(workspace, command, managed):
     source = workspace.write("AGENTS.md", PREAMBLE + STYLE + managed + TESTS)
-    command("import", "AGENTS.md", "--write")
+    command("import", "AGENTS.md", "--all", "--write")
     assert source.read_text() == PREAMBLE + managed
     assert bodies(workspace) == {"style": STYLE.strip(), "tests": TESTS.strip()}
 
 
-def test_only_chooses_and_a_safety_rule_leaves_only_when_named(workspace, command, caplog):
+def test_only_chooses_and_a_safety_rule_is_pointed_out(workspace, command, caplog):
     commits = "## Commits\nNever push unless I ask.\n\n"
     source = workspace.write("CLAUDE.md", commits + SECRETS + STYLE + TESTS)
     preview = command("import", "CLAUDE.md")
-    assert '[keys] Keys stays, because it says "secrets"' in preview
+    assert re.search("look like safety rules.*claude/keys", preview)
     assert "[commits] Commits -> " in preview
 
     command("import", "CLAUDE.md", "--only", "style", "--only", "tsets", "--write", status=2)
     assert "no section named 'tsets'. Its sections are: commits, keys, style, tests" in caplog.text
     said = command("import", "CLAUDE.md", "--only", "claude/style", "--only", "keys", "--write")
-    assert "will be withheld like any other: claude/keys." in said
+    assert "are withheld like any other if moved: claude/keys." in said
     assert source.read_text() == commits + TESTS
     assert not (workspace.path / MANIFEST).exists()
 
@@ -109,11 +110,11 @@ def test_what_is_left_of_a_file_keeps_its_sections(workspace, command):
 def test_a_link_is_followed_named_and_never_emptied(workspace, command):
     agents = workspace.write("AGENTS.md", PREAMBLE + TESTS)
     (workspace.path / "CLAUDE.md").symlink_to("AGENTS.md")
-    said = command("import", "CLAUDE.md", "--write")
+    said = command("import", "CLAUDE.md", "--all", "--write")
     assert "CLAUDE.md is a link to AGENTS.md" in said
     assert "Codex, Cursor and other agents read AGENTS.md, and lose these rules, exempt ones too" in said
     assert "gain" not in said
-    assert "nothing to import" in command("import", "AGENTS.md", "--write")
+    assert "nothing to import" in command("import", "AGENTS.md", "--all", "--write")
     assert (agents.read_text(), (workspace.path / "CLAUDE.md").is_symlink()) == (PREAMBLE, True)
 
 
@@ -129,10 +130,10 @@ def test_the_preview_says_whether_claude_code_would_gain_rules(workspace, comman
 
 def test_text_that_is_back_in_the_file_makes_no_second_lesson(workspace, command):
     source = workspace.write("CLAUDE.md", PREAMBLE + STYLE + TESTS)
-    command("import", "CLAUDE.md", "--write")
+    command("import", "CLAUDE.md", "--all", "--write")
     edited = TESTS.replace("finish", "stop")
     source.write_text(PREAMBLE + STYLE + edited)
-    said = command("import", "CLAUDE.md", "--write")
+    said = command("import", "CLAUDE.md", "--all", "--write")
     assert "Style is already lessons/claude/style.md" in said
     assert "imported as claude/tests, whose text now differs" in said
     assert (source.read_text(), set(bodies(workspace))) == (PREAMBLE + edited, {"style", "tests"})
@@ -163,7 +164,7 @@ def test_a_rule_is_not_randomized_in_a_client_that_loads_its_text(
     set_epsilon(1)
     (tmp_path / "link").symlink_to(workspace.path)
     workspace.write("CLAUDE.md", RULE)
-    command("import", "CLAUDE.md", "--write")
+    command("import", "CLAUDE.md", "--all", "--write")
     hook("SessionStart", source="startup")
     workspace.write(name, text)
     hook("SessionStart", source="startup", session_id="session-2")
@@ -182,7 +183,7 @@ def test_the_lessons_of_a_private_file_are_private(workspace, command):
     source.chmod(0o600)
     owner = 4321 if os.getuid() == 0 else os.getuid()
     os.chown(source, owner, -1)
-    assert "CLAUDE.local.md is private" in command("import", "CLAUDE.local.md", "--write")
+    assert "CLAUDE.local.md is private" in command("import", "CLAUDE.local.md", "--all", "--write")
     for path in (source, workspace.path / "lessons/claude-local/style.md"):
         assert (stat.S_IMODE(path.stat().st_mode), path.stat().st_uid) == (0o600, owner)
     assert (workspace.path / "lessons/claude-local/.gitignore").read_text().endswith("\n*\n")
@@ -192,7 +193,7 @@ def test_the_lessons_of_a_private_file_are_private(workspace, command):
 
 def test_a_read_only_file_is_refused_before_anything_is_written(workspace, command, caplog):
     workspace.write("CLAUDE.md", STYLE).chmod(0o444)
-    command("import", "CLAUDE.md", "--write", status=1)
+    command("import", "CLAUDE.md", "--all", "--write", status=1)
     assert "read-only" in caplog.text
     assert bodies(workspace) == {}
 
@@ -200,14 +201,16 @@ def test_a_read_only_file_is_refused_before_anything_is_written(workspace, comma
 def test_a_rules_folder_moves_whole_but_for_conditional_rules(workspace, command):
     plain = workspace.write(".claude/rules/tests.md", "Run the tests.\n")
     scoped = workspace.write(".claude/rules/python.md", "---\npaths: ['*.py']\n---\nUse types.")
-    command("import", ".claude/rules", "--write")
+    command("import", ".claude/rules", "--all", "--write")
     assert (plain.exists(), scoped.exists()) == (False, True)
     assert bodies(workspace) == {"tests": "Run the tests."}
 
 
 def test_cursors_rules_are_listed_and_stay(workspace, command):
     workspace.write(".cursor/rules/style.mdc", "---\nglobs: **/*\nalwaysApply: true\n---\nUse tabs.\n")
-    assert "style stays, because Cursor, which reads .mdc files" in command("import", ".cursor/rules", "--write")
+    assert "style stays, because Cursor, which reads .mdc files" in command(
+        "import", ".cursor/rules", "--all", "--write"
+    )
 
 
 def test_the_sections_of_a_workspace_have_the_ids_that_import_gives(workspace, command):
@@ -228,8 +231,8 @@ def test_the_sections_of_a_workspace_have_the_ids_that_import_gives(workspace, c
 def test_neither_the_whole_workspace_nor_a_file_outside_it_is_imported(workspace, command, tmp_path):
     readme = workspace.write("README.md", STYLE)
     shared = workspace.write(tmp_path / "CLAUDE.md", STYLE)
-    command("import", ".", "--write", status=2)
-    assert "outside the workspace" in command("import", shared, "--write")
+    command("import", ".", "--all", "--write", status=2)
+    assert "outside the workspace" in command("import", shared, "--all", "--write")
     assert readme.read_text() == shared.read_text() == STYLE
 
 
@@ -249,7 +252,7 @@ def test_only_may_name_a_section_that_was_imported_before(workspace, command):
 def test_sections_that_only_the_heading_above_tells_apart_keep_it(workspace, command):
     backend = "# Backend\n## Style\nUse four spaces.\n"
     workspace.write("CLAUDE.md", "# Frontend\n## Style\nUse two spaces.\n" + backend)
-    command("import", "CLAUDE.md", "--write")
+    command("import", "CLAUDE.md", "--all", "--write")
     assert (workspace.path / "lessons/claude/backend.md").read_text().endswith(backend)
 
 
@@ -258,3 +261,41 @@ def test_a_section_that_leaves_its_part_of_the_file_gets_a_warning(workspace, co
     workspace.write("CLAUDE.md", first + "# Backend\n" + STYLE + TESTS)
     said = command("import", "CLAUDE.md", "--only", "style")
     assert ('claude/style loses the heading "Backend"' in said) == is_warned
+
+
+def test_nothing_moves_until_the_user_has_chosen(workspace, command, caplog):
+    text = PREAMBLE + STYLE + "## Database\nNEVER drop a table.\n\n" + SECRETS
+    source = workspace.write("CLAUDE.md", text)
+    assert "[database]" in command("import", "CLAUDE.md", "--write", status=2)
+    assert "--write needs a choice" in caplog.text
+    assert (source.read_text(), bodies(workspace)) == (text, {})
+    command("import", "CLAUDE.md", "--all", "--write")
+    assert (source.read_text(), set(bodies(workspace))) == (PREAMBLE, {"style", "database", "keys"})
+
+
+def test_rules_in_windows_1252_are_delivered_and_come_back_to_the_byte(workspace, command, hook, set_epsilon):
+    set_epsilon(0)
+    source, rest = workspace.path / "CLAUDE.md", b"# Caf\xe9\r\n\r\n"
+    source.write_bytes(original := rest + b"## Style\r\nIt costs 5 \x80.\r\n")
+    command("import", "CLAUDE.md", "--all", "--write")
+    assert source.read_bytes() == rest
+    assert "It costs 5 €." in hook("SessionStart", source="startup")["context"]
+    command("restore", "--write")
+    assert source.read_bytes() == original
+
+
+def test_a_file_stays_in_windows_1252_though_what_is_left_of_it_has_no_accent(workspace, command):
+    source = workspace.path / "CLAUDE.md"
+    source.write_bytes(original := b"# Rules\n\n## Style\nIt costs 5 \x80.\n")
+    command("import", "CLAUDE.md", "--all", "--write")
+    command("restore", "--write")
+    assert source.read_bytes() == original
+
+
+def test_codex_loads_an_override_in_place_of_the_agents_file(workspace, command):
+    workspace.write("CLAUDE.md", RULE)
+    command("import", "CLAUDE.md", "--all", "--write")
+    workspace.write("AGENTS.md", RULE)
+    for override, loaded in (("Be brief.", []), (RULE, ["claude/tests"])):
+        workspace.write("AGENTS.override.md", override)
+        assert load_index(workspace.path).self_loaded["codex"] == loaded

@@ -326,3 +326,12 @@ def test_replay_counts_sessions_tokens_and_weeks_and_stores_nothing(workspace, s
     assert lines[-1] == "Never matched (1): rare"
     assert r"git: A le[git]imate\x1b[2J doubt" in command("replay", "transcripts", "--lesson", "git")
     assert sorted(workspace.path.rglob("*")) == before
+
+
+def test_an_advisors_tokens_are_counted_with_the_reply_that_asked_it(save, measured):
+    own = {"type": "message", "input_tokens": 1000, "output_tokens": 100}
+    advisors = {"type": "advisor_message", "input_tokens": 9000, "output_tokens": 900}
+    answer = reply(1, "m1")
+    answer["message"]["usage"] = {"input_tokens": 2000, "output_tokens": 200, "iterations": [own, advisors, own]}
+    save("session-1", user(0, "Plan it"), answer, answer)
+    assert measured()["session-1"]["tokens"] == 12_100

@@ -7,10 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from lesson_pipeline.catalog.documents import as_texts
+from lesson_pipeline.catalog.instructions import SUBFOLDER_NOTICE
 from lesson_pipeline.catalog.saved_text import SavedText
 from lesson_pipeline.harness.adoption.command_line import Command, is_ours
 from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.log_files import Row
+
+_EXCLUDES, _NOTICE_PATTERN = "claudeMdExcludes", f"**/{SUBFOLDER_NOTICE}"
 
 
 def registered_commands(path: Path) -> list[str]:
@@ -34,21 +38,50 @@ def hook_settings(command: Command, timeouts: Mapping[str, int], line: str | Non
 def with_hook(path: Path, command: Command, timeouts: Mapping[str, int], moved: str | None = None) -> FileChange:
     """Mends earlier entries and adds missing ones. `moved` is a command from another file, whose options are kept."""
     saved, settings = _read(path, timeouts)
-    earlier = [(event, entry) for event, entry in _entries(settings) if is_ours(entry["command"])]
+    _add_hook(settings, command, timeouts, moved)
+    return _change(path, saved, settings)
+
+
+def with_teams_hook(
+    shared: Path, local: Path, command: Command, timeouts: Mapping[str, int], moved: str | None
+) -> list[FileChange]:
+    """In a subfolder, Claude Code reads only the local file. It runs a command that is in both files once.
+
+    Both hide the notice, which therefore loads only where neither is read.
+    """
+    (shared_text, teams), (local_text, own) = _read(shared, timeouts), _read(local, timeouts)
+    _add_hook(teams, command, timeouts, moved)
+    if sorted(_our_entries(own), key=str) != sorted(_our_entries(teams), key=str):
+        _remove_hook(own)
+        for event, entry in _our_entries(teams):
+            own.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [entry]})
+    for settings in (teams, own):
+        if _NOTICE_PATTERN not in (excluded := as_texts(settings.get(_EXCLUDES))):
+            settings[_EXCLUDES] = [*excluded, _NOTICE_PATTERN]
+    return [_change(shared, shared_text, teams), _change(local, local_text, own)]
+
+
+def without_hook(path: Path) -> FileChange:
+    """Also takes out each group, event and file that only our entries filled."""
+    saved, settings = _read(path)
+    had_hook = bool(_our_entries(settings))
+    _remove_hook(settings)
+    is_emptied = had_hook and not (settings or path.is_symlink())
+    return FileChange(path, None) if is_emptied else _change(path, saved, settings)
+
+
+def _add_hook(settings: Row, command: Command, timeouts: Mapping[str, int], moved: str | None) -> None:
+    earlier = _our_entries(settings)
     model = earlier[0][1]["command"] if earlier else moved
     for event, entry in earlier:
         entry["command"] = command.at_event(command.mend(entry["command"]), event)
     for event, groups in hook_settings(command, timeouts, model and command.mend(model))["hooks"].items():
         if event not in dict(earlier):
             settings.setdefault("hooks", {}).setdefault(event, []).extend(groups)
-    return _change(path, saved, settings)
 
 
-def without_hook(path: Path) -> FileChange:
-    """Also takes out each group, event and file that only our entries filled."""
-    saved, settings = _read(path)
-    ours = [(event, entry) for event, entry in _entries(settings) if is_ours(entry["command"])]
-    for event, entry in ours:
+def _remove_hook(settings: Row) -> None:
+    for event, entry in _our_entries(settings):
         groups = settings["hooks"][event]
         group = next(group for group in groups if entry in _entries_of(group))
         group["hooks"].remove(entry)
@@ -58,7 +91,14 @@ def without_hook(path: Path) -> FileChange:
             del settings["hooks"][event]
         if not settings["hooks"]:
             del settings["hooks"]
-    return FileChange(path, None) if ours and not (settings or path.is_symlink()) else _change(path, saved, settings)
+    if _NOTICE_PATTERN in (excluded := as_texts(settings.get(_EXCLUDES))):
+        settings[_EXCLUDES] = [pattern for pattern in excluded if pattern != _NOTICE_PATTERN]
+        if not settings[_EXCLUDES]:
+            del settings[_EXCLUDES]
+
+
+def _our_entries(settings: Row) -> list[tuple[str, Row]]:
+    return [(event, entry) for event, entry in _entries(settings) if is_ours(entry["command"])]
 
 
 def _read(path: Path, events: Iterable[str] = ()) -> tuple[SavedText, Row]:

@@ -17,9 +17,11 @@ from lesson_pipeline.catalog.instructions import (
 from lesson_pipeline.catalog.versions import estimate_tokens
 from lesson_pipeline.core.paths import realpath
 from lesson_pipeline.harness.adoption.rule_import import ImportPlan, Rule, is_private
+from lesson_pipeline.harness.agents.codex import OVERRIDE_FILE, instructions_in
 
 _OTHER_READERS = {
     AGENTS_FILE: "Codex, Cursor and other agents",
+    OVERRIDE_FILE: "Codex's agents",
     CURSOR_RULES: "Cursor's agents",
     ".cursorrules": "Cursor's agents",
     "GEMINI.md": "Gemini's agents",
@@ -35,10 +37,8 @@ def describe_import(root: Path, plan: ImportPlan, *, has_chosen: bool, is_done: 
         yield "\nThere is nothing to import." if plan.rules else "There is nothing to import: no section is left."
         return
     yield "\nEach lesson is withheld from some sessions, and from all that run without the hook."
-    if not has_chosen:
-        yield "No word list can recognize every safety rule. Read the sections above, and choose with --only NAME."
     if risky := [rule.section.lesson for rule in moving if rule.safety_word]:
-        yield f"These look like safety rules, and will be withheld like any other: {', '.join(risky)}."
+        yield f"Warning: these look like safety rules, and are withheld like any other if moved: {', '.join(risky)}."
     for section in (rule.section for rule in moving if rule.section.part):
         yield (
             f'Warning: {section.lesson} loses the heading "{section.part}" above it. '
@@ -50,8 +50,11 @@ def describe_import(root: Path, plan: ImportPlan, *, has_chosen: bool, is_done: 
     if is_done:
         yield "The lessons are written, and `lesson-hook restore` puts them back."
         yield "Run `lesson-hook setup --write` if you have not, with --team if you share these rules."
-    else:
+    elif has_chosen:
         yield "Nothing has changed. --write makes these lessons and takes their text out of the source."
+    else:
+        yield "Nothing has changed. No word list can recognize every safety rule, so read the sections above."
+        yield "Then move those that a session can do without: --only NAME... --write, or --all --write."
 
 
 def _fate(root: Path, rule: Rule) -> str:
@@ -71,10 +74,10 @@ def _readers(root: Path, source: Path, files: set[Path]) -> Iterator[str]:
         yield f"{source.name} is a link to {name}, so it is {name} that changes."
     shared = [known for known in _OTHER_READERS if any(file.is_relative_to(realpath(root / known)) for file in files)]
     for known in shared:
-        remedy = " Codex gets them after `lesson-hook setup --codex`." if known == AGENTS_FILE else ""
+        remedy = " Codex gets them after `lesson-hook setup --codex`." if known in (AGENTS_FILE, OVERRIDE_FILE) else ""
         yield f"Warning: {_OTHER_READERS[known]} read {known}, and lose these rules, exempt ones too.{remedy}"
     limit = "To prevent that, list the agents that a lesson is for under `metadata.harness`."
     if not files <= with_imports([*claude_code_files(root), *rule_files(root / CLAUDE_RULES)]).keys():
         yield f"Warning: Claude Code does not load {name} here, so with the hook it would gain these rules. {limit}"
-    elif AGENTS_FILE not in shared and (root / AGENTS_FILE).exists():
+    elif instructions_in(root).name not in shared and instructions_in(root).exists():
         yield f"Codex does not load {name}, so with the hook it would gain these rules. {limit}"

@@ -5,8 +5,11 @@ import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from string import Template
 from typing import NamedTuple
 
+from lesson_pipeline.catalog.instructions import SUBFOLDER_NOTICE
+from lesson_pipeline.catalog.saved_text import SavedText
 from lesson_pipeline.harness.adoption import git_ignore, hooks_file, plugin_config
 from lesson_pipeline.harness.adoption.command_line import (
     PROGRAM,
@@ -18,9 +21,10 @@ from lesson_pipeline.harness.adoption.command_line import (
 )
 from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.adoption.plugin_config import PLUGIN
+from lesson_pipeline.harness.adoption.rule_import import lesson_folder
 from lesson_pipeline.harness.agents.interface import Agent
 from lesson_pipeline.harness.agents.registry import AGENTS
-from lesson_pipeline.harness.places import Workspace, claude_code_home
+from lesson_pipeline.harness.places import CLAUDE_TEAM_SETTINGS, Workspace, claude_code_home
 
 
 class SetupRequest(NamedTuple):
@@ -45,7 +49,7 @@ class Installation(NamedTuple):
 
 
 def plan_installation(workspace: Workspace, request: SetupRequest) -> Installation:
-    """A project that has a team's hook gets no second one, which would run beside it. Raises `ValueError`."""
+    """A project that has a team's hook gets no different one, which would run beside it. Raises `ValueError`."""
     agent, root = request.agent, workspace.root
     shared, local = _settings_of(workspace, agent)
     is_for_team = request.is_for_team or (not request.settings and _has_teams_hook(agent, shared))
@@ -59,12 +63,13 @@ def plan_installation(workspace: Workspace, request: SetupRequest) -> Installati
             raise ValueError(f"{place} is in git, so it must not hold this machine's paths; use --team")
         is_moving = is_for_team and place != local
         moved = next(filter(is_ours, hooks_file.registered_commands(local)), None) if is_moving else None
-        changes = [hooks_file.with_hook(place, command, agent.EVENTS, moved)]
-        if moved:
-            changes.append(hooks_file.without_hook(local))
-            notes.append(f"Took the hook out of {local}, where it would run a second time.")
-            if not _has_teams_hook(agent, place) and (line := command.mend(moved)) != shlex.join(command.words()):
-                notes.append(f"Everyone now runs it with your options: {line}")
+        if is_moving and place == shared:
+            changes = [*hooks_file.with_teams_hook(shared, local, command, agent.EVENTS, moved), _notice(workspace)]
+        else:
+            changes = [hooks_file.with_hook(place, command, agent.EVENTS, moved)]
+            changes += [hooks_file.without_hook(local)] if moved else []
+        if moved and not _has_teams_hook(agent, place) and command.mend(moved) != shlex.join(command.words()):
+            notes.append(f"Everyone now runs it with your options: {command.mend(moved)}")
     teams = [os.path.relpath(place, root)] if is_for_team else []
     own = [name for name in _local_names(agent) if name not in teams]
     ignore, added = git_ignore.edit_ignored(root, [*git_ignore.state_folders(workspace), *own], teams)
@@ -84,6 +89,8 @@ def plan_removal(workspace: Workspace, request: SetupRequest | None) -> list[Fil
     """Without a request, for every agent. Logs stay, and so do their lines in `.gitignore` if any clone has some."""
     if not request:
         changes = [change for agent in AGENTS.values() for change in _removals(workspace, agent)]
+    elif request.settings == workspace.root / CLAUDE_TEAM_SETTINGS:
+        changes = list(_removals(workspace, request.agent, only_teams=True))
     elif request.settings:
         changes = [hooks_file.without_hook(request.settings)]
     else:
@@ -108,6 +115,14 @@ def agents_left(workspace: Workspace, changes: list[FileChange]) -> list[Agent]:
         for agent in AGENTS.values()
         if any(change.is_needed and change not in changes for change in _removals(workspace, agent))
     ]
+
+
+def _notice(workspace: Workspace) -> FileChange:
+    """For a teammate who starts Claude Code in a subfolder, and has not run `setup`."""
+    template = Template((Path(__file__).parent / "templates/subfolder_notice.md.txt").read_text(encoding="utf-8"))
+    text = template.substitute(lessons=os.path.relpath(lesson_folder(workspace), workspace.root))
+    path = workspace.root / SUBFOLDER_NOTICE
+    return FileChange(path, (SavedText.read(path) if path.exists() else SavedText()).edited(text).as_bytes())
 
 
 def _settings_of(workspace: Workspace, agent: Agent) -> tuple[Path, Path]:
@@ -142,7 +157,10 @@ def _command(root: Path, request: SetupRequest, is_for_team: bool) -> Command:
 def _removals(workspace: Workspace, agent: Agent, *, only_teams: bool = False) -> Iterator[FileChange]:
     shared, local = _settings_of(workspace, agent)
     if not has_plugin(agent):
-        yield from map(hooks_file.without_hook, dict.fromkeys([shared] if only_teams else [shared, local]))
+        if shared != local:
+            yield FileChange(workspace.root / SUBFOLDER_NOTICE, None)
+        keeps_own = only_teams and not _has_teams_hook(agent, local)
+        yield from map(hooks_file.without_hook, dict.fromkeys([shared] if keeps_own else [shared, local]))
     else:
         yield from plugin_config.without_plugin(shared, local)
         yield from (FileChange(path, None) for path in (workspace.root / PLUGIN).rglob("__pycache__/*.pyc"))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from lesson_pipeline.catalog.documents import DocumentError
 from lesson_pipeline.catalog.files import LessonFile
 from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, claude_code_files
 from lesson_pipeline.catalog.origins import SOURCES_BY_FOLDER, Imported, WholeFile, imported_lessons, put_back, title_of
@@ -67,7 +68,10 @@ def _restore(source: Path, name: str, imported: list[Imported], plan: RestorePla
         plan.lines.append(f"{name} is a new file then, which `git commit -a` would miss; `git add` it")
     inactive = [one for one in imported if one.file.status != "active"]
     left_out = {one.file.lesson for one in inactive}
-    plan.changes.append(FileChange(source, whole.without(left_out).as_bytes(), like=active[0].file.path))
+    try:
+        plan.changes.append(FileChange(source, whole.without(left_out).as_bytes(), like=active[0].file.path))
+    except DocumentError as error:
+        raise ValueError(f"{source}: {error}") from error
     restored = whole._replace(owners=[owner if owner in left_out else None for owner in whole.owners])
     plan.changes.extend(replaced_origins(restored, inactive))
     plan.changes.extend(FileChange(one.file.path, None) for one in active)

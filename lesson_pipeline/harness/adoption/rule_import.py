@@ -16,6 +16,7 @@ from lesson_pipeline.catalog.saved_text import SavedText, split_lines, with_line
 from lesson_pipeline.catalog.sections import Section, read_sections, without_sections
 from lesson_pipeline.core.paths import realpath
 from lesson_pipeline.harness.adoption.file_changes import FileChange
+from lesson_pipeline.harness.agents.codex import OVERRIDE_FILE
 from lesson_pipeline.harness.holdout.rendering import MAX_CHARACTERS, ROOM, room_for
 from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.places import Workspace
@@ -126,7 +127,10 @@ def _why_it_cannot_move(section: Section, source: Path, root: Path) -> str | Non
         return "its front matter may limit where it applies"
     if not section.path.is_relative_to(root):
         return "it is outside the workspace, so other projects may use it"
-    if source.name in (*CLAUDE_FILES, AGENTS_FILE) and realpath(source.parent) not in (root, root / ".claude"):
+    if source.name in (*CLAUDE_FILES, AGENTS_FILE, OVERRIDE_FILE) and realpath(source.parent) not in (
+        root,
+        root / ".claude",
+    ):
         return "it applies only to work in its own folder"
     if section.lines is None and any(
         file.is_symlink() and realpath(file) == section.path for file in rule_files(source)
@@ -148,8 +152,6 @@ def _why_a_known_rule_stays(known: LessonFile, own: Sequence[Imported]) -> str |
 def _why_it_is_not_chosen(rule: Rule, named: set[str], own: Sequence[Imported]) -> str | None:
     if named:
         return None if rule.section.lesson in named else "--only does not name it"
-    if rule.safety_word:
-        return f'it says "{rule.safety_word}", so it may be a safety rule; --only imports it all the same'
     for one in () if rule.is_known else own:
         if rule.section.lines is None or rule.section.title == title_of(one.file):
             return f"it was imported as {one.file.lesson}, whose text now differs; merge the two, or use --only"

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from lesson_pipeline.catalog.instructions import SUBFOLDER_NOTICE
 from lesson_pipeline.harness.adoption import git_ignore
 from lesson_pipeline.harness.adoption.command_line import HOW_TO_INSTALL, PROGRAM
 from lesson_pipeline.harness.adoption.file_changes import FileChange, make_changes
@@ -78,13 +79,15 @@ def _install(index: Index, request: SetupRequest, *, write: bool) -> SetupOutput
 def _for_a_team(index: Index, agent: Agent, plan: Installation) -> Iterator[str]:
     root = index.workspace.root
     place = os.path.relpath(plan.place, root)
-    yield f"Commit these changes and the lessons. Each teammate needs {PROGRAM} on their PATH."
+    yield from _listed(root, plan.changes, is_done=True)
+    yield f"Commit the lessons, and those changes that git does not ignore. Each teammate needs {PROGRAM} on their PATH."
     if agent.NAME == CLAUDE_CODE:
-        yield "Start Claude Code in this folder: in a subfolder it does not read these settings, and gets no lessons."
+        yield "Each runs `lesson-hook setup --write` once, so that the hook also runs when they start in a subfolder."
     if not shutil.which(PROGRAM):
         yield f"{PROGRAM} is not on your own PATH. {HOW_TO_INSTALL}."
     lessons = [os.path.relpath(lesson.path, root) for lesson in index.lessons[:1]]
-    needed = [place, index.workspace.policy_manifest, *lessons, *filter(None, [plan.command.plan])]
+    notice = [SUBFOLDER_NOTICE] if (root / SUBFOLDER_NOTICE).exists() else []
+    needed = [place, *notice, index.workspace.policy_manifest, *lessons, *filter(None, [plan.command.plan])]
     if ignored := git_ignore.ignored_among(root, needed):
         yield f"Warning: git ignores {', '.join(ignored)}, which teammates need. Change .gitignore."
 

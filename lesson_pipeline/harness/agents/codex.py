@@ -7,9 +7,9 @@ which points to the part of an earlier one that it keeps.
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from lesson_pipeline.catalog.documents import section
@@ -29,11 +29,11 @@ MATCH_OPTIONS: Sequence[str] = ("--agent", NAME)
 LOCAL_SETTINGS = TEAM_SETTINGS = ".codex/hooks.json"
 AFTER_SETUP = "Codex skips these hooks in silence until each user has trusted them, with /hooks."
 TRANSCRIPTS = "~/.codex/sessions"
+OVERRIDE_FILE = "AGENTS.override.md"
 
 _ROLLOUTS = "rollout-*.jsonl"
 _PATCH = r"(?s)\*\*\* Begin Patch\n.*?(?:\*\*\* End Patch|\Z)"
 _TOOL_ITEMS = ("CommandExecution", "FileChange", "McpToolCall")
-_INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
 _MISUSE = ("unsupported call", "failed to parse", "apply_patch verification failed")
 
 
@@ -47,11 +47,21 @@ def turns_in(path: Path, parts: list[Path], n_bytes: int | None = None) -> set[s
     return turns
 
 
+def instructions_in(folder: Path, watch: Callable[[Path], object] = str) -> Path:
+    """The one file that Codex loads from a project's folder."""
+    watch(folder / OVERRIDE_FILE)
+    return folder / (OVERRIDE_FILE if os.path.isfile(folder / OVERRIDE_FILE) else "AGENTS.md")
+
+
 def loads_by_itself(search: FileSearch) -> Loaded:
     folders = search.folders()
     top = next((place for place, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
     home = Path(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
-    files = (folder / name for folder in (*folders[: top + 1], home) for name in _INSTRUCTION_FILES)
+    files = [instructions_in(folder, search.watch) for folder in folders[: top + 1]]
+    # Only in its home does Codex pass over an empty override.
+    files.append(
+        home / (OVERRIDE_FILE if "".join(search.read([home / OVERRIDE_FILE]).values()).strip() else "AGENTS.md")
+    )
     return search.read(files), search.files_below([folders[0] / ".agents/skills"])
 
 
@@ -72,7 +82,7 @@ class _CodexReader(Reader):
         super().__init__(transcript, workspace)
         self.version = text_in(opening_of(transcript.path), "cli_version")
         self._failed_by_call: dict[str, bool] = {}
-        self._logs_status = False
+        self._logs_status = self._has_usage_records = False
         self._interventions = 0
 
     def rows(self) -> Iterator[Row]:
@@ -84,13 +94,18 @@ class _CodexReader(Reader):
 
     def count(self, row: Row) -> bool:
         payload = section(row, "payload")
+        if row.get("type") in ("turn_context", "token_usage_record"):
+            self.first_model = self.first_model or text_in(payload, "model") or None
         match row.get("type"), payload.get("type"):
             case "token_usage_record", _:
-                # Cached and reasoning tokens are inside these two.
-                counts = (amount_of(section(payload, "usage").get(key)) for key in ("input_tokens", "output_tokens"))
                 call = text_in(payload, "response_id") or str(len(self.tokens_by_call))
-                self.tokens_by_call[call] = sum(filter(None, counts))
-                self.first_model = self.first_model or text_in(payload, "model") or None
+                self.tokens_by_call[call] = _tokens_in(section(payload, "usage"))
+                self._has_usage_records = True
+            # Older versions write only these. Newer ones write them after each record, which they repeat.
+            case "event_msg", "token_count" if not self._has_usage_records:
+                tokens = _tokens_in(section(section(payload, "info"), "last_token_usage"))
+                if tokens and (total := _running_total(row)) not in self._parents_totals:
+                    self.tokens_by_call.setdefault(total, tokens)
             case "response_item", "function_call_output" | "custom_tool_call_output":
                 is_misuse = text_of(payload.get("output")).startswith(_MISUSE)
                 self._failed_by_call.setdefault(text_in(payload, "call_id"), is_misuse)
@@ -103,6 +118,14 @@ class _CodexReader(Reader):
             case "event_msg", "turn_aborted":
                 self._interventions += payload.get("reason") == "interrupted" and "subagent" not in row
         return row.get("type") in ("response_item", "token_usage_record")
+
+    @cached_property
+    def _parents_totals(self) -> set[str]:
+        """A fork may begin with its parent's counts."""
+        path = self.transcript.path
+        parent = text_in(opening_of(path), "forked_from_id")
+        files = set(parts_of(path, parent)) - {path} if parent else ()
+        return {_running_total(row) for file in files for row in rows_of(file)}
 
     def further_amounts(self) -> dict[str, float | None]:
         results = self._failed_by_call.values()
@@ -126,6 +149,16 @@ class _CodexReader(Reader):
             arguments = parse_row(text_in(payload, "arguments").encode(errors="replace")) or {}
             text = text_in(payload, "input") or text_in(arguments, "cmd") or hook_format.tool_call_text(arguments)
             yield ReplayedEvent("PreToolUse", without_file_contents(text), subagent)
+
+
+def _tokens_in(usage: Row) -> float:
+    """Cached and reasoning tokens are inside these two."""
+    return sum(amount_of(usage.get(key)) or 0 for key in ("input_tokens", "output_tokens"))
+
+
+def _running_total(row: Row) -> str:
+    """Tells one reply's `token_count` from another's. Codex repeats one, as when its rate limits change."""
+    return str(section(section(section(row, "payload"), "info"), "total_token_usage"))
 
 
 def parts_of(path: Path, session_id: str) -> list[Path]:

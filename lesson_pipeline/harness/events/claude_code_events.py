@@ -6,14 +6,14 @@ from pathlib import Path
 from lesson_pipeline.harness.events import hook_events
 from lesson_pipeline.harness.events.payload import MatchOptions
 from lesson_pipeline.harness.log_files import Row, text_in
-from lesson_pipeline.harness.places import workspace_root
+from lesson_pipeline.harness.places import enclosing_workspace
 
 _SUBAGENTS_WITHOUT_INSTRUCTIONS = ("Explore", "Plan")
 _STEPS = ("UserPromptSubmit", "PreToolUse")
 
 
 def default_workspace() -> Path:
-    return workspace_root(None)
+    return enclosing_workspace()
 
 
 def respond(payload: Row, root: Path, options: MatchOptions) -> Row | None:

@@ -16,7 +16,7 @@ from lesson_pipeline.harness.agents import GPTME
 from lesson_pipeline.harness.agents.gptme import CONVERSATION, HEADER, NAME, forked_from, is_lesson_message
 from lesson_pipeline.harness.events.payload import (
     MatchOptions,
-    alert_if_grader_fails,
+    alert_of_faults,
     matching_time_limit,
 )
 from lesson_pipeline.harness.holdout.delivery import Clock, Context, decide, log_seen
@@ -49,7 +49,7 @@ def respond(payload: Row, root: Path, options: MatchOptions, clock: Clock = time
     with matching_time_limit(root):
         index = load_index(root)
         found = match_lessons(index, "\n".join(said), session.category, float("inf"), GPTME)
-    alert_if_grader_fails(index.workspace)
+    alert_of_faults(index)
     context = _context(index, session, messages, clock)
     if not context.name:  # gptme sends no end after an API error or SIGTERM.
         note_running(root, session, payload.get("pid") or os.getppid())

@@ -10,7 +10,7 @@ from lesson_pipeline.harness.agents.hook_format import EVENTS, MAX_TRIGGERED_BY_
 from lesson_pipeline.harness.events.payload import (
     DEFAULT_OPTIONS,
     MatchOptions,
-    alert_if_grader_fails,
+    alert_of_faults,
     matching_time_limit,
 )
 from lesson_pipeline.harness.holdout.delivery import Clock, Context, decide, log_seen
@@ -109,7 +109,7 @@ def respond(
         return None
     for problem in index.lesson_problems:
         warn(problem)
-    alert_if_grader_fails(index.workspace)
+    alert_of_faults(index)
     if event.name not in MAX_TRIGGERED_BY_EVENT:
         return None
     has_news = event.context.was_emptied or event.context.continues
@@ -138,7 +138,7 @@ def _matches(index: Index, event: Event, category: str | None, options: MatchOpt
     if options.thompson_results and matches:
         from lesson_pipeline.harness.matching.thompson import rank_by_thompson  # Other calls need not import `random`.
 
-        matches = rank_by_thompson(matches, options.thompson_results)
+        matches = rank_by_thompson(matches, options.thompson_results, index.workspace.root)
     matches += always_on(index, category, event.harness)
     return [match for match in matches if event.takes_imported_rules or match.lesson not in index.origins]
 

@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from lesson_pipeline.core.text import decode
 from lesson_pipeline.harness.log_files import Row
+from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.matcher import DEFAULT_BM25_THRESHOLD
 from lesson_pipeline.harness.notices import alert
-from lesson_pipeline.harness.places import Workspace
 from lesson_pipeline.harness.timeouts import WALL_CLOCK, time_limit
 
 MAX_INPUT_BYTES = 16 << 20
@@ -51,8 +52,11 @@ def matching_time_limit(root: Path) -> AbstractContextManager[None]:
     return time_limit(MATCH_SECONDS, WALL_CLOCK, HookError(f"matching in {root} took over {MATCH_SECONDS:g} s"))
 
 
-def alert_if_grader_fails(workspace: Workspace) -> None:
-    """A grader runs when nobody is looking, so its failure is told in the following sessions."""
-    if workspace.grader:
+def alert_of_faults(index: Index) -> None:
+    """Tell what nobody would see otherwise: a rule that is lost to a typo, and a grader that fails."""
+    if index.unreadable:
+        others = f" and {len(index.unreadable) - 1:,} more" if index.unreadable[1:] else ""
+        alert(f"no session gets the invalid lesson {index.unreadable[0]}{others}; `lesson-hook setup` says why")
+    if index.workspace.grader:
         with suppress(OSError):
-            alert(workspace.grader_failure().read_text(encoding="utf-8", errors="replace"))
+            alert(decode(index.workspace.grader_failure().read_bytes(), "replace"))

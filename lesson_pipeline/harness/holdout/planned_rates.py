@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from lesson_pipeline.core.text import decode
 from lesson_pipeline.harness.notices import alert, warn
 from lesson_pipeline.harness.places import DEFAULT_PLAN
 
@@ -30,7 +31,7 @@ NO_PLAN = PlannedRates({}, {}, None)
 def read_plan(path: Path) -> PlannedRates:
     """A plan that is missing or broken is no plan."""
     try:
-        return _parse(json.loads(path.read_bytes(), parse_int=float))
+        return _parse(json.loads(decode(path.read_bytes()), parse_int=float))
     except FileNotFoundError:
         # The usual plans are missing until the first run, but another may be mistyped.
         if not (path.match(DEFAULT_PLAN) or path.match(_TEAMS_PLAN)):

@@ -45,6 +45,8 @@ class Index(NamedTuple):
     """The lessons that each harness loads without the hook."""
     policy: Policy
     lesson_problems: list[str]
+    unreadable: list[str]
+    """The lessons that no session gets, because their files are invalid."""
     obstacle: str | None
     """Why nothing may be withheld: it is not known which lessons are exempt."""
 

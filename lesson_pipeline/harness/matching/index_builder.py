@@ -82,6 +82,7 @@ def build_index(root: Path) -> Row:
         "self_loaded": find_self_loaded(search, files),
         "policy": policy,
         "lesson_problems": problems,
+        "unreadable": [file.lesson for file in files if file.problem and file.status == "active"],
         "obstacle": obstacle,
         "stamps": stamps,
     }

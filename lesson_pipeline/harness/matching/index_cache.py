@@ -16,7 +16,7 @@ from lesson_pipeline.harness.log_files import Row, open_log
 from lesson_pipeline.harness.matching.index import Index, IndexedLesson, stamp
 from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK, Workspace, state_root
 
-CACHE_FORMAT = 5
+CACHE_FORMAT = 6
 # File times advance in ticks, so a file that changed this recently could change again and keep its stamp.
 SETTLE_NANOSECONDS = 20_000_000
 # How long a call waits for another's rebuild, before it uses the outdated cache or, without one, reads the files too.
@@ -41,6 +41,7 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
         self_loaded=contents["self_loaded"],
         policy=Policy(*contents["policy"]),
         lesson_problems=contents["lesson_problems"],
+        unreadable=contents["unreadable"],
         obstacle=contents["obstacle"],
     )
 

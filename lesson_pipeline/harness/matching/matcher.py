@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from lesson_pipeline.core.text import NO_BREAK_SPACE, with_plain_spaces
 from lesson_pipeline.harness.agents import CLAUDE_CODE
 from lesson_pipeline.harness.matching.bm25 import score_documents, split_words
 from lesson_pipeline.harness.matching.index import Index, IndexedLesson
@@ -59,6 +60,7 @@ def matchable(text: str) -> str:
     """A text without what the client itself put in it, and without its middle if it is very long."""
     if text.lstrip().startswith("<task-notification>"):
         return ""  # A background task's report, which may go on after the element.
+    text = text.replace(NO_BREAK_SPACE, " ")
     if "</" in text:
         text = re.sub(_CLIENTS_OWN_TEXT, "\n", text)
     if len(text) > MAX_TEXT_LENGTH:
@@ -76,7 +78,7 @@ def expression_of(trigger: str) -> str:
 
 
 def _applies(lesson: IndexedLesson, category: str | None, harness: str) -> bool:
-    in_category = not lesson.categories or (category or "").lower() in lesson.categories
+    in_category = not lesson.categories or with_plain_spaces(category or "").lower() in lesson.categories
     return in_category and (not lesson.harnesses or harness in lesson.harnesses)
 
 

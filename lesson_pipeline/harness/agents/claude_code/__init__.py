@@ -9,12 +9,12 @@ from lesson_pipeline.harness.agents.claude_code.related_files import read_head
 from lesson_pipeline.harness.agents.claude_code.transcript import ClaudeCodeReader
 from lesson_pipeline.harness.agents.interface import FileSearch, Loaded
 from lesson_pipeline.harness.agents.reader import Reader, Transcript
-from lesson_pipeline.harness.places import Workspace, claude_code_home
+from lesson_pipeline.harness.places import CLAUDE_TEAM_SETTINGS, Workspace, claude_code_home
 
 NAME, TITLE = CLAUDE_CODE, "Claude Code"
 EVENTS: Mapping[str, int] = dict.fromkeys(hook_format.EVENTS, hook_format.TIMEOUT_SECONDS)
 MATCH_OPTIONS: Sequence[str] = ()
-LOCAL_SETTINGS, TEAM_SETTINGS = ".claude/settings.local.json", ".claude/settings.json"
+LOCAL_SETTINGS, TEAM_SETTINGS = ".claude/settings.local.json", CLAUDE_TEAM_SETTINGS
 AFTER_SETUP = ""
 TRANSCRIPTS = "~/.claude/projects"
 

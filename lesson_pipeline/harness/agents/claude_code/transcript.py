@@ -97,7 +97,7 @@ class ClaudeCodeReader(Reader):
         if message.get("model") == "<synthetic>" or row.get("isApiErrorMessage"):
             return
         call = text_in(message, "id") or text_in(row, "requestId") or text_in(row, "uuid")
-        tokens = sum(amount_of(section(message, "usage").get(key)) or 0 for key in TOKEN_KEYS)
+        tokens = _tokens_in(section(message, "usage"))
         if row.get("isSidechain") and call in self._main_calls:
             return  # A side question replays the session's replies, with a usage of its own.
         if not row.get("isSidechain"):
@@ -130,6 +130,15 @@ class ClaudeCodeReader(Reader):
             self._follows_refusal = True
             if call not in self._plan_reviews:
                 self._interventions.add(call)
+
+
+def _tokens_in(usage: Row) -> float:
+    """`iterations` lists all the work behind a reply. The totals leave some of it out, such as an advisor's."""
+    totals, *iterations = (
+        sum(amount_of(part.get(key)) or 0 for key in TOKEN_KEYS)
+        for part in (usage, *blocks_of(usage.get("iterations")))
+    )
+    return max(totals, sum(iterations))
 
 
 def _without_lessons(value: object) -> object:
