@@ -80,7 +80,7 @@ def _for_a_team(index: Index, agent: Agent, plan: Installation) -> Iterator[str]
     root = index.workspace.root
     place = os.path.relpath(plan.place, root)
     yield from _listed(root, plan.changes, is_done=True)
-    yield f"Commit the lessons, and those changes that git does not ignore. Each teammate needs {PROGRAM} on their PATH."
+    yield f"Commit the lessons, and the changes that git does not ignore. Teammates need {PROGRAM} on their PATH."
     if agent.NAME == CLAUDE_CODE:
         yield "Each runs `lesson-hook setup --write` once, so that the hook also runs when they start in a subfolder."
     if not shutil.which(PROGRAM):
