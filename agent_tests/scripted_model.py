@@ -14,6 +14,8 @@ from itertools import count
 INPUT_TOKENS, OUTPUT_TOKENS = 700, 30
 NAME = "claude-sonnet-4-5"
 SILENCE = "no answer until the test ends"
+OVERFLOW = "the error for a conversation that is too long"
+RENEWED = {"access_token": "renewed-access", "refresh_token": "renewed-refresh"}
 
 
 def say(text):
@@ -25,7 +27,7 @@ def use(tool, **arguments):
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    """A reply is a list of blocks, an HTTP status or `SILENCE`.
+    """A reply is a list of blocks, an HTTP status, `OVERFLOW` or `SILENCE`.
 
     Requests on the side, such as for a title or a summary, do not use up the script.
     """
@@ -38,6 +40,9 @@ class ScriptedModel(ThreadingHTTPServer):
         """The text of each turn's request."""
         self.shown = []
         """For each turn, the names of the lessons whose advice was in the request."""
+        self.keys = set()
+        """The keys and tokens that came with the requests."""
+        self.n_renewals = 0
         self.slow_prompt = None
         """A request whose last message has this text is answered after the others."""
         self.numbers = count(1)
@@ -65,10 +70,20 @@ class ScriptedModel(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path == "/oauth/token":
+            self.server.n_renewals += 1
+            return self._send(200, "application/json", json.dumps(RENEWED))
+        self.server.keys.add(self.headers.get("Authorization", "").removeprefix("Bearer ") or self.headers["X-Api-Key"])
         answer = {"/v1/messages": _as_message, "/v1/responses": _as_response}.get(self.path.partition("?")[0])
         reply = self.server.reply_to(request) if answer else 404
         if reply == SILENCE:
             self.server.closed.wait()
+        elif reply == OVERFLOW and answer is _as_response:
+            error = {"code": "context_length_exceeded", "message": "Your input exceeds the context window."}
+            self._send(200, "text/event-stream", _event("response.failed", response={"id": "resp", "error": error}))
+        elif reply == OVERFLOW:
+            error = {"type": "invalid_request_error", "message": "prompt is too long: 240100 tokens > 200000 maximum"}
+            self._send(400, "application/json", json.dumps({"type": "error", "error": error}))
         elif isinstance(reply, int):
             error = {"type": "error", "error": {"type": "api_error", "message": "A scripted failure"}}
             self._send(reply, "application/json", json.dumps(error))

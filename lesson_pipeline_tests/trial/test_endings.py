@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lesson_pipeline.trial.clients.headless import reads_as_usage_limit
+from lesson_pipeline.trial.clients.headless import LOGS_FOLLOW, reads_as_usage_limit
 from lesson_pipeline.trial.clients.presets import client_for
 
 USAGE = {"inputTokens": 1, "cacheCreationInputTokens": 20, "cacheReadInputTokens": 300, "outputTokens": 4000}
@@ -15,8 +15,9 @@ ERROR = RESULT | {"is_error": True, "terminal_reason": "api_error"}
 FATAL = "· ERROR    Fatal error occurred\n· ERROR    {}\n· ERROR      at context_window.py:429\n"
 
 
-def ending(agent, status, *rows, errors=""):
-    return client_for(agent, "agent").read_ending(status, "\n".join(["Not JSON", *map(json.dumps, rows)]), errors)
+def ending(agent, status, *rows, errors="", logs=()):
+    lines = ["Not JSON", *map(json.dumps, rows), *([LOGS_FOLLOW, *map(json.dumps, logs)] if logs else [])]
+    return client_for(agent, "agent").read_ending(status, "\n".join(lines), errors)
 
 
 def kinds(read):
@@ -142,7 +143,7 @@ def test_codexs_subagents_and_model_come_from_its_session_files():
         *({"type": "token_usage_record", "payload": {"response_id": reply, "usage": usage}} for reply in "ab"),
         *(ran("main", "echo 'a b'"), ran("sub", "ls | wc")),
     ]
-    read = ending("codex", 0, *stream, *sessions)
+    read = ending("codex", 0, *stream, logs=sessions)
     assert (read.commands, read.model, read.amounts) == (["echo 'a b'", "ls | wc"], "large", {"tokens": 1460})
 
 
@@ -156,7 +157,8 @@ def test_codexs_subagents_and_model_come_from_its_session_files():
 )
 def test_gptmes_commands_are_read_in_each_of_its_formats(call):
     reply = f"<think>\n```shell\nrm a\n```\n</think>\n```bash\nrm b\n```\n{call}\nThat is all."
-    assert ending("gptme", 0, message("assistant", reply)).commands == ["ls\npwd"]
+    printed_by_a_command = {"role": "assistant", "content": "```shell\nrm c\n```"}
+    assert ending("gptme", 0, printed_by_a_command, message("assistant", reply)).commands == ["ls\npwd"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from lesson_pipeline.trial.clients.headless import (
     flag_objection,
     hooks_for,
     last_line,
-    rows_in,
+    stream_and_logs,
     then_printing,
     totals,
     values_of,
@@ -194,17 +194,16 @@ def wrote(rows: Sequence[Row]) -> bool:
 
 
 def read_ending(status: int | None, output: str, errors: str) -> Ending:
-    rows = rows_in(output)
-    stream = [row for row in rows if "payload" not in row]
+    stream, logs = stream_and_logs(output)
     items = [section(row, "item") for row in stream]
     answer = next((text_in(item, "text") for item in reversed(items) if item.get("type") == "agent_message"), "")
     totals_of_turns = [section(row, "usage") for row in stream if row.get("type") == "turn.completed"]
-    replies = {text_in(one, "response_id"): section(one, "usage") for one in _payloads(rows, "token_usage_record")}
+    replies = {text_in(one, "response_id"): section(one, "usage") for one in _payloads(logs, "token_usage_record")}
     usages = replies.values() or totals_of_turns
     # Cached and reasoning tokens are inside these two.
     amounts = totals(tokens=(one.get(key) for one in usages for key in ("input_tokens", "output_tokens")))
-    model = next((text_in(turn, "model") for turn in _payloads(rows, "turn_context")), "")
-    ending = Ending(answer, amounts, model or None, _commands(rows))
+    model = next((text_in(turn, "model") for turn in _payloads(logs, "turn_context")), "")
+    ending = Ending(answer, amounts, model or None, _commands(stream, logs))
     last = stream[-1] if stream else {}
     if status is None:
         return ending.stopped_by(text_in(last, "message"), True) if last.get("type") == "error" else ending
@@ -219,12 +218,12 @@ def _payloads(rows: Sequence[Row], kind: str) -> list[Row]:
     return [section(row, "payload") for row in found]
 
 
-def _commands(rows: Sequence[Row]) -> list[str]:
+def _commands(stream: Sequence[Row], logs: Sequence[Row]) -> list[str]:
     """The main agent's, from the stream, which a run that was stopped has too. Then the subagents'."""
-    main = next((row.get("thread_id") for row in rows if row.get("type") == "thread.started"), None)
-    items = (section(row, "item") for row in rows if section(row, "item").get("type") == "command_execution")
+    main = next((row.get("thread_id") for row in stream if row.get("type") == "thread.started"), None)
+    items = (section(row, "item") for row in stream if section(row, "item").get("type") == "command_execution")
     commands = list({text_in(item, "id"): text_in(item, "command") for item in items}.values())
-    for event in _payloads(rows, "event_msg"):
+    for event in _payloads(logs, "event_msg"):
         if event.get("thread_id") != main and section(event, "item").get("type") == "CommandExecution":
             commands.append(shlex.join(as_texts(event["item"].get("command"))))
     return list(map(_unwrapped, commands))

@@ -25,7 +25,7 @@ from lesson_pipeline.trial.clients.headless import (
     flag_objection,
     is_on,
     last_line,
-    rows_in,
+    stream_and_logs,
     then_printing,
     totals,
     values_of,
@@ -192,9 +192,9 @@ def wrote(rows: Sequence[Row]) -> bool:
 
 
 def read_ending(status: int | None, output: str, errors: str) -> Ending:
-    rows = rows_in(output)
-    own = [row for row in rows if row.get("type") == "message"]  # Subagents' rows come from their logs, with no type.
-    replies = [row for row in rows if row.get("role") == "assistant"]
+    stream, of_subagents = stream_and_logs(output)
+    own = [row for row in stream if row.get("type") == "message"]  # What its commands print is in the stream too.
+    replies = [row for row in (*own, *of_subagents) if row.get("role") == "assistant"]
     details = [section(reply, "metadata") for reply in replies]
     amounts = totals(
         tokens=(section(one, "usage").get(key) for one in details for key in gptme.TOKEN_KEYS),

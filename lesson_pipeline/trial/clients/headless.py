@@ -16,6 +16,7 @@ PROVIDER_KEYS = (
     *(f"{name}_API_KEY" for name in ("TOGETHER", "FIREWORKS", "CEREBRAS", "MOONSHOT", "NVIDIA", "LLM")),
 )
 """Wildcards of the variables that hold the usual model providers' keys."""
+LOGS_FOLLOW = "--- From the logs that the agent left ---"
 _MAX_CAUSE_LENGTH = 300
 _FAILURE_BY_PATTERN = {
     r"context[ _-](window|length|limit|size|overflow)|maximum context|(prompt|input|conversation)[ _](is )?too[ _]long"
@@ -142,7 +143,19 @@ def hooks_for(agent: Agent, hook: str) -> Row:
 def then_printing(words: Sequence[str], folder: Path, files: str, lines: str) -> list[str]:
     """Run `words`, and add to their output the `lines` (a regular expression) of the logs that they left."""
     search = shlex.join(["find", str(folder), "-path", files, "-exec", "grep", "-hE", lines, "{}", "+"])
-    return ["sh", "-c", f'"$@"; status=$?; echo; {search} 2>/dev/null; exit $status', "sh", *words]
+    return [
+        "sh",
+        "-c",
+        f'"$@"; status=$?; echo; echo "{LOGS_FOLLOW}"; {search} 2>/dev/null; exit $status',
+        "sh",
+        *words,
+    ]
+
+
+def stream_and_logs(output: str) -> tuple[list[Row], list[Row]]:
+    """The rows that the client printed, and those that `then_printing` added."""
+    stream, _, logs = output.partition(f"\n{LOGS_FOLLOW}\n")
+    return rows_in(stream), rows_in(logs)
 
 
 def rows_in(output: str) -> list[Row]:
