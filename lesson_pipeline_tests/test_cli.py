@@ -13,6 +13,7 @@ import pytest
 
 from lesson_pipeline_tests.agent import OUTCOMES, PROGRAM, outcome
 from lesson_pipeline_tests.weekly.analysis.stories import add
+from lesson_pipeline_tests.weekly.report.decisions import assert_one_decision_for_each_lesson
 
 
 def refused(result, status, *phrases):
@@ -33,6 +34,7 @@ def test_the_demo_tells_each_of_its_stories(agent):
     biases = [lesson["estimates"]["reward"]["selection_bias"] for lesson in results["lessons"] if lesson["estimates"]]
     assert sorted(bias["causal_delta"] > 0 for bias in biases if bias["sign_flip_decisive"]) == [False, True]
     assert results["verdict_counts"]["ghost"] == 1
+    assert_one_decision_for_each_lesson(agent.out)
     assert agent.status()["outcome"] == "success"
 
 

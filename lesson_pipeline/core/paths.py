@@ -1,7 +1,9 @@
 """Internal. Resolving paths, and showing them."""
 
+import glob
 import os
 import re
+import shlex
 from functools import cache
 from pathlib import Path
 
@@ -40,6 +42,20 @@ def hide_home(text: str) -> str:
     for home in homes:
         hidden = re.sub(rf"(?<=[\\/]){re.sub('[^A-Za-z0-9]', '-', home)}(?![A-Za-z0-9])", "*", hidden)
     return hidden
+
+
+def shell_path(path: str) -> str:
+    """A path to type into a shell, with no home folder in it."""
+    hidden = hide_home(path)
+    if hidden.startswith("~/"):
+        return f"~/{shlex.quote(hidden[2:])}"
+    return hidden if hidden == "~" else shlex.quote(hidden)
+
+
+def find_hidden(path: str) -> str:
+    """The file that a path from `hide_home` stands for, if it is in this user's home folder; or else that path."""
+    pattern = glob.escape(os.path.expanduser(path)).replace("[*]", "*")
+    return min(glob.glob(pattern), default=path) if path.startswith("~") else path
 
 
 @cache

@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
+
+from lesson_pipeline.core.paths import hide_home
 
 SCHEMA_VERSION = 1
 """Of every JSON document that the pipeline writes. Keys are added within a version, but never removed or changed."""
@@ -13,3 +16,13 @@ def to_json(document: Mapping[str, object]) -> str:
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False, default=str)}" for key, value in document.items()
     )
     return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def without_homes(value: Any) -> Any:
+    """A copy of a document, or of a part of one, with the home folders hidden in all its text."""
+    kind = type(value)
+    if kind is dict:
+        return {key: without_homes(each) for key, each in value.items()}
+    if kind is list:
+        return [without_homes(each) for each in value]
+    return hide_home(value) if kind is str else value

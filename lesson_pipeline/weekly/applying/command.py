@@ -1,10 +1,11 @@
 """From the published advice to a patch on standard output, or to edited files."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lesson_pipeline.catalog.settings_file import folder_of
-from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.core.paths import hide_home, realpath
 from lesson_pipeline.core.wording import escape_controls
 from lesson_pipeline.settings.loading import load_settings
 from lesson_pipeline.weekly.applying.advice import read_advice
@@ -28,8 +29,13 @@ def apply_advice(
     """Only the patch goes to standard output, so that it can be piped."""
     require_source(source)
     advice = read_advice(out, lessons, say, prune=prune)
-    if config:
-        advice = advice._replace(manifest=load_settings(source, config).inputs.policy_manifest)
+    # The results write every home folder as `~`, which need not be this user's.
+    is_same_source = hide_home(str(realpath(source))) == str(advice.source)
+    advice = advice._replace(source=source if is_same_source else Path(os.path.expanduser(advice.source)))
+    if config or advice.manifest.startswith("~"):
+        manifest = load_settings(source, config).inputs.policy_manifest
+        if config or hide_home(manifest) == advice.manifest:
+            advice = advice._replace(manifest=manifest)
     edits = prepare_edits(folder_of(realpath(source)), advice)
     edits.finish(out, say, write=write)
     for remark in advice.remarks:

@@ -1,9 +1,9 @@
 """What should I do? The to-dos in groups of one kind, each lesson's one next step, and the commands."""
 
 import shlex
-from pathlib import Path
 from typing import NamedTuple
 
+from lesson_pipeline.core.paths import shell_path
 from lesson_pipeline.core.wording import counted
 from lesson_pipeline.weekly.report import decisions, lookups
 from lesson_pipeline.weekly.report.document import Lesson, Results
@@ -40,6 +40,7 @@ class Step(NamedTuple):
 
     lesson: Lesson
     kind: str
+    """Its decision."""
     reason: str
     words: str
     action: str | None
@@ -59,18 +60,19 @@ class Group(NamedTuple):
 
 def step_of(lesson: Lesson, results: Results) -> Step:
     """Undoing a bad change comes before what the verdict asks."""
+    kind = decisions.decision_of(lesson, results)
     if change := lookups.change_to_undo(lesson, results):
         action = change["action"] if change["action"] in _PURPOSES else None
-        return Step(lesson, "undo", change["summary"], not_none(change["next_step"]), action)
-    return Step(lesson, lesson["action"] or "decide", lesson["reason"], lesson["next_step"], lesson["action"])
+        return Step(lesson, kind, change["summary"], not_none(change["next_step"]), action)
+    return Step(lesson, kind, lesson["reason"], lesson["next_step"], lesson["action"])
 
 
 def to_do_groups(results: Results) -> list[Group]:
-    """A group of each kind that occurs. Lessons on the prune list are left to "What can go"."""
+    """A group for each decision that occurs. Lessons on the prune list are left to "What can go"."""
     steps = [step_of(lesson, results) for lesson in lookups.to_dos(results)]
     groups = []
     for kind, heading in _HEADINGS.items():
-        if found := [step for step in steps if step.kind == kind and not _is_pruned(step)]:
+        if found := [step for step in steps if step.kind == kind]:
             shared = found[0].words if all(step.words == found[0].words for step in found) else None
             title = heading.format(lessons=counted(len(found), "lesson"))
             groups.append(Group(kind, title, found, shared, _command(found, results)))
@@ -79,19 +81,16 @@ def to_do_groups(results: Results) -> list[Group]:
 
 def to_prune(results: Results) -> str | None:
     """For the to-dos that no group holds."""
-    if n := sum(_is_pruned(step_of(lesson, results)) for lesson in lookups.to_dos(results)):
-        return f"Archive {counted(n, 'lesson')} whose effect is too small to matter: see “What can go”."
+    if n := sum(decisions.decision_of(lesson, results) == "can_go" for lesson in lookups.to_dos(results)):
+        return f"See “What can go” for {counted(n, 'lesson')} whose effect is too small to matter."
     return None
-
-
-def _is_pruned(step: Step) -> bool:
-    return step.kind == "archive" and decisions.can_go(step.lesson)
 
 
 def command_for(lesson: Lesson, results: Results) -> Command | None:
     """The command that takes its next step. Where the step is a decision, the one that would archive it."""
     step = step_of(lesson, results)
-    if step.kind == "decide" and lesson["verdict"] in ("review", "negligible") and lesson["policy"] != "exempt":
+    is_open = step.kind != "undo" and not step.action and lesson["verdict"] in ("review", "negligible")
+    if is_open and lesson["policy"] != "exempt":
         command = _command([step._replace(action="archive")], results)
         return command and command._replace(purpose="If you decide to archive it")
     return _command([step], results)
@@ -112,11 +111,3 @@ def apply_line(results: Results, *arguments: str) -> str:
     """The `apply` command for this run's folders."""
     source, out = (shell_path(path) for path in (results["run"]["source"], results["run"]["out"]))
     return f"lesson-pipeline apply {source} --out {out} {shlex.join(arguments)}"
-
-
-def shell_path(path: str) -> str:
-    """A path to type. The home folder is `~`, so that a report can be passed on."""
-    home = Path("~").expanduser()
-    if home.name and Path(path).is_relative_to(home):
-        return f"~/{shlex.quote(str(Path(path).relative_to(home)))}"
-    return shlex.quote(path)

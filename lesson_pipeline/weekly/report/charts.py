@@ -18,7 +18,8 @@ from lesson_pipeline.weekly.report.lookups import lesson_effect, main_effects, n
 from lesson_pipeline.weekly.report.rows import When
 from lesson_pipeline.weekly.weeks import monday_of
 
-_DIGITS = 3
+_DIGITS = 2
+"""How many the script prints."""
 _ALWAYS = 0.99
 """A lesson that matches this often has no sessions of a special kind, so its association is its effect."""
 
@@ -175,4 +176,7 @@ def _unit(metric: Metric) -> list[str]:
 
 
 def _rounded(value: float) -> float:
-    return float(f"{value:.{_DIGITS}g}")
+    """Short, and with the same first digits when the script rounds it again: 0.18496 must not become 0.185."""
+    short = float(f"{value:.{_DIGITS + 1}g}")
+    is_a_tie = f"{short:.{_DIGITS}e}".partition("e")[0].endswith("5")
+    return float(f"{value:.7g}") if is_a_tie else short

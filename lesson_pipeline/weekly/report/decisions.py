@@ -1,4 +1,4 @@
-"""The list of every lesson: its rows, and the filters that choose among them."""
+"""What is decided about each lesson. Every tile, badge, filter, heading and sentence reads it from here."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -8,20 +8,34 @@ from lesson_pipeline.core.wording import counted
 from lesson_pipeline.page.effects import Effect
 from lesson_pipeline.weekly.report import lookups
 from lesson_pipeline.weekly.report.document import Lesson, Results
-from lesson_pipeline.weekly.report.lookups import change_to_undo, is_in_use, lesson_effect, side_effects
 
+LABELS = {
+    "undo": "To undo",
+    "archive": "Archive",
+    "decide": "Decide",
+    "drop_keyword": "Drop a keyword",
+    "promote": "Promote",
+    "can_go": "Can go",
+    "keep": "Keep",
+    "side_benefit": "Side benefit",
+    "side_cost": "Side cost",
+    "worth_little": "Worth little",
+    "unknown": "Unknown",
+    "dismissed": "Dismissed",
+    "on_hold": "On hold",
+    "retired": "Retired",
+    "graduated": "Graduated",
+    "ghost": "File gone",
+}
+"""Each lesson has exactly one of these decisions."""
+_OF_VERDICTS = {
+    **dict.fromkeys(("review", "narrow_trigger", "investigate"), "decide"),
+    "negligible": "worth_little",
+    "wait": "unknown",
+}
 _FILTERS = {"to-do": "To do", "helps": "Helping", "hurts": "Hurting", "early_sign": "Early signs"}
-
-
-_VERDICT_LABELS = {"wait": "Unknown", "narrow_trigger": "Badly aimed", "ghost": "File gone"}
+"""Those that cut across the decisions."""
 _TWO_YEARS = 104
-
-
-class Badge(NamedTuple):
-    """A lesson's state in a word or two. `kind` is its verdict, or `to_undo`, `can_go` or `on_hold`."""
-
-    kind: str
-    label: str
 
 
 class Progress(NamedTuple):
@@ -32,65 +46,50 @@ class Progress(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One lesson's row."""
+    """One lesson's row in the list of all lessons."""
 
     lesson: Lesson
     effect: Effect | None
     others: list[Effect]
     """Its strong effects on other metrics."""
-    tokens: float | None
     progress: Progress
-    filters: dict[str, str]
-    """The filters that show it, with their labels."""
+    filters: list[str]
+    """Those that show it."""
 
 
-def entries(results: Results) -> list[Entry]:
-    """In the document's order."""
-    found, to_dos = [], set(results["actions"])
-    for lesson in results["lessons"]:
-        effect, badge = lesson_effect(lesson, results), badge_of(lesson, results)
-        others = [each for each in side_effects(lesson, results)[:2] if each != effect]
-        keys = filter(None, ("to-do" if lesson["lesson"] in to_dos else None, way_of(lesson) or lesson["finding"]))
-        filters = {key: _FILTERS[key] for key in keys} | {
-            "unknown" if badge.kind == "wait" else badge.kind: badge.label
-        }
-        tokens = lesson["tokens_per_session"]
-        found.append(Entry(lesson, effect, others, tokens, progress_of(lesson, results), filters))
-    return found
+def decision_of(lesson: Lesson, results: Results) -> str:
+    """A key of `LABELS`. It follows the lesson's next step, and where there is none, what is known about it."""
+    decision = decision_in(lesson["verdict"], lesson["action"])
+    if lookups.change_to_undo(lesson, results):
+        return "undo"
+    if lesson["dismissed"]:
+        return "dismissed"
+    if not results["is_healthy"] and lookups.is_in_use(lesson) and not lesson["is_to_do"]:
+        return "on_hold"
+    if decision != "unknown":
+        return decision
+    if way_of(lesson):
+        return "keep"
+    if tones := {effect.tone for effect in lookups.side_effects(lesson, results)}:
+        return "side_benefit" if tones == {"helps"} else "side_cost"
+    return "worth_little" if is_over_budget(lesson) else "unknown"
 
 
-def filters(rows: list[Entry]) -> dict[str, str]:
-    """Those that show anything, with their labels and counts. The tiles link to some even if they are empty."""
-    labels = _FILTERS | {"unknown": "Unknown"} | {key: label for row in rows for key, label in row.filters.items()}
-    counts = Counter(key for row in rows for key in row.filters)
-    return {key: f"{label} ({counts[key]:,})" if counts[key] else label for key, label in labels.items()}
+def decision_in(verdict: str, action: str | None = None) -> str:
+    """As far as a row of `lesson_verdicts` tells it."""
+    if action == "archive" and verdict in ("wait", "negligible"):
+        return "can_go"
+    return action or _OF_VERDICTS.get(verdict, verdict)
 
 
-def badge_of(lesson: Lesson, results: Results) -> Badge:
-    """Its verdict, unless that would say something else than its next step."""
-    if change_to_undo(lesson, results):
-        return Badge("to_undo", "To undo")
-    if can_go(lesson):
-        return Badge("can_go", "Can go")
-    if not results["is_healthy"] and is_in_use(lesson) and not lesson["is_to_do"]:
-        return Badge("on_hold", "On hold")
-    return Badge(lesson["verdict"], verdict_label(lesson["verdict"]))
+def decided(results: Results, *decisions: str) -> list[Lesson]:
+    """The lessons with one of these decisions."""
+    return [lesson for lesson in results["lessons"] if decision_of(lesson, results) in decisions]
 
 
-def verdict_label(verdict: str) -> str:
-    """A verdict as people read it."""
-    return _VERDICT_LABELS.get(verdict, verdict.capitalize())
-
-
-def can_go(lesson: Lesson) -> bool:
-    """Whether it is on the prune list."""
-    return lesson["action"] == "archive" and lesson["verdict"] in ("wait", "negligible")
-
-
-def unknown(results: Results) -> list[Lesson]:
-    """The lessons of which nothing is shown either way."""
-    waiting = (lesson for lesson in results["lessons"] if lesson["verdict"] == "wait")
-    return [lesson for lesson in waiting if not (can_go(lesson) or change_to_undo(lesson, results))]
+def is_over_budget(lesson: Lesson) -> bool:
+    """Whether it is worth little, and only the prune list's limits keep it off that list."""
+    return dict(lesson).get("prune_status") == "over_budget"
 
 
 def way_of(lesson: Lesson) -> str | None:
@@ -105,21 +104,31 @@ def shown_to(results: Results, way: str) -> list[Lesson]:
     return [lesson for lesson in results["lessons"] if way_of(lesson) == way]
 
 
+def is_early_sign(lesson: Lesson, results: Results) -> bool:
+    """Whether it is unknown, with an effect that holds at this look only."""
+    return lesson["finding"] == "early_sign" and decision_of(lesson, results) == "unknown"
+
+
 def early_signs(results: Results) -> list[Lesson]:
-    """The unknown lessons whose effect holds at this look only."""
-    return [lesson for lesson in unknown(results) if lesson["finding"] == "early_sign"]
+    """The lessons of which that is so."""
+    return [lesson for lesson in results["lessons"] if is_early_sign(lesson, results)]
 
 
 def settled(results: Results) -> list[Lesson]:
-    """The lessons in use that have a clear effect and ask for no change."""
-    quiet = (each for each in results["lessons"] if is_in_use(each) and not each["dismissed"])
-    clear = (each for each in quiet if each["verdict"] == "keep" or side_effects(each, results))
-    return [each for each in clear if each["lesson"] not in results["actions"]]
+    """The lessons that have a clear effect and ask for no change."""
+    return decided(results, "keep", "side_benefit", "side_cost")
+
+
+def is_worth_little(lesson: Lesson, results: Results) -> bool:
+    """Whether the evidence bounds its gain, which is an answer although its range holds 0."""
+    return bool(lesson["match_rate"]) and decision_of(lesson, results) in ("can_go", "worth_little")
 
 
 def progress_of(lesson: Lesson, results: Results) -> Progress:
     """How near a lesson is to an answer: the share that it has of the data that finding the target effect takes."""
     causal, limits = lookups.causal_of(lesson), results["settings"]["holdout"]
+    if lesson["finding"] in ("helps", "hurts") or is_worth_little(lesson, results):
+        return Progress("Answered", 1)
     obstacles = {
         "Not in use": not lookups.is_in_use(lesson),
         "Never matched": not lesson["match_rate"],
@@ -129,12 +138,8 @@ def progress_of(lesson: Lesson, results: Results) -> Progress:
         "Needs a holdout": not lesson["n_flipped"],
         "Needs better logs": causal and not (causal["skip_reason"] or "too_few").startswith("too_few"),
     }
-    if way_of(lesson) or lesson["verdict"] == "negligible":
-        return Progress("Answered", 1)
     if obstacle := next((text for text, holds in obstacles.items() if holds), None):
         return Progress(obstacle)
-    if can_go(lesson):
-        return Progress("Answered", 1)
     if causal is None or causal["detectable_delta"] is None or causal["delta"] is None:
         withheld = causal["n_withheld"] - causal["n_delivered_anyway"] if causal else 0
         if withheld < limits["min_withheld"]:
@@ -146,3 +151,29 @@ def progress_of(lesson: Lesson, results: Results) -> Progress:
     if weeks is None:
         return Progress("Too rare to measure", share)
     return Progress(f"{counted(weeks, 'week') if weeks < _TWO_YEARS else counted(weeks // 52, 'year')} or more", share)
+
+
+def entries(results: Results) -> list[Entry]:
+    """In the document's order."""
+    found, to_dos = [], set(results["actions"])
+    for lesson in results["lessons"]:
+        effect = lookups.lesson_effect(lesson, results)
+        others = [each for each in lookups.side_effects(lesson, results)[:2] if each != effect]
+        keys = (
+            decision_of(lesson, results),
+            way_of(lesson),
+            "to-do" if lesson["lesson"] in to_dos else None,
+            "early_sign" if is_early_sign(lesson, results) else None,
+        )
+        found.append(Entry(lesson, effect, others, progress_of(lesson, results), list(filter(None, keys))))
+    return found
+
+
+def filters(rows: list[Entry]) -> dict[str, str]:
+    """Those that show anything, with their labels and counts. The tiles link to some even if they are empty."""
+    counts = Counter(key for row in rows for key in row.filters)
+    return {
+        key: f"{label} ({counts[key]:,})" if counts[key] else label
+        for key, label in (_FILTERS | LABELS).items()
+        if counts[key] or key in (*_FILTERS, "unknown")
+    }

@@ -159,7 +159,7 @@ class Results(TypedDict):
     funnel: list[rows.FunnelStep]
     lessons: list[Lesson]
     settings: dict[str, Any]
-    """As `Settings` dumps them."""
+    """As `Settings` dumps them, but for `hook.grader`."""
     headline: str
     trust: Trust
 

@@ -9,7 +9,7 @@ from lesson_pipeline.weekly.report.document import Explained, Lesson, Results
 
 _MOST_WEEKS = 26
 _HISTORY = """
-    SELECT week, v.metric, verdict, n_with, o.delta AS observational_delta, n_kept, n_withheld,
+    SELECT week, v.metric, verdict, action, n_with, o.delta AS observational_delta, n_kept, n_withheld,
         c.delta AS causal_delta, c.ci_low, c.ci_high, c.q_value, c.e_value
     FROM lesson_verdicts AS v
     LEFT JOIN observational_loo AS o USING (week, metric, lesson)
@@ -55,7 +55,7 @@ def print_explanation(results: Explained) -> None:
 
 def _advice(screen: Screen, lesson: Lesson, results: Explained) -> None:
     step = actions.step_of(lesson, results)
-    screen.heading(f"{lesson['lesson']}: {decisions.badge_of(lesson, results).label.lower()}, {lookups.title(results)}")
+    screen.heading(f"{lesson['lesson']}: {decisions.LABELS[step.kind].lower()}, {lookups.title(results)}")
     warning = None if results["is_healthy"] else trust.UNHEALTHY
     for text in filter(None, (lesson["title"], warning, step.reason, f"Next: {step.words}")):
         screen.paragraph(text)
@@ -66,14 +66,16 @@ def _advice(screen: Screen, lesson: Lesson, results: Explained) -> None:
 
 def _weeks(screen: Screen, lesson: Lesson, results: Explained) -> None:
     points = charts.lesson_points(lesson, results)
-    verdicts = {str(row["week"]): decisions.verdict_label(row["verdict"]).lower() for row in results["history"]}
+    decided = {str(row["week"]): decisions.decision_in(row["verdict"], row["action"]) for row in results["history"]}
+    decided[str(results["week"])] = decisions.decision_of(lesson, results)
+    labels = {week: decisions.LABELS[decision].lower() for week, decision in decided.items()}
     if points[1:]:
         earlier = f" These are the last {_MOST_WEEKS} weeks; --json has all." if points[_MOST_WEEKS:] else ""
         screen.section("Its estimate by week", charts.lesson_caption(lesson, results) + earlier)
         screen.columns(
             [
-                (str(week), f"{n:,}", str(effect), ", ".join(filter(None, (verdicts[str(week)], remark))))
+                (str(week), f"{n:,}", str(effect), ", ".join(filter(None, (labels[str(week)], remark))))
                 for week, effect, n, remark in points[-_MOST_WEEKS:]
             ],
-            header=("week", "sessions", "effect", "verdict"),
+            header=("week", "sessions", "effect", "decision"),
         )

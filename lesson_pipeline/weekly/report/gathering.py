@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import polars as pl
 
-from lesson_pipeline.page.json_text import SCHEMA_VERSION
+from lesson_pipeline.page.json_text import SCHEMA_VERSION, without_homes
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.weekly.analysis.advice.all_off_advice import recommend_all_off
 from lesson_pipeline.weekly.analysis.advice.diagnostics import CONFOUNDS
@@ -43,11 +43,12 @@ _ESTIMATES = {
     "selection_bias": estimates.SELECTION_BIAS,
 }
 _OF_WEEKS = ("week", "version", "n_sessions", "delta", "seq_low", "seq_high", "standing")
-_DIGITS = 4
+_DIGITS = 7
+"""Enough that rounding again for display does not move a digit that is shown."""
 
 
 def gather_results(read: Read, week: date | None, run: About, settings: Settings) -> Results:
-    """The document for `week`, which is None if there are no sessions."""
+    """The document for `week`, which is None if there are no sessions. It is meant to be passed on."""
 
     def this_week(table: Table) -> pl.DataFrame:
         return read(table).filter(pl.col("week") == pl.lit(week, pl.Date)).drop("week")
@@ -97,13 +98,21 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
         "plain_method": _plain_method(this_week),
         "funnel": read(linked.FUNNEL).to_dicts(),
         "lessons": lessons,
-        "settings": settings.model_dump(mode="json"),
+        "settings": _shareable(settings),
     }
     results = cast(Results, gathered)
     _add_details(results, read, week, settings)
+    results = cast(Results, without_homes(results))
     results["trust"] = judge_trust(results)
     results["headline"] = headline(results)
     return results
+
+
+def _shareable(settings: Settings) -> dict[str, Any]:
+    """A command may hold a key, so the document only tells whether there is one."""
+    dumped = settings.model_dump(mode="json")
+    dumped["hook"]["grader"] = "(hidden)" if settings.hook.grader else ""
+    return dumped
 
 
 def _main_metric(sessions: pl.DataFrame, grades: pl.DataFrame) -> tuple[str, float | None]:

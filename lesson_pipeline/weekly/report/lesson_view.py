@@ -1,10 +1,18 @@
 """Everything about one lesson, as sections that the page and `explain` both show."""
 
 from lesson_pipeline.core.metrics import REWARD, Metric
+from lesson_pipeline.core.paths import find_hidden
 from lesson_pipeline.core.wording import counted, first_few, percent, probability
-from lesson_pipeline.page.effect_words import in_unit, metric_label, size_of, tokens_text, tokens_words
+from lesson_pipeline.page.effect_words import (
+    in_unit,
+    metric_label,
+    size_of,
+    tokens_text,
+    tokens_words,
+    with_and_without,
+)
 from lesson_pipeline.page.effects import Effect, Row, Section
-from lesson_pipeline.weekly.report import changes, lookups
+from lesson_pipeline.weekly.report import changes, decisions, lookups
 from lesson_pipeline.weekly.report.decisions import progress_of
 from lesson_pipeline.weekly.report.document import Lesson, Results
 from lesson_pipeline.weekly.report.lookups import effect_of_arms, lesson_effect, not_none
@@ -46,7 +54,7 @@ def earlier_texts(lesson: Lesson) -> list[tuple[str, str]]:
 
 
 def sections(lesson: Lesson, results: Results, *, with_paths: bool = False) -> list[Section]:
-    """Those that have something to show. Transcripts' paths name people's home folders, so the page has none."""
+    """Those that have something to show. Transcripts' paths only make sense on their owner's machine."""
     accuracy = lesson["trigger_acc"]
     aim = "" if accuracy is None else f"Where it fires, it is rated {accuracy:.2f} for relevance, on a scale of 0 to 1."
     to_read = "To read, not to judge by: single sessions vary widely."
@@ -71,20 +79,29 @@ def _metrics(lesson: Lesson, results: Results) -> list[Row]:
         if causal is None or effect is None:
             rows.append(Row(label, f"No estimate: {_why_none(causal)}."))
             continue
-        texts = [effect.strength]
-        if causal["is_over_cap_unevenly"]:
-            texts.append(
-                f"Extreme values are capped: {percent(causal['over_cap_kept'])} are over the cap with it, and "
-                f"{percent(causal['over_cap_withheld'])} without. Counted in full, its effect is "
-                f"{size_of(effect.metric, not_none(causal['uncapped_delta']))}."
-            )
-        rows.append(Row(label, " ".join(texts), effect))
+        is_little = name == lesson["metric"] and decisions.is_worth_little(lesson, results) and not effect.is_strong
+        strength = f"Shown to be worth little, from {effect.sample}." if is_little else effect.strength
+        rows.append(Row(label, " ".join([strength, *_in_full(effect, causal)]), effect))
     for twin in lesson["twins"]:
         if twin["metric"] == first and (effect := effect_of_arms(twin, first, results)):
             rows.append(
                 Row(f"Together with {first_few(twin['twins'])}", f"Having any of them. {effect.strength}", effect)
             )
     return rows
+
+
+def _in_full(effect: Effect, causal: Causal) -> list[str]:
+    """For an amount: what its cap hides."""
+    delta, share = causal["uncapped_delta"], causal["uncapped_relative_delta"]
+    if not effect.is_capped or delta is None or effect.standing == "untrusted":
+        return []
+    means = with_and_without(effect.metric, delta / share + delta, delta) if share else None
+    in_full = f"{means[0]} with, {means[1]} without" if means else f"its effect is {size_of(effect.metric, delta)}"
+    sentences = [f"With extreme values counted in full: {in_full}."]
+    if causal["is_over_cap_unevenly"]:
+        with_it, without = percent(causal["over_cap_kept"]), percent(causal["over_cap_withheld"])
+        sentences.append(f"{with_it} of sessions are over the cap with it, and {without} without.")
+    return sentences
 
 
 def _why_none(causal: Causal | None) -> str:
@@ -150,7 +167,7 @@ def _sessions(lesson: Lesson, results: Results, *, with_paths: bool) -> list[Row
     for row in lesson["recent_sessions"]:
         arm = "Kept" if row["arm"] == "kept" else "Withheld at first" if row["delivered"] else "Withheld"
         reward = "No reward" if row["reward"] is None else f"Reward {low + row['reward'] * (high - low):.3g}"
-        path = f"; {row['transcript']}" if with_paths and row["transcript"] else ""
+        path = f"; {find_hidden(row['transcript'])}" if with_paths and row["transcript"] else ""
         rows.append(Row(f"{arm}, {lookups.day(row['ended_at'])}", f"{reward}; id {row['session_id']}{path}"))
     return rows
 

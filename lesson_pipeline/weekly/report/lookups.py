@@ -187,7 +187,8 @@ def lesson_effect(lesson: Lesson, results: Results, metric: str | None = None) -
     causal = causal_of(lesson, metric)
     if causal is None or (effect := effect_of_arms(causal, metric, results)) is None:
         return None
-    return effect._replace(mean_with=causal["mean_with"], relative=causal["relative_delta"])
+    is_capped = bool(causal["over_cap_kept"] or causal["over_cap_withheld"])
+    return effect._replace(mean_with=causal["mean_with"], relative=causal["relative_delta"], is_capped=is_capped)
 
 
 def side_effects(lesson: Lesson, results: Results) -> list[Effect]:

@@ -36,12 +36,7 @@ def headline(results: Results) -> str:
     if not results["is_healthy"]:
         causes = [check["title"] for check in trust.warnings(results) if trust.is_cause(check, results)]
         return f"The experiment is broken. {causes[0]}." if causes else "The experiment is broken."
-    rest = _one_by_one(results)
-    if (together := unproven.together(results)) is None:
-        return rest
-    if together.metric.kind == "amount":
-        return f"Having all your unproven lessons {together.words}. {rest}"
-    return f"Together, your unproven lessons {'help' if together.tone == 'helps' else 'hurt'}. {rest}"
+    return " ".join(filter(None, (unproven.together_sentence(results), _one_by_one(results))))
 
 
 def _one_by_one(results: Results) -> str:
@@ -119,7 +114,7 @@ def tiles(results: Results) -> list[Tile]:
     counts = (
         ("Helping", "helps", decisions.shown_to(results, "helps"), "strong evidence"),
         ("Hurting", "hurts", decisions.shown_to(results, "hurts"), "strong evidence"),
-        ("Unknown", "unknown", decisions.unknown(results), "too little evidence"),
+        ("Unknown", "unknown", decisions.decided(results, "unknown"), "too little evidence"),
     )
     found = [
         Tile(label, f"{len(lessons):,}", remark, f"lessons?show={kind}", kind if lessons else "")
@@ -134,6 +129,8 @@ def tiles(results: Results) -> list[Tile]:
         found.append(Tile("To do", f"{len(to_dos):,}", remark, "to-do"))
     else:
         found.append(Tile("To do", _NO_VALUE, obstacle, "to-do"))
+    if n_can_go := len(decisions.decided(results, "can_go")):
+        found.append(Tile("Can go", f"{n_can_go:,}", "see which", "what-can-go"))
     answer = trend.answer(results)
     return [*found, Tile("Getting better?", answer.word, answer.remark, "trend", answer.tone), _tokens_tile(results)]
 
@@ -144,6 +141,14 @@ def _tokens_tile(results: Results) -> Tile:
         return Tile("Lesson tokens", _NO_VALUE, "no lesson's size is known", "lessons")
     remark = f"a session, without {unsized:,} of unknown size" if unsized else "a session (est.)"
     return Tile("Lesson tokens", tokens_text(size), remark, "lessons?sort=-tokens")
+
+
+def changed_decisions(results: Results) -> list[tuple[Lesson, str]]:
+    """The lessons whose verdict has changed since the last snapshot, each with the label of the earlier one."""
+    before = {each["lesson"]: each["before"] for each in results["changes"]["verdicts"]} if results["changes"] else {}
+    found = ((lesson, before[lesson["lesson"]]) for lesson in results["lessons"] if lesson["lesson"] in before)
+    earlier = ((lesson, decisions.decision_in(verdict or "wait")) for lesson, verdict in found)
+    return [(lesson, decisions.LABELS[was]) for lesson, was in earlier if was != decisions.decision_of(lesson, results)]
 
 
 def is_new(lesson: Lesson, results: Results) -> bool:

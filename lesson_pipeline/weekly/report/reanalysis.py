@@ -7,8 +7,9 @@ import duckdb
 
 from lesson_pipeline.core.errors import UsageError
 from lesson_pipeline.core.metrics import REWARD, Metric
-from lesson_pipeline.core.wording import counted, first_few, interval, percent
+from lesson_pipeline.core.wording import counted, first_few, percent
 from lesson_pipeline.page.effect_words import in_unit, noun
+from lesson_pipeline.page.effects import Effect
 from lesson_pipeline.page.terminal import Screen
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.weekly.analysis.history import History
@@ -20,6 +21,12 @@ from lesson_pipeline.weekly.store.database import read_table
 from lesson_pipeline.weekly.tables.estimates import ADJUSTED_GRADES, WEEKLY_CONTEXT
 from lesson_pipeline.weekly.tables.linked import ASSIGNMENTS, EXPOSURES, LESSONS, SESSIONS
 
+_QUANTITIES = {
+    "lesson_delta": "The average lesson's effect on {metric}",
+    "delta": "Its effect on {metric}",
+    "match_rate": "The share of sessions in which it matches",
+    "trigger_acc": "Its relevance where it fires, from 0 to 1",
+}
 _CONCLUSIONS = {
     "rose": "it rose, beyond noise",
     "fell": "it fell, beyond noise",
@@ -52,7 +59,7 @@ def comparison(connection: duckdb.DuckDBPyConnection, results: Results, at: date
         span = f"they run from {days[0]} to {days[-1]}" if len(days) else "there are none"
         raise UsageError(f"--at {at} needs sessions before it and after it, and {span}.")
     settings = Settings.model_validate(results["settings"])
-    changes = ("judge_changed", "rates_changed", "exempt_changed")
+    changes = list(lookups.CHANGES)
     weeks = read_table(connection, WEEKLY_CONTEXT).select("week", *changes).to_dicts()
     return {
         **results,
@@ -74,11 +81,13 @@ def print_comparison(results: Compared) -> None:
     simulated = " (SIMULATED DATA)" if results["run"]["simulated"] else ""
     screen.heading(f"{compared['lesson'] or 'All lessons'}, before and from {compared['at']}{simulated}")
     for row in compared["quantities"]:
-        name = row["quantity"] + (f" on {row['metric']}" if row["metric"] else "")
-        screen.heading(f"{name}: {_CONCLUSIONS[row['conclusion']]}")
-        lines = [(side, _side(row[side], is_delta=row["metric"] is not None)) for side in ("before", "after")]
+        metric = lookups.metric_of(results, row["metric"]) if row["metric"] else None
+        name = _QUANTITIES[row["quantity"]].format(metric=metric and noun(metric))
+        screen.heading(f"{name}: {_conclusion(row, metric)}")
+        lines = [(side, _side(row[side], row["quantity"], metric)) for side in ("before", "after")]
         if row["difference"] is not None:
-            lines.append(("change", interval(row["difference"], row["ci_low"], row["ci_high"])))
+            ends = (row["difference"], row["ci_low"], row["ci_high"])
+            lines.append(("change", _with_interval(ends, row["quantity"], metric, is_change=True)))
         screen.columns(lines)
     screen.line("Intervals are 95%. The split is not randomized: whatever else changed is in the difference too.")
     if others := [
@@ -87,14 +96,28 @@ def print_comparison(results: Compared) -> None:
         screen.line(f"The logs also show: {first_few(others, 5)}.")
 
 
-def _side(side: Side, *, is_delta: bool) -> str:
-    text = interval(side["value"], side["ci_low"], side["ci_high"])
+def _conclusion(row: dict[str, Any], metric: Metric | None) -> str:
+    """An effect gets better or worse: to say that it rose would mislead for a cost, or for `harm`."""
+    if metric and row["conclusion"] in ("rose", "fell"):
+        return f"it got {'better' if row['difference'] * metric.direction > 0 else 'worse'}, beyond noise"
+    return _CONCLUSIONS[row["conclusion"]]
+
+
+def _side(side: Side, quantity: str, metric: Metric | None) -> str:
+    sample = counted(side["n"], "rating" if quantity == "trigger_acc" else "session")
     if side["value"] is None:
-        text = f"no estimate: {lookups.why_none(side['skip_reason'])}"
-    basis = (
-        ", an association (no holdout)" if side.get("basis") == "observational" and side["value"] is not None else ""
-    )
-    return f"{text if is_delta else text.replace('+', '')}{basis}, n = {side['n']:,}"
+        return f"no estimate: {lookups.why_none(side['skip_reason'])} ({sample})"
+    basis = ", an association (no holdout)" if side.get("basis") == "observational" else ""
+    return f"{_with_interval((side['value'], side['ci_low'], side['ci_high']), quantity, metric)}{basis}, from {sample}"
+
+
+def _with_interval(
+    numbers: tuple[float, float, float], quantity: str, metric: Metric | None, *, is_change: bool = False
+) -> str:
+    if metric:
+        return str(Effect(metric, *numbers, "unsure"))
+    form = ("+" if is_change else "") + ("z.1%" if quantity == "match_rate" else "z.2f")
+    return "{} ({} to {})".format(*(format(number, form) for number in numbers))
 
 
 class Tested(Results):

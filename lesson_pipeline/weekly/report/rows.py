@@ -52,6 +52,7 @@ class Causal(Arms):
     over_cap_kept: float | None
     over_cap_withheld: float | None
     uncapped_delta: float | None
+    uncapped_relative_delta: float | None
     is_over_cap_unevenly: bool | None
     skip_reason: str | None
 
@@ -197,7 +198,12 @@ class AllOff(Estimate):
     n_off: int
     mean_on: float | None
     relative_delta: float | None
+    uncapped_delta: float | None
     weeks_to_answer: float | None
+    start: When
+    window_start: When | None
+    window_n_on: int | None
+    window_n_off: int | None
 
 
 class Candidate(TypedDict):

@@ -78,7 +78,7 @@ def _first_steps(results: Results) -> Iterator[Part]:
 def _together(results: Results) -> Iterator[Part]:
     rows = unproven.together_rows(results)
     items = [Item("", f"{row.label}: {row.line}") for row in rows]
-    yield Part(unproven.TOGETHER, [unproven.ALL_OFF, items] if rows else [])
+    yield Part(unproven.together_heading(results), [unproven.ALL_OFF, items] if rows else [])
 
 
 def _to_dos(results: Results) -> Iterator[Part]:
@@ -111,6 +111,8 @@ def _what_can_go(results: Results) -> Iterator[Part]:
         yield Part(
             "What can go", [found.sentence, first_items(items, _MOST_OTHERS), found.caveat, *_command(found.command)]
         )
+    else:
+        yield Part("What can go", [unproven.left_out_sentence(results)])
 
 
 def _unknown(results: Results) -> Iterator[Part]:

@@ -1,9 +1,9 @@
 """The lessons that have no verdict: which can go, which are unknown, and what they all do together."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from lesson_pipeline.core.wording import counted, percent
+from lesson_pipeline.core.wording import counted, last_weeks, percent
 from lesson_pipeline.page.effect_words import MEMORY_CAVEAT, in_unit, metric_label, noun, tokens_words
 from lesson_pipeline.page.effects import Effect, Row
 from lesson_pipeline.weekly.report import decisions, lookups
@@ -12,8 +12,7 @@ from lesson_pipeline.weekly.report.document import Results
 from lesson_pipeline.weekly.report.lookups import effect_in
 from lesson_pipeline.weekly.report.rows import AllOff
 
-TOGETHER = "All unproven lessons together"
-ALL_OFF = "Some sessions got none of the unproven lessons. This compares them with the other sessions."
+ALL_OFF = "Some sessions got none of these lessons. This compares them with the other sessions."
 
 
 class Pruning(NamedTuple):
@@ -23,6 +22,14 @@ class Pruning(NamedTuple):
     rows: list[Row]
     command: Command
     caveat: str
+
+
+class Together(NamedTuple):
+    """What the unproven lessons do together to one metric, in one period."""
+
+    effect: Effect
+    recent_weeks: int | None
+    """The length of the period, unless it is the whole history."""
 
 
 class Suggestion(NamedTuple):
@@ -39,6 +46,7 @@ def pruning(results: Results) -> Pruning | None:
         return None
     them = "them" if candidates[1:] else "it"
     sentence = f"{counted(len(candidates), 'lesson')} can go. {_saving(results, them)} {_risk(results, them)}"
+    sentence = " ".join(filter(None, (sentence, left_out_sentence(results))))
     rows = [
         Row(row["lesson"], f"{row['detail']} It adds {tokens_words(size)} a session." if size else row["detail"])
         for row in candidates
@@ -46,6 +54,15 @@ def pruning(results: Results) -> Pruning | None:
     ]
     caveat = MEMORY_CAVEAT if any(row["reason"] == "worth_little" for row in candidates) else ""
     return Pruning(sentence, rows, Command(f"To archive {them}", apply_line(results, "--prune")), caveat)
+
+
+def left_out_sentence(results: Results) -> str | None:
+    """How many lessons only the prune list's limits keep off it."""
+    n = sum(map(decisions.is_over_budget, decisions.decided(results, "worth_little")))
+    if not n:
+        return None
+    which = f"{n:,} {'more ' if results['prune_candidates'] else ''}lesson{' is' if n == 1 else 's are'} worth little"
+    return f"{which}, but the budget for how much may go in a year (`pruning.max_risk`) has no room left."
 
 
 def _saving(results: Results, them: str) -> str:
@@ -72,7 +89,7 @@ def _risk(results: Results, them: str) -> str:
 
 def unknown_sentence(results: Results) -> str | None:
     """How many lessons nothing is known about."""
-    n = len(decisions.unknown(results))
+    n = len(decisions.decided(results, "unknown"))
     if not n or not results["is_healthy"]:
         return None
     which = f"{n:,} lessons are unknown: nothing shows yet whether they help"
@@ -81,27 +98,69 @@ def unknown_sentence(results: Results) -> str | None:
     return f"{which}. Unknown does not mean useless."
 
 
-def together(results: Results) -> Effect | None:
-    """What all the unproven lessons do to the average session, if there is a strong answer on any metric."""
-    effects = (_all_off_effect(row, results) for row in _all_off_rows(results))
-    return next((effect for effect in effects if effect and effect.is_strong), None)
+def _n_unproven(results: Results) -> int:
+    return sum(lookups.is_in_use(lesson) and lesson["policy"] is None for lesson in results["lessons"])
+
+
+def name_of_set(results: Results) -> str:
+    """The lessons that an all-off session does not get. Even one that helps is among them until it is promoted."""
+    n = _n_unproven(results)
+    lessons = "one lesson that is" if n == 1 else f"{n:,} lessons that are" if n else "lessons that were"
+    return f"the {lessons} not promoted or exempt"
+
+
+def together_heading(results: Results) -> str:
+    """Of the section on all-off sessions."""
+    return f"Together: {name_of_set(results)}"
+
+
+def together(results: Results) -> Together | None:
+    """A strong answer on any metric, if there is one. That of the recent weeks comes before that of all weeks."""
+    for row in _all_off_rows(results):
+        weeks = results["settings"]["plateau"]["window_weeks"]
+        for effect, recent_weeks in ((_recent_effect(row, results), weeks), (_whole_effect(row, results), None)):
+            if effect and effect.is_strong:
+                return Together(effect, recent_weeks)
+    return None
+
+
+def together_sentence(results: Results) -> str | None:
+    """That answer, for the headline."""
+    if (found := together(results)) is None:
+        return None
+    effect, period = found.effect, f" in {last_weeks(found.recent_weeks)}" if found.recent_weeks else ""
+    if effect.metric.kind == "amount":
+        return f"Having {name_of_set(results)} {effect.words}{period}."
+    verb = effect.tone if _n_unproven(results) == 1 else effect.tone.removesuffix("s")
+    if period:
+        verb = "helped" if effect.tone == "helps" else "hurt"
+    return f"Together, {name_of_set(results)} {verb}{period}."
 
 
 def together_rows(results: Results) -> list[Row]:
-    """The same on each metric, answered or not. There are none without all-off sessions."""
+    """Each metric, answered or not: the recent weeks first, and then all weeks. None without all-off sessions."""
     rows = []
     for row in _all_off_rows(results):
-        effect = _all_off_effect(row, results)
-        if effect is None:
-            text = f"No estimate yet, from {row['n_on']:,} sessions with them and {row['n_off']:,} without."
-        else:
-            text = f"Having them {effect.words}. {effect.strength}" if effect.is_strong else effect.strength
-        if effect and effect.tone == "hurts":
-            text += " To find the cause sooner, read those that fire most, or try them with `lesson-pipeline trial`."
-        if row["weeks_to_answer"] and not (effect and effect.is_strong):
+        name, recent = metric_label(lookups.metric_of(results, row["metric"])), _recent_effect(row, results)
+        if row["window_start"]:
+            text = _together_text(recent, row["window_n_on"] or 0, row["window_n_off"] or 0, is_latest=True)
+            weeks = last_weeks(results["settings"]["plateau"]["window_weeks"])
+            rows.append(Row(f"{name} in {weeks}, since {row['window_start']}", text, recent))
+        whole = _whole_effect(row, results)
+        text = _together_text(whole, row["n_on"], row["n_off"], is_latest=not (recent and recent.is_strong))
+        if row["weeks_to_answer"] and not any(effect and effect.is_strong for effect in (recent, whole)):
             text += f" An answer may take {counted(row['weeks_to_answer'], 'more week')}."
-        rows.append(Row(metric_label(lookups.metric_of(results, row["metric"])), text, effect))
+        rows.append(Row(f"{name} in all weeks since {row['start']}", text, whole))
     return rows
+
+
+def _together_text(effect: Effect | None, n_on: int, n_off: int, *, is_latest: bool) -> str:
+    if effect is None:
+        return f"No estimate yet, from {n_on:,} sessions with them and {n_off:,} without."
+    text = f"Having them {effect.words}. {effect.strength}" if effect.is_strong else effect.strength
+    if effect.tone == "hurts" and is_latest:
+        text += " To find the cause sooner, read those that fire most, or try them with `lesson-pipeline trial`."
+    return text
 
 
 def _all_off_rows(results: Results) -> list[AllOff]:
@@ -109,9 +168,15 @@ def _all_off_rows(results: Results) -> list[AllOff]:
     return sorted(rows, key=lambda row: row["metric"] != results["main_metric"])
 
 
-def _all_off_effect(row: AllOff, results: Results) -> Effect | None:
+def _whole_effect(row: AllOff, results: Results) -> Effect | None:
     effect = effect_in(row, lookups.metric_of(results, row["metric"]), row["n_on"] + row["n_off"])
-    return effect and effect._replace(mean_with=row["mean_on"], relative=row["relative_delta"])
+    is_capped = row["uncapped_delta"] not in (None, row["delta"])
+    return effect and effect._replace(mean_with=row["mean_on"], relative=row["relative_delta"], is_capped=is_capped)
+
+
+def _recent_effect(row: AllOff, results: Results) -> Effect | None:
+    recent = {key.removeprefix("window_"): value for key, value in row.items() if key.startswith("window_")}
+    return _whole_effect(cast(AllOff, {**row, **recent}), results) if row["window_start"] else None
 
 
 def all_off_suggestion(results: Results) -> Suggestion | None:
@@ -122,7 +187,7 @@ def all_off_suggestion(results: Results) -> Suggestion | None:
     one_by_one = advice["weeks_one_by_one"]
     slowly = f"about {counted(one_by_one, 'week')}" if one_by_one else "far longer"
     text = (
-        f"If {percent(advice['rate'])} of sessions got none of the unproven lessons, you would "
+        f"If {percent(advice['rate'])} of sessions went without {name_of_set(results)}, you would "
         f"learn what they do as a whole in about {counted(advice['weeks_to_answer'], 'week')}. Judging them one by one "
         f"takes {slowly}. To start, add this to lesson-pipeline.toml:"
     )

@@ -163,6 +163,12 @@ HOLDOUT_BY_TWINS = table(
     **STANDING,
     skip_reason=(TEXT, "Why there is no estimate."),
 )
+ALL_OFF_WINDOW = {
+    **dict.fromkeys(("n_on", "n_off"), INTEGER),
+    **dict.fromkeys(("delta", "seq_low", "seq_high", "mean_on", "relative_delta", "uncapped_delta"), NUMBER),
+    "standing": TEXT,
+}
+"""The columns of `all_off_effect` that are also given for the recent weeks alone."""
 ALL_OFF_EFFECT = table(
     "all_off_effect",
     "What the unproven lessons do together to the average session: ordinary sessions against all-off ones.",
@@ -193,6 +199,9 @@ ALL_OFF_EFFECT = table(
             *("relative_delta", "relative_low", "relative_high", "uncapped_delta", "skip_reason"),
         )
     },
+    start=(DATE, "The first week with an all-off coin."),
+    window_start=(DATE, "The first of the last `plateau.window_weeks` weeks; null until that is later than `start`."),
+    **{f"window_{name}": (kind, f"`{name}` in those weeks alone.") for name, kind in ALL_OFF_WINDOW.items()},
 )
 SELECTION_BIAS = table(
     "selection_bias",

@@ -1,6 +1,5 @@
 """In thin and odd histories, no statement contradicts another or the tables, in any view."""
 
-import html
 import io
 import re
 from contextlib import redirect_stdout
@@ -14,19 +13,11 @@ from markdown_it import MarkdownIt
 
 from lesson_pipeline.api import load
 from lesson_pipeline.weekly.report.summary import print_summary
-from lesson_pipeline_tests.weekly.report.views import lesson_views
+from lesson_pipeline_tests.weekly.report.decisions import assert_one_decision_for_each_lesson
+from lesson_pipeline_tests.weekly.report.views import lesson_views, text_of
 
 HISTORIES = ["first_week", "broken", "costs_only", "story"]
 NUMBER = r"([+-]?\$?[\d,]+(?:\.\d+)?)(?: (?:points|tokens))?"
-
-
-def text_of(markup):
-    """What a reader sees outside "The statistics", on one line."""
-    markup = re.sub(
-        r'<(script|style|template)\b.*?</\1>|<details class="statistics">.*?</details>', "", markup, flags=re.S
-    )
-    markup = re.sub(r"<wbr>|</?(?:code|em)>|</a>(?=,)", "", markup)
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", markup)).split())
 
 
 @cache
@@ -66,6 +57,10 @@ def test_the_three_reports_open_with_the_same_statements(history):
     assert re.search(r"\d", measured)
 
 
+def test_every_tile_badge_filter_and_list_gives_a_lesson_the_same_decision(history):
+    assert_one_decision_for_each_lesson(history.out)
+
+
 def test_the_counts_are_those_of_the_tables(history):
     views = views_of(history)
     verdicts, causal = views.tables.latest("lesson_verdicts"), views.tables.latest("holdout_by_version")
@@ -73,11 +68,12 @@ def test_the_counts_are_those_of_the_tables(history):
     strong = (
         causal.join(judged, on=("lesson", "version")).join(verdicts, on=("lesson", "metric")).filter(standing="strong")
     )
-    pruned = views.tables.latest("prune_candidates")["lesson"].implode()
+    pruned = views.tables.latest("prune_candidates")["lesson"]
+    with_an_effect = causal.filter(standing="strong")["lesson"]
     expected = {
         "Helping": (strong["delta"] > 0).sum(),
         "Hurting": (strong["delta"] < 0).sum(),
-        "Unknown": verdicts.filter(~pl.col("lesson").is_in(pruned), verdict="wait").height,
+        "Unknown": verdicts.filter(~pl.col("lesson").is_in([*pruned, *with_an_effect]), verdict="wait").height,
         "To do": verdicts["is_to_do"].sum(),
     }
     for label in views.tiles.keys() & expected.keys():
@@ -109,7 +105,9 @@ def test_an_effect_has_one_range_which_holds_0_unless_the_evidence_is_strong(his
         stated = re.search(rf"effect (?:on the reward )?is between {NUMBER} and {NUMBER}", shown)
         drawn = re.search(rf"Reward [^(]*\({NUMBER} to {NUMBER}\)", shown)
         assert not stated or stated.groups() == drawn.groups(), name
-        for *ends, evidence in re.findall(rf"\({NUMBER} to {NUMBER}\)[^()]*?(Strong|Not enough|An early)", shown):
+        for *ends, evidence in re.findall(
+            rf"\({NUMBER} to {NUMBER}\)[^()]*?(Strong|Not enough|An early|Shown to be)", shown
+        ):
             low, high = (float(re.sub("[$,]", "", end)) for end in ends)
             assert (low * high > 0) == (evidence == "Strong"), name
 

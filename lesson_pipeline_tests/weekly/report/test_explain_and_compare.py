@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import date
 
 import duckdb
@@ -65,7 +66,10 @@ def test_compare_finds_what_a_narrower_trigger_changed_and_what_it_did_not(agent
         "trigger_acc": ("rose", pytest.approx(0.6)),
         "delta": ("within_noise", pytest.approx(0, abs=0.002)),
     }
-    assert "within noise: no change is shown" in agent.command("compare", "--at", "2026-03-09").stdout
+    printed = [agent.command("compare", "--at", "2026-03-09", *which).stdout for which in ([], ["--lesson", "x"])]
+    assert "The average lesson's effect on the reward: within noise" in printed[0]
+    assert re.search(r"in which it matches: it fell.*\n +before +50.0% .*2,000 sessions\n +after +10.0%", printed[1])
+    assert re.findall(r"_|delta|n = ", "".join(printed)) == []
 
 
 def test_compare_never_sets_an_association_against_an_effect(agent):
@@ -77,3 +81,14 @@ def test_compare_never_sets_an_association_against_an_effect(agent):
     assert compared(agent, "x")["delta"]["conclusion"] == "not_enough_data"
     with pytest.raises(UsageError, match="from 2026-03-02 to 2026-03-09"):
         compared(agent, at=date(2026, 5, 1))
+
+
+def test_capped_means_are_called_so_and_stand_beside_the_real_ones(agent):
+    """Without the lesson, 4 sessions in 100 run away: 0.96 × $1 + 0.04 × $36 = $2.40."""
+    agent.settings("[metrics.cost_usd]\nkind = 'amount'\n[amounts]\ncap_quantile = 0.9\n[baseline]\nenabled = false")
+    for n, cost, arm in ((200, 1.2, "kept"), (200, 1.4, "kept"), (96, 1, "withheld"), (4, 36, "withheld")):
+        add(agent, n, 0.5, cost_usd=cost, **{arm: ["x"]})
+    agent.run(published=True)
+    text = " ".join(agent.command("explain", "x").stdout.split())
+    assert "$1.30 with, $1.02 without, with extreme values capped" in text
+    assert "counted in full: $1.30 with, $2.40 without" in text

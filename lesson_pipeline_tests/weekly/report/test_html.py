@@ -305,3 +305,19 @@ def test_it_follows_dark_mode_and_prints_every_view_in_black_on_white(visit, sto
     assert brightness("h1", "color") < 64 < 192 < brightness(".panel", "backgroundColor")
     assert page.locator("h1:visible").all_inner_texts()[1:] == ["Every lesson", "Health"]
     assert page.locator("nav:visible, .controls:visible").count() == 0
+
+
+@pytest.mark.parametrize("width", [320, 390])
+def test_on_a_phone_the_bars_have_their_labels_and_the_sort_buttons_can_be_tapped(visit, story, width):
+    page = visit(story, "#lessons", (width, 664))
+    buttons = [button.bounding_box() for button in page.locator("[data-sort]").all()]
+    assert min(box[side] for box in buttons for side in ("width", "height")) >= 44
+    labels, bar = (page.locator(part).first.bounding_box() for part in (".head .ends", "#rows .bar"))
+    assert (labels["x"], labels["width"]) == pytest.approx((bar["x"], bar["width"]), abs=2)
+
+
+def test_what_can_go_is_near_the_top_and_its_tile_opens_it(visit, story):
+    page = visit(story)
+    expect(page.locator("#what-can-go")).to_be_in_viewport()
+    page.click(".tiles a:has-text('Can go')")
+    expect(page.locator("#what-can-go .command")).to_be_in_viewport()

@@ -4,13 +4,13 @@ import copy
 import random
 import re
 import shlex
-import subprocess
+from datetime import date
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
-from lesson_pipeline.weekly.report import actions, changes, decisions, lookups, next_steps, overview, trust
+from lesson_pipeline.weekly.report import actions, changes, decisions, lookups, next_steps, overview, trust, unproven
 from lesson_pipeline.weekly.report.html import render_report
 from lesson_pipeline.weekly.report.lookups import side_effects
 from lesson_pipeline.weekly.report.summary import print_summary, render_markdown
@@ -20,6 +20,7 @@ from lesson_pipeline_tests.weekly.analysis.stories import add, spread
 from lesson_pipeline_tests.weekly.report.conftest import HOSTILE, TITLE
 from lesson_pipeline_tests.weekly.report.views import lesson_views
 
+TOGETHER = "Together, the 60 lessons that are not promoted or exempt"
 NOTE = "Kept 12 rows of a file that has gone. " * 4 + "`lesson-pipeline forget --batch 3 --write` drops them."
 
 
@@ -39,7 +40,7 @@ def test_the_summary_cuts_off_no_instruction_and_no_note(story, capsys):
     assert [note for note in notes if note not in text] == []
     flowing = " ".join(text.split())
     for lesson in lookups.to_dos(story.results):
-        assert decisions.can_go(lesson) or lesson["next_step"] in flowing
+        assert decisions.decision_of(lesson, story.results) == "can_go" or lesson["next_step"] in flowing
     for phrase in ("Your rewrite worked", "What can go", "--prune", "0.10 less harm"):
         assert phrase in flowing
 
@@ -113,7 +114,7 @@ def test_bad_news_about_a_change_comes_first_and_is_a_to_do_in_every_view(story,
         "actions": ["tools/idle", "tools/rewritten"],
     }
     assert "1 of your changes needs undoing" in overview.headline(results)
-    assert decisions.badge_of(named(results, "tools/idle"), results).label == "To undo"
+    assert decisions.decision_of(named(results, "tools/idle"), results) == "undo"
     assert [line.label for line in changes.lines(results)] == ["Made it worse", "Worked"]
     page = render_report(results)
     for view in (page, render_markdown(results), summary(results, capsys)):
@@ -136,8 +137,9 @@ def test_the_archivals_of_one_week_are_one_line_with_their_gains_added(story):
 def test_the_lessons_together_lead_the_report_once_they_have_an_answer(story, capsys, standing, leads):
     row = {"metric": "reward", "n_on": 800, "n_off": 200, "delta": 0.08, "seq_low": 0.01, "seq_high": 0.15}
     row |= {"standing": standing, "mean_on": 0.6, "relative_delta": None, "weeks_to_answer": 3}
+    row |= {"uncapped_delta": None, "start": "2026-03-02", "window_start": None}
     results = story.results | {"all_off_effect": [row]}
-    assert overview.headline(results).startswith("Together, your unproven lessons help") == leads
+    assert overview.headline(results).startswith(TOGETHER + " help.") == leads
     for view in (render_report(results), render_markdown(results), summary(results, capsys)):
         assert (view.index("6.00 with, 5.20 without") < view.index("validated_core")) == leads
         assert ("3 more weeks" in " ".join(view.split())) != leads
@@ -159,16 +161,6 @@ def test_all_off_sessions_are_recommended_with_the_setting_to_paste(first_week, 
     results = first_week.results | {"all_off_advice": advice}
     for view in (render_report(results), render_markdown(results), summary(results, capsys)):
         assert re.search(r"15\s+weeks.*84\s+weeks.*\[hook\]\s+all_off_rate = 0.2", view, re.S)
-
-
-def test_a_shared_report_names_no_home_folder(story, monkeypatch):
-    monkeypatch.setenv("HOME", str(story.path.parent))
-    page = render_report(story.results)
-    shared = " ".join([page, *lesson_views(page).values(), render_markdown(story.results)])
-    assert (str(story.path.parent) in shared, "/transcripts/" in shared) == (False, False)
-    line = actions.command_for(named(story.results, "tools/rewritten"), story.results).line
-    words = subprocess.run(["sh", "-c", f"printf '%s\\n' {line}"], capture_output=True, text=True).stdout.splitlines()
-    assert words[2:5] == [str(story.path), "--out", str(story.out)]
 
 
 def test_a_rewritten_lesson_shows_its_earlier_text_and_only_the_new_texts_association(story):
@@ -274,3 +266,51 @@ def test_the_page_stays_under_5_mb_at_1000_lessons_with_52_weeks_and_500_tokens_
         }
 
     assert len(render_report(story.results | {"lessons": [another(n) for n in range(1000)]}).encode()) < 5_000_000
+
+
+def test_the_set_of_unproven_lessons_leaves_out_the_promoted_the_exempt_and_the_retired(story):
+    changed = [{"policy": "validated_core"}, {"policy": "exempt"}, {"verdict": "retired"}, {}, {}]
+    lessons = [lesson | keys for lesson, keys in zip(story.results["lessons"], changed, strict=False)]
+    assert unproven.name_of_set(story.results | {"lessons": lessons}) == "the 2 lessons that are not promoted or exempt"
+
+
+def test_a_lesson_with_a_proven_saving_is_not_unknown_and_a_filter_finds_it(story):
+    lesson = copy.deepcopy(named(story.results, "tools/costly"))
+    lesson |= {"verdict": "wait", "action": None, "is_to_do": False}
+    lookups.causal_of(lesson, "cost_usd").update(delta=-0.37, relative_delta=-0.37, seq_low=-0.5, seq_high=-0.2)
+    results = story.results | {"lessons": [lesson], "actions": [], "prune_candidates": [], "lesson_changes": []}
+    page = render_report(results)
+    for phrase in ('<option value="side_benefit">Side benefit (1)', 'data-show="side_benefit"', "the cost by 37%"):
+        assert phrase in page
+    assert (decisions.settled(results), unproven.unknown_sentence(results)) == ([lesson], None)
+
+
+@pytest.mark.parametrize("has_a_list", [True, False])
+def test_it_says_when_the_budget_left_a_lesson_off_the_prune_list(story, capsys, has_a_list):
+    keys = {"verdict": "wait", "action": None, "prune_status": "over_budget"}
+    results = story.results | {"lessons": [named(story.results, "tools/idle") | keys], "actions": []}
+    results |= {} if has_a_list else {"prune_candidates": []}
+    for view in (render_report(results), render_markdown(results), summary(results, capsys)):
+        assert re.search(r"1 (more )?lesson is worth little, but the budget", " ".join(view.split()))
+        assert "is unknown" not in view
+
+
+def test_all_off_sessions_give_the_recent_effect_first_and_each_period(agent):
+    """The lessons cost 0.06 for 12 weeks, and then gained as much for 12."""
+    agent.settings("[baseline]\nenabled = false")
+    for weeks, with_them in ((range(12), 0.44), (range(12, 24), 0.56)):
+        for n, mean, all_off in ((480, with_them, False), (120, 0.5, True)):
+            add(agent, n, mean, weeks=weeks, all_off=all_off, all_off_rate=0.2)
+    for lesson in "ab":
+        agent.lesson(lesson)
+    tables = agent.run(published=True)
+    row = tables.last("all_off_effect")
+    assert (row["delta"], row["window_delta"]) == pytest.approx((0, 0.06), abs=1e-6)
+    assert (row["window_n_on"], row["window_n_off"], row["window_start"]) == (480, 120, date(2026, 5, 25))
+    assert tables["all_off_effect"]["window_start"].is_null().to_list() == [True] * 12 + [False] * 12
+    assert tables.results["headline"].startswith(
+        "Together, the 2 lessons that are not promoted or exempt helped in the last 12 weeks."
+    )
+    for name in ("report.md", "report.html"):
+        pattern = r"last 12 weeks, since 2026-05-25.*\+0.060.*Strong.*all weeks since 2026-03-02.*Not enough evidence"
+        assert re.search(pattern, (agent.out / name).read_text(), re.S)

@@ -56,6 +56,7 @@ function arriveAt(target, view) {
     heading.tabIndex = -1;
     heading.focus({ preventScroll: true });
   }
+  if (target.id === "what-can-go") target.querySelector("details")?.toggleAttribute("open", true);
   if (target === view) scrollTo(0, 0);
   else target.scrollIntoView();
 }
