@@ -72,7 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path == "/oauth/token":
             self.server.n_renewals += 1
-            return self._send(200, "application/json", json.dumps(RENEWED))
+            self._send(200, "application/json", json.dumps(RENEWED))
+            return
         self.server.keys.add(self.headers.get("Authorization", "").removeprefix("Bearer ") or self.headers["X-Api-Key"])
         answer = {"/v1/messages": _as_message, "/v1/responses": _as_response}.get(self.path.partition("?")[0])
         reply = self.server.reply_to(request) if answer else 404

@@ -47,7 +47,7 @@ _KEPT_SETTINGS = (
     *("model_auto_compact_token_limit", "oss_provider", "openai_base_url", "chatgpt_base_url", "forced_*", "analytics"),
 )
 _NO_CONNECTORS = {"features": {"apps": False, "plugins": False}}
-_CHOOSE_THE_RULES = ("project_doc_*", "project_root_markers", "skills", "skills.*")
+_CHOOSE_THE_RULES = ("project_doc_fallback_filenames", "project_root_markers", "skills", "skills.*")
 _OTHER_RULES = "Codex would load other rules than those that the trial varies"
 _REASON_BY_FLAG = {
     **dict.fromkeys(("--cd", "-C"), _OTHER_RULES),
@@ -137,7 +137,7 @@ def differences(workspace: Path, args: Sequence[str]) -> list[str]:
             "They lack your login, which is in the keyring. Set CODEX_API_KEY, or set "
             'cli_auth_credentials_store = "file" and log in again.'
         )
-    if lost := sorted(only(personal, ("sandbox_*", "approval*", "permissions", "features", *_CHOOSE_THE_RULES))):
+    if lost := sorted(only(personal, ("sandbox_*", "approval*", "permissions", "features", "project_doc_*"))):
         said.append(f"They lack {first_few(lost, 6)} from your config.toml.")
     if any(_folder().glob("rules/*.rules")):
         said.append("They lack your personal rules on which commands are allowed or forbidden.")
