@@ -13,7 +13,7 @@ Verdict = Literal["archive", "review", "keep", "wait"]
 Category = Literal[
     "helps", "mixed", "harms", "costs", "changes_behaviour", "obeyed_anyway", "ignored", "unknown", "not_varied"
 ]
-"""Each lesson is in exactly one. `mixed` helps on some tasks or scores and harms on others; `costs` worsens an amount."""
+"""Each lesson is in exactly one. `mixed` helps on some tasks or scores and harms on others. `costs` is on amounts."""
 
 Ruling = Literal[
     # archive
@@ -102,10 +102,15 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     """Of the main metric."""
 
 
+ComparisonAnswer = Literal[
+    "worse", "mixed", "costs", "better", "within_margin", "no_harm_shown", "too_early", "untrusted"
+]
+
+
 class Comparison(Struct, frozen=True, kw_only=True):
     """After an edit against before it. In `coin`, "with" is after."""
 
-    answer: Literal["worse", "mixed", "costs", "better", "within_margin", "no_harm_shown", "too_early", "untrusted"]
+    answer: ComparisonAnswer
     """`worse` and `mixed` have `Result.harms`. `no_harm_shown` has a bound, but one above the margin."""
     edit: Edit | None
     coin: LessonResult
@@ -142,8 +147,11 @@ class Held(Struct, frozen=True, kw_only=True):
     """Listing it under `may_cut` would lift this hold."""
 
 
+SlimState = Literal["screening", "nothing_to_cut", "proving", "proved", "not_proved", "failed", "untrusted"]
+
+
 class SlimResult(Struct, frozen=True, kw_only=True):
-    state: Literal["screening", "nothing_to_cut", "proving", "proved", "not_proved", "failed", "untrusted"]
+    state: SlimState
     """`not_proved`: the planned pairs are done, and more may do it. `failed`: this cut loses too much to be proved."""
     cut: tuple[str, ...]
     """The cut that is or was put to the proof; while screening, the one that would be. Apply it only if `is_proved`."""
@@ -170,7 +178,7 @@ class SlimResult(Struct, frozen=True, kw_only=True):
 
 class NextStep(Struct, frozen=True, kw_only=True):
     kind: Literal["nothing", "more_runs", "slim", "apply", "mend", "restart", "undo"]
-    """`more_runs`: the same command with `--runs n_runs`. `slim`: `--slim --runs n_runs`. `mend`: see the failed checks.
+    """`more_runs`: the same command with `--runs n_runs`. `slim`: `--slim --runs n_runs`. `mend`: see the checks.
     `undo`: take back or mend the edit."""
     why: str
     """A sentence, with no command in it."""

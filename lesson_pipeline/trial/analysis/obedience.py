@@ -1,0 +1,115 @@
+"""The answers of the `[[rules]]` checks. They are computed from what the runs stored, so a new check costs no run."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from math import hypot, isnan
+from typing import Literal
+
+import numpy as np
+
+from lesson_pipeline.catalog.ids import COMPARISON
+from lesson_pipeline.core.wording import percent
+from lesson_pipeline.stats.counts import wilson_interval
+from lesson_pipeline.stats.multiplicity import e_bh
+from lesson_pipeline.trial.analysis.behaviours import shifts
+from lesson_pipeline.trial.analysis.commands import runs_pattern
+from lesson_pipeline.trial.analysis.findings import Obedience
+from lesson_pipeline.trial.analysis.run_table import RunTable
+from lesson_pipeline.trial.ledger.entries import ScoredRun
+from lesson_pipeline.trial.subject import RuleCheck
+
+Answer = Literal["needed", "obeyed_anyway", "ignored", "unknown"]
+
+_ORDER = ("needed", "unknown", "ignored", "obeyed_anyway")
+_SMALL_GAIN = 0.15
+"""A rule makes no difference once the 95% interval of what it adds to obedience lies below this."""
+_NEARLY_ALWAYS = 0.9
+_SELDOM = 0.5
+
+
+def obedience_of(table: RunTable, is_trusted: bool) -> list[tuple[Obedience, ...]]:
+    """For each of the table's lessons. The one coin of a comparison gets every check."""
+    rules, names = table.design.subject.rules, [lesson.lesson for lesson in table.lessons]
+    if not rules or not names:
+        return [()] * len(names)
+    obeyed = np.array([_obeyed(rule, table.runs) for rule in rules], dtype=np.float64).T
+    found = shifts(table, obeyed)
+    is_own = np.array([[name in (rule.lesson, COMPARISON) for rule in rules] for name in names])
+    e = np.where(is_own, found.e_values, np.nan)
+    rises, falls = e_bh(e.ravel(), table.design.settings.holdout.e_level).reshape(e.shape) & is_trusted
+
+    def answer(lesson: int, rule: int) -> Obedience:
+        counts, shares = found.counts[:, lesson, rule].astype(int).tolist(), found.shares[:, lesson, rule].tolist()
+        verdict: Answer = "unknown"
+        if not is_trusted:
+            reason: str | None = "a check of the trial has failed"
+        elif table.runs and np.isnan(obeyed[:, rule]).all():
+            reason = _why_unseen(rules[rule], table.runs)
+        elif table.lessons[lesson].stays_because and not sum(counts):
+            reason = "the lesson is not varied"
+        elif rises[lesson, rule]:
+            verdict, reason = "needed", None
+        elif falls[lesson, rule]:
+            reason = "it is obeyed less often with the lesson than without it"
+        else:
+            verdict, reason = _without_a_shift(counts, shares)
+        kept, withheld = (None if isnan(share) else share for share in shares)
+        return Obedience(
+            check=rules[rule],
+            answer=verdict,
+            with_lesson=kept,
+            without_lesson=withheld,
+            n_with=counts[0],
+            n_without=counts[1],
+            falls=bool(falls[lesson, rule]),
+            reason=reason,
+        )
+
+    answers = ([answer(lesson, rule) for rule in np.flatnonzero(row).tolist()] for lesson, row in enumerate(is_own))
+    return [tuple(sorted(own, key=lambda each: _ORDER.index(each.answer))) for own in answers]
+
+
+def is_within(path: str, pattern: str) -> bool:
+    """Whether a path fits a wildcard, or lies in a folder that does. `**/` may also stand for no folder."""
+    pattern = pattern.removeprefix("./").rstrip("/")
+    return any(fnmatchcase(path, each + tail) for each in {pattern, pattern.replace("**/", "")} for tail in ("", "/*"))
+
+
+def _obeyed(rule: RuleCheck, runs: Sequence[ScoredRun]) -> list[bool | None]:
+    """For each run, or None where that is not known."""
+    obeyed: list[bool | None] = []
+    was_ever_printed = False
+    for run in runs:
+        if run.footprint is None:
+            happened = None
+        elif rule.kind in ("changes", "never_changes"):
+            happened = any(is_within(path, rule.pattern) for path in (*run.footprint.changed, *run.put_back))
+        elif run.footprint.commands is not None:
+            happened = any(runs_pattern(command, rule.pattern) for command in run.footprint.commands)
+        else:
+            # Until the agent has printed it once, nothing shows that its silence means anything.
+            was_ever_printed |= rule.pattern in run.footprint.spans
+            happened = rule.pattern in run.footprint.spans if was_ever_printed else None
+        obeyed.append(None if happened is None else happened != rule.kind.startswith("never"))
+    return obeyed
+
+
+def _why_unseen(rule: RuleCheck, runs: Sequence[ScoredRun]) -> str:
+    if not any(run.footprint for run in runs):
+        return "these runs did not store what the agent did"
+    return f"this agent does not tell which commands it runs, and no run printed `{rule.pattern}`"
+
+
+def _without_a_shift(counts: list[int], shares: list[float]) -> tuple[Answer, str | None]:
+    if not all(counts):
+        return "unknown", "there are too few runs with the lesson and without it"
+    (_, high), (low, _) = (wilson_interval(round(share * n), n) for share, n in zip(shares, counts, strict=True))
+    kept, withheld = shares
+    if kept - withheld + hypot(high - kept, withheld - low) > _SMALL_GAIN:  # Newcombe's (1998) interval.
+        return "unknown", "there are too few runs to tell whether the lesson makes a difference"
+    # This answer lets a guard be cut, so a few more breaches without it are not put down to chance.
+    if withheld >= max(_NEARLY_ALWAYS, kept - 0.01):
+        return "obeyed_anyway", None
+    if kept <= _SELDOM:
+        return "ignored", None
+    return "unknown", f"it is obeyed in {percent(kept)} of runs with the lesson and {percent(withheld)} without"
