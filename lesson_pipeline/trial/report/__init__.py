@@ -1,0 +1,1 @@
+"""Wording, drawing and publishing a trial's result. Nothing here decides anything."""
