@@ -140,6 +140,7 @@ def _result(
         ),
         metrics={name: design.settings.metric(name) for name in table.metrics},
         inverted=judged.health.inverted,
+        is_pass_fail=all(run.scores.get(REWARD, 0) in (0, 1) for run in runs),
         main_metric=main_metric,
         typical=_or_none(typical),
         lessons=tuple(judged.lessons),

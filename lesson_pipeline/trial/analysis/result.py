@@ -206,6 +206,8 @@ class Result(Struct, frozen=True, kw_only=True):
     """The reward first."""
     inverted: tuple[str, ...]
     """The metrics that seem to be logged upside down."""
+    is_pass_fail: bool
+    """Every reward so far is 0 or 1. Only the wording depends on it."""
     main_metric: str
     typical: float | None
     """Its mean, in which every task counts the same. In a comparison, halfway between before and after."""

@@ -1,6 +1,13 @@
 """The tables of a trial's `lessons.duckdb`. Those that the weekly job has too keep its names and types."""
 
-_TYPES = {"int": "BIGINT", "bool": "BOOLEAN", "text": "VARCHAR", "texts": "VARCHAR[]", "date": "DATE", "time": "TIMESTAMP"}
+_TYPES = {
+    "int": "BIGINT",
+    "bool": "BOOLEAN",
+    "text": "VARCHAR",
+    "texts": "VARCHAR[]",
+    "date": "DATE",
+    "time": "TIMESTAMP",
+}
 
 
 def _columns(spelt: str) -> dict[str, str]:
@@ -37,7 +44,9 @@ TABLES = {
         """session_key:text session_id:text week:date ended_at:time model:text task:text reward transcript:text run:int
         stage:text"""
     ),
-    "assignments": _columns("session_key:text week:date lesson:text arm:text epsilon delivered:bool left_out:text version:text"),
+    "assignments": _columns(
+        "session_key:text week:date lesson:text arm:text epsilon delivered:bool left_out:text version:text"
+    ),
     "grades": _columns("session_key:text metric:text value"),
 }
 """Each table's columns, with their SQL types."""

@@ -38,7 +38,7 @@ def write_database(path: Path, report: Report, ledger: Ledger, document: Documen
 
 def _result_rows(report: Report, document: Document) -> dict[str, Rows]:
     week, lessons = document["week"], document["lessons"]
-    texts = [msgspec.structs.asdict(each.lesson) | {"spellings": []} for each in report.result.lessons]
+    texts = [{**msgspec.structs.asdict(each.lesson), "spellings": []} for each in report.result.lessons]
     tasks = [
         {"task": each.task.id, "prompt": each.task.prompt, "n_runs": each.n_runs, "mean": each.mean}
         for each in report.result.tasks

@@ -22,7 +22,7 @@ SCOPE = "These results are about these tasks and this agent. Real work may need 
 
 _UNTRUSTED = "These results cannot be trusted"
 _DESIGNS = {"screen": "Lesson trial", "compare": "Lesson comparison", "slim": "Slimming trial"}
-_UNKNOWN = "–"  # noqa: RUF001
+_UNKNOWN = "–"
 
 
 class Tile(NamedTuple):
@@ -76,7 +76,7 @@ def next_command(report: Report) -> str | None:
 
 
 def tiles(report: Report) -> list[Tile]:
-    """A screen's count its lessons, and add up to all of them. Those of an edit or a cut give what it saves and costs."""
+    """In a screen they count the lessons, and add up. For an edit or a cut they give what it saves and costs."""
     result, reward = report.result, report.reward
     if comparison := result.comparison:
         edit, effect = comparison.edit, comparison.coin.effects.get(reward.name)
@@ -166,7 +166,9 @@ def _bound_tile(bound: Bound | None, result: Result) -> Tile:
     figure, unit = phrases.loss_figure(result, bound.loss_at_most)
     remark = f"{unit}; your margin is {phrases.loss_figure(result, bound.margin)[0]}"
     is_good = result.slim.is_proved if result.slim else bound.is_within_margin and not result.harms
-    return Tile("Costs at most", figure, remark, "proof", "helps" if is_good else "" if bound.is_within_margin else "warn")
+    return Tile(
+        "Costs at most", figure, remark, "proof", "helps" if is_good else "" if bound.is_within_margin else "warn"
+    )
 
 
 def _reward_tile(before: str | None, after: str | None, change: str) -> Tile:

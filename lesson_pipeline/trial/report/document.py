@@ -38,7 +38,7 @@ def document_of(report: Report, ledger: Ledger, settings: Settings) -> Document:
     result, about, now = report.result, report.about, datetime.now(UTC)
     week = max(map(week_of, ledger.runs), default=None)
     lessons = sorted(result.lessons, key=lambda each: (not each.is_to_do, _VERDICTS.index(each.verdict)))
-    document = {
+    document: Document = {
         "schema_version": SCHEMA_VERSION,
         "run": {
             "run_id": str(uuid.uuid4()),
@@ -153,7 +153,8 @@ def _lesson(found: LessonResult, report: Report, runs: Sequence[ScoredRun], sett
             {"name": each.name, "with_lesson": each.with_lesson, "without_lesson": each.without_lesson}
             for each in found.behaviours
         ],
-        "obedience": obedience and {key: getattr(obedience, key) for key in ("answer", "with_lesson", "without_lesson")},
+        "obedience": obedience
+        and {key: getattr(obedience, key) for key in ("answer", "with_lesson", "without_lesson")},
         "estimates": {
             name: {
                 "observational": None,

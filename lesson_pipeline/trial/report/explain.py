@@ -63,10 +63,15 @@ def print_explanation(explained: Document) -> None:
         for line in lesson["body"].expandtabs(4).splitlines():
             screen.line(f"  {line}")
     behaviours = [
-        (f"The agent {each['name']}", arms.both(f"in {percent(each['with_lesson'])} of runs", percent(each["without_lesson"])))
+        (
+            f"The agent {each['name']}",
+            arms.both(f"in {percent(each['with_lesson'])} of runs", percent(each["without_lesson"])),
+        )
         for each in lesson["behaviours"]
     ]
-    averages = [_average_row(rows["current_version"], metrics[name], arms) for name, rows in lesson["estimates"].items()]
+    averages = [
+        _average_row(rows["current_version"], metrics[name], arms) for name, rows in lesson["estimates"].items()
+    ]
     tasks = [_task_row(row, explained["prompts"], metrics[row["metric"]], arms) for row in _telling_tasks(lesson)]
     runs = [_run_row(run, metrics["reward"], arms) for run in explained["typical_runs"] or lesson["recent_sessions"]]
     _table(screen, "What it does", "Averaged over these tasks.", averages)
@@ -99,14 +104,18 @@ def _average_row(row: Document, metric: Metric, arms: Arms) -> tuple[str, str]:
     effect = Effect(metric=metric.name, mean_without=without, **fields)
     size, levels = phrases.drawn(effect, metric), phrases.levels(effect, metric)
     if size is None or levels is None:
-        return metric_label(metric), f"No estimate, from {arms.both(counted(effect.n_kept, 'run'), f'{effect.n_withheld:,}')}."
+        return metric_label(
+            metric
+        ), f"No estimate, from {arms.both(counted(effect.n_kept, 'run'), f'{effect.n_withheld:,}')}."
     return metric_label(metric), f"{size}: {arms.both(*levels)}. {size.strength}"
 
 
 def _task_row(row: Document, prompts: dict[str, str], metric: Metric, arms: Arms) -> tuple[str, str]:
     cell = TaskEffect(*(row[field] for field in TaskEffect.__struct_fields__))
     prompt = phrases.opening(prompts[cell.task])
-    return cell.task, f"{phrases.task_words(cell, metric, arms)} {phrases.sureness(cell)}" + f" “{prompt}”" * bool(prompt)
+    return cell.task, f"{phrases.task_words(cell, metric, arms)} {phrases.sureness(cell)}" + f" “{prompt}”" * bool(
+        prompt
+    )
 
 
 def _run_row(run: Document, reward: Metric, arms: Arms) -> str:

@@ -12,4 +12,4 @@ def page_of(report: Report, run: Mapping[str, object], *, shows_text: bool) -> s
     """`run` is that of the results document. Without `shows_text`, no lesson's text is on the page."""
     templates = Templates(__package__, (decision, parts, marked_files, task_list))
     context = {"report": report, "result": report.result, "run": run, "shows_text": shows_text}
-    return hide_home(templates.page("report.html", styles=["trial.css"], **context))
+    return hide_home(templates.page("report.html", ["trial.css"], [], **context))

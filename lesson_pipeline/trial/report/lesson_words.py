@@ -49,7 +49,9 @@ _NO_ANSWER: dict[Ruling, str] = {
     "hurts_if_graded": "The runs that have a score show harm, but that reverses if the others count as failures.",
     "only_if_graded": "The runs that have a score show a gain, but not if the others count as failures.",
 }
-_A_LEAD = "Prove that it can go, with `--slim` or `--against`, before you delete it: these runs lacked other lessons too."
+_A_LEAD = (
+    "Prove that it can go, with `--slim` or `--against`, before you delete it: these runs lacked other lessons too."
+)
 _NEXT_STEPS: dict[Ruling, str] = {
     "cut": "Remove it with the rest of the proved cut.",
     **dict.fromkeys(("hurts", "hurts_on_tasks", "worsens_a_score"), _A_LEAD),
@@ -70,7 +72,7 @@ def arms_of(report: Report) -> Arms:
 def average(lesson: LessonResult, report: Report) -> effects.Effect | None:
     """Its average effect on the metric that it is judged on."""
     effect = lesson.effects.get(lesson.metric)
-    return effect and phrases.drawn(effect, report.result.metrics[lesson.metric])
+    return phrases.drawn(effect, report.result.metrics[lesson.metric]) if effect else None
 
 
 def next_step(lesson: LessonResult, report: Report) -> str:
@@ -102,7 +104,8 @@ def evidence(lesson: LessonResult, report: Report) -> list[str]:
     dismissed = f"You have dismissed this advice: {phrases.sentence(lesson.dismissed)}" if lesson.dismissed else None
     lacking = None
     if lesson.lacking_tasks:
-        lacking = f"It names paths that {counted(len(lesson.lacking_tasks), 'task')} lacked, so those do not count against it."
+        tasks = counted(len(lesson.lacking_tasks), "task")
+        lacking = f"It names paths that {tasks} lacked, so those do not count against it."
     said = [scores, *found] if lesson.ruling in _NO_ANSWER else [*found, scores]
     return list(filter(None, [*said, *mishaps(lesson, arms_of(report), only_uneven=True), lacking, dismissed]))
 

@@ -12,7 +12,7 @@ from lesson_pipeline.trial.analysis.result import Comparison, SlimResult
 from lesson_pipeline.trial.ledger.entries import Loss
 from lesson_pipeline.trial.report import lesson_words, phrases
 from lesson_pipeline.trial.report.about import Report
-from lesson_pipeline.trial.report.phrases import CUT, EDIT, listed, loss_words, sentence
+from lesson_pipeline.trial.report.phrases import CUT, EDIT, listed, loss_words
 
 _MOST_LOSING_TASKS = 5
 _LOSSES: dict[Loss, str] = {
@@ -36,7 +36,11 @@ def answer_parts(report: Report) -> list[Part]:
 
 def patch_words(report: Report) -> str | None:
     patch, slim = report.about.patch, report.result.slim
-    return f"To read the edit first, open {phrases.code(shell_path(str(patch)))}." if patch and slim and slim.is_proved else None
+    return (
+        f"To read the edit first, open {phrases.code(shell_path(str(patch)))}."
+        if patch and slim and slim.is_proved
+        else None
+    )
 
 
 def may_cut_words(report: Report) -> str | None:
@@ -107,8 +111,11 @@ def _comparison_parts(comparison: Comparison, report: Report) -> list[Part]:
     likely = () if comparison.worse_on or not coin.effects else coin.effect.likely_harms_on
     unnamed = "It is worse on at least one task. Most of the evidence comes from these, but none is proved alone."
     return [
-        Part("The harm", [[Item("", sentence(harm)) for harm in report.result.harms]]),
-        Part("Tasks on which it is worse", [unnamed if likely else None, _task_items(comparison.worse_on or likely, comparison, report)]),
+        Part("The harm", [[Item("", f"The runs show that {harm}.") for harm in report.result.harms]]),
+        Part(
+            "Tasks on which it is worse",
+            [unnamed if likely else None, _task_items(comparison.worse_on or likely, comparison, report)],
+        ),
         Part("Tasks on which it is better", [_task_items(comparison.better_on, comparison, report)]),
         Part("What it costs at most", [_bound_words(comparison.bound, "your edit", report)]),
         Part("What the agent does differently", [conduct]),
@@ -117,15 +124,12 @@ def _comparison_parts(comparison: Comparison, report: Report) -> list[Part]:
 
 def _task_items(tasks: Sequence[str], comparison: Comparison, report: Report) -> list[Item]:
     """Each task on the metric for which it was named."""
-    cells = {}
+    scores: dict[str, str] = {}
     for name, effect in reversed(list(comparison.coin.effects.items())):
         named = {*effect.harms_on, *effect.helps_on, *effect.likely_harms_on}
-        cells |= {cell.task: (cell, report.result.metrics[name]) for cell in effect.by_task if cell.task in named}
-
-    def scores(task: str) -> str:
-        return f"{metric_label(cells[task][1])} {phrases.task_words(*cells[task], EDIT)}" if task in cells else ""
-
-    return [_task_item(task, scores(task), report) for task in tasks]
+        metric, cells = report.result.metrics[name], (cell for cell in effect.by_task if cell.task in named)
+        scores |= {cell.task: f"{metric_label(metric)}: {phrases.task_words(cell, metric, EDIT)}" for cell in cells}
+    return [_task_item(task, scores.get(task, ""), report) for task in tasks]
 
 
 def _task_item(task: str, text: str, report: Report) -> Item:
@@ -137,7 +141,9 @@ def _bound_words(bound: Bound, change: str, report: Report) -> str:
     result, pairs = report.result, counted(bound.n_pairs, "pair")
     if bound.loss_at_most is None:
         return f"Nothing is proved about what {change} costs, " + (
-            "because a check has failed." if bound.n_pairs else "because no pair of runs, one on each side, has finished."
+            "because a check has failed."
+            if bound.n_pairs
+            else "because no pair of runs, one on each side, has finished."
         )
     place = "within" if bound.is_within_margin else "more than"
     return (
@@ -168,7 +174,7 @@ def _slim_parts(slim: SlimResult, report: Report) -> list[Part]:
 
     lost = [loss_item(task, "It is shown to be worse.") for task in slim.worse_on]
     lost += [loss_item(task, "That may be chance.") for task in suspects]
-    changed = [Item("", sentence(fall)) for fall in slim.falls]
+    changed = [Item("", f"The runs show that {fall}.") for fall in slim.falls]
     changed += [Item("", phrases.behaviour_words(each, CUT)) for each in slim.behaviours]
     proof = [
         progress,

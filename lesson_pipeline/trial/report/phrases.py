@@ -13,7 +13,11 @@ from lesson_pipeline.trial.analysis.result import Result
 _MOST_NAMES = 3
 _PROMPT_LENGTH = 140
 _CHECKS = {"runs": "runs", "never_runs": "never runs", "changes": "changes", "never_changes": "never changes"}
-_ANSWERS = {"needed": "The rule is needed", "obeyed_anyway": "The rule is obeyed anyway", "ignored": "The rule is ignored"}
+_ANSWERS = {
+    "needed": "The rule is needed",
+    "obeyed_anyway": "The rule is obeyed anyway",
+    "ignored": "The rule is ignored",
+}
 
 
 class Arms(NamedTuple):
@@ -122,7 +126,9 @@ def obedience_words(obedience: Obedience, arms: Arms) -> str:
     elif arms is not LESSON and rates:
         answer = "No change in obedience is shown"
     else:
-        answer = f"Whether the rule is {'needed' if arms is LESSON else 'obeyed'} is unknown, because {obedience.reason}"
+        answer = (
+            f"Whether the rule is {'needed' if arms is LESSON else 'obeyed'} is unknown, because {obedience.reason}"
+        )
     return f"{answer}. Its check ({check}) passes in {rates}." if rates else f"{answer}. Its check is: {check}."
 
 
@@ -134,4 +140,6 @@ def by_arm_words(counts: ByArm, noun: str, arms: Arms) -> str:
 
 def sureness(effect: TaskEffect) -> str:
     """How far the difference on one task can be relied on."""
-    return {"strong": "Strong evidence.", "untrusted": "Not to be trusted."}.get(effect.standing or "", "That may be chance.")
+    return {"strong": "Strong evidence.", "untrusted": "Not to be trusted."}.get(
+        effect.standing or "", "That may be chance."
+    )

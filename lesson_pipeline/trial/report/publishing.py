@@ -47,7 +47,7 @@ def publish(result: Result, subject: Subject, ledger: Ledger, settings: Settings
                 (about.out / name).unlink(missing_ok=True)
     except (OSError, duckdb.IOException) as error:
         raise PipelineError(
-            f"Cannot publish the results in {about.out}: {error}. The runs are kept, so mend that and repeat the command."
+            f"Cannot publish the results in {about.out}: {error}. The runs are kept. Mend that, and run again."
         ) from error
     return document
 

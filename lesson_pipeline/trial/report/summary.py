@@ -59,9 +59,15 @@ def _screen_parts(report: Report) -> list[Part]:
 
 
 def _edit_parts(comparison: Comparison, report: Report) -> list[Part]:
-    rows = [Item("", f"{row.label}: {row.text}", [str(row.effect)] if row.effect else []) for row in parts.metric_rows(comparison, report)]
+    rows = [
+        Item("", f"{row.label}: {row.text}", [str(row.effect)] if row.effect else [])
+        for row in parts.metric_rows(comparison, report)
+    ]
     title = phrases.sentence(comparison.edit.title) if comparison.edit else None
-    return [Part("Before and after", [rows]), Part("The lessons that differ", [title, parts.edit_items(comparison, report)])]
+    return [
+        Part("Before and after", [rows]),
+        Part("The lessons that differ", [title, parts.edit_items(comparison, report)]),
+    ]
 
 
 def _cut_parts(slim: SlimResult, report: Report) -> list[Part]:

@@ -70,7 +70,10 @@ def grid_of(report: Report) -> Grid | None:
             by_task[task], by_lesson[lesson] = max(by_task[task], cell.e_value), max(by_lesson[lesson], cell.e_value)
     if report.result.comparison or not by_task:
         return None
-    tasks, lessons = _clearest(list(report.prompts), by_task, _MOST_COLUMNS), _clearest(list(found), by_lesson, _MOST_ROWS)
+    tasks, lessons = (
+        _clearest(list(report.prompts), by_task, _MOST_COLUMNS),
+        _clearest(list(found), by_lesson, _MOST_ROWS),
+    )
     largest = max(abs(cell.delta or 0) for cells in found.values() for cell in cells.values())
     reach = (metric.kind == "amount" and largest) or 1
     rows = [(lesson, [_cell(found[lesson].get(task), metric, reach) for task in tasks]) for lesson in lessons]
@@ -104,7 +107,9 @@ def _badges(report: Report) -> defaultdict[str, list[Badge]]:
         return badges
     for each in result.lessons:
         effect = each.effects.get(each.metric)
-        for verb, tone, tasks in (("harms", "hurts", effect.harms_on), ("helps", "helps", effect.helps_on)) if effect else ():
+        for verb, tone, tasks in (
+            (("harms", "hurts", effect.harms_on), ("helps", "helps", effect.helps_on)) if effect else ()
+        ):
             for task in tasks:
                 badges[task].append(Badge(f"{each.lesson.lesson} {verb}", tone))
     return badges
