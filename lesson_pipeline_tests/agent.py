@@ -22,10 +22,10 @@ from lesson_pipeline.weekly import weeks
 from lesson_pipeline.weekly.analysis.checks.check import blocking_failure
 from lesson_pipeline.weekly.analysis.checks.registry import CHECKS
 from lesson_pipeline.weekly.orchestration import launch, publishing_assets
-from lesson_pipeline.weekly.orchestration.job import STEPS, job_definitions
+from lesson_pipeline.weekly.orchestration.job import STEPS, executable_job
 from lesson_pipeline.weekly.orchestration.launch import QUIET
 from lesson_pipeline.weekly.orchestration.names import JOB, Names
-from lesson_pipeline.weekly.orchestration.project import NOTICES, Project, Run
+from lesson_pipeline.weekly.orchestration.project import NOTICES, Project, ProjectRun
 from lesson_pipeline.weekly.store.derived import TableFiles
 from lesson_pipeline.weekly.store.ingestion import Ingested
 from lesson_pipeline.weekly.tables.declaration import with_plain_text
@@ -85,7 +85,7 @@ class Tables(dict):
 
 @cache
 def _job():
-    return job_definitions(Project.at("source", "out"), Names(), START.date()).resolve_job_def(JOB)
+    return executable_job(Project.at("source", "out"), START.date(), JOB)
 
 
 def _publish(project):
@@ -104,7 +104,7 @@ def _steps_until(name):
 def _compute(project, steps):
     """The job's own steps, with their lock, stamps and checks. Dagster's bookkeeping would take longer than they do."""
     with ExitStack() as held:
-        run = Run(project, str(uuid4()), held)
+        run = ProjectRun(project, str(uuid4()), held)
         for step in steps:
             with run.working_on(step.name):
                 checks = {}

@@ -18,7 +18,7 @@ from lesson_pipeline.simulation.truth import Truth, planted_truth
 from lesson_pipeline.simulation.workspace import write_workspace
 from lesson_pipeline.weekly.report.document import Results
 from lesson_pipeline.weekly.report.lookups import weeks_on
-from lesson_pipeline.weekly.store.folder import OutputFolder
+from lesson_pipeline.weekly.store.folder import DEMO_WORKSPACE, OutputFolder
 from lesson_pipeline.weekly.store.migrations import get_meta, open_store, remove_database
 from lesson_pipeline.weekly.weeks import clock, last_finished_week
 
@@ -27,7 +27,7 @@ _NOTABLE = 0.02
 
 def prepare_demo(out: Path, say: Callable[[str], None]) -> tuple[Path, Truth]:
     """Replace any earlier demo in `out` with a workspace whose last week has just ended. A real history is refused."""
-    folder, workspace = OutputFolder(out), out / "simulated-workspace"
+    folder, workspace = OutputFolder(out), out / DEMO_WORKSPACE
     with folder.locked(Schedule().lock_wait_seconds, say):
         if folder.store.exists():
             with closing(open_store(folder.store)) as store:

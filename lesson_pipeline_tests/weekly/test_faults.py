@@ -16,10 +16,9 @@ import dagster as dg
 import duckdb
 import pytest
 
-from lesson_pipeline.api import build_definitions
 from lesson_pipeline.core.errors import InterruptedRunError, PipelineError
 from lesson_pipeline.weekly.orchestration.home import prepare_home
-from lesson_pipeline.weekly.orchestration.launch import QUIET
+from lesson_pipeline.weekly.orchestration.run_status import killed_runs
 from lesson_pipeline.weekly.store import publishing
 from lesson_pipeline.weekly.store.folder import OutputFolder
 from lesson_pipeline_tests.agent import OUTCOMES, Agent
@@ -93,12 +92,11 @@ def signalled(agent, after, number):
 def test_kill_9(running, after, expected):
     assert signalled(running, after, signal.SIGKILL).returncode == -signal.SIGKILL
     assert (published_sessions(running), running.status()["outcome"]) == (expected, "running")
+    killed = running.status()["run_id"]
     with dg.DagsterInstance.local_temp(str(OutputFolder(running.out).dagster_home)) as instance:
-        job = build_definitions(running.path, running.out).resolve_job_def("lesson_pipeline")
-        job.execute_in_process(QUIET, instance, asset_selection=[dg.AssetKey("quarantine")])
-        assert [run.status.value for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]
         assert not instance.telemetry_enabled
     assert_recovers(running)
+    assert [marker.name for marker in killed_runs(OutputFolder(running.out)).iterdir()] == [killed]
 
 
 @pytest.mark.parametrize("name", ["history/runs.db", "history/runs/index.db"])

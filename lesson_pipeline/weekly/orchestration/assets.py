@@ -24,7 +24,8 @@ from lesson_pipeline.weekly.analysis.trend import context, kpi
 from lesson_pipeline.weekly.analysis.trend.plateau import detect_plateau
 from lesson_pipeline.weekly.linking.lessons import identify_lessons
 from lesson_pipeline.weekly.linking.link import link
-from lesson_pipeline.weekly.orchestration.project import Run
+from lesson_pipeline.weekly.orchestration import chain
+from lesson_pipeline.weekly.orchestration.project import ProjectRun
 from lesson_pipeline.weekly.orchestration.steps import PROGRESS, Frames, asset
 from lesson_pipeline.weekly.store.database import Database
 from lesson_pipeline.weekly.store.derived import LastIngestion, Stamp
@@ -39,8 +40,8 @@ from lesson_pipeline.weekly.tables.stored import LOG_TABLES
 from lesson_pipeline.weekly.weeks import last_finished_week
 
 
-@asset(*LOG_TABLES, linked.QUARANTINE, linked.LEFT_OUT_GRADES, linked.NOTES, group="ingestion")
-def ingestion(run: Run, settings: Settings, now: datetime) -> Frames:
+@asset(*LOG_TABLES, linked.QUARANTINE, linked.LEFT_OUT_GRADES, linked.NOTES, group=chain.INGESTION)
+def ingestion(run: ProjectRun, settings: Settings, now: datetime) -> Frames:
     """Takes in what is new in the logs, in one transaction."""
     options = IngestOptions(run.project.rebuild, run.project.forget_missing, run.project.moved)
     earlier, waiting_notes = run.tables.outdate(), read_notes(run.store)
@@ -57,7 +58,7 @@ def ingestion(run: Run, settings: Settings, now: datetime) -> Frames:
     }
 
 
-@asset(linked.LESSONS, linked.LESSON_VERSIONS, linked.LESSON_EDITS, linked.HISTORY_PROBLEMS, group="linking")
+@asset(linked.LESSONS, linked.LESSON_VERSIONS, linked.LESSON_EDITS, linked.HISTORY_PROBLEMS, group=chain.LINKING)
 def lessons(store: Database, catalog: Catalog, settings: Settings) -> Frames:
     """Looks at the lesson files and their history, and gives every lesson one id."""
     seen = look_at_lessons(store, catalog, settings.lessons, weeks.clock())  # The ingestion's clock may be days old.
@@ -75,7 +76,7 @@ def lessons(store: Database, catalog: Catalog, settings: Settings) -> Frames:
     linked.START_MATCHES,
     linked.FUNNEL,
     linked.SESSION_PROBLEMS,
-    group="linking",
+    group=chain.LINKING,
     reads=[linked.QUARANTINE],
 )
 def linking(store: Database, lessons: pl.DataFrame, lesson_versions: pl.DataFrame, settings: Settings) -> Frames:
@@ -83,21 +84,21 @@ def linking(store: Database, lessons: pl.DataFrame, lesson_versions: pl.DataFram
     return link(read_raw_logs(store, settings), lessons, lesson_versions, settings)
 
 
-@asset(estimates.ADJUSTED_GRADES, group="estimates")
+@asset(estimates.ADJUSTED_GRADES, group=chain.HOLDOUT)
 def adjusted_grades(
     history: History, grades: pl.DataFrame, start_matches: pl.DataFrame, settings: Settings
 ) -> pl.DataFrame:
     return baseline.adjust_grades(history, grades, start_matches, settings)
 
 
-@asset(estimates.OBSERVATIONAL_LOO, group="estimates")
+@asset(estimates.OBSERVATIONAL_LOO, group=chain.OBSERVATIONAL)
 def observational_loo(
     history: History, grades: pl.DataFrame, lesson_edits: pl.DataFrame, now: datetime, settings: Settings
 ) -> pl.DataFrame:
     return leave_one_out(history, grades, lesson_edits, last_finished_week(now), settings)
 
 
-@asset(estimates.EXPERIMENT_HEALTH, group="estimates")
+@asset(estimates.EXPERIMENT_HEALTH, group=chain.HOLDOUT)
 def experiment_health(history: History, grades: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return health.experiment_health(history, grades, settings)
 
@@ -108,7 +109,7 @@ def experiment_health(history: History, grades: pl.DataFrame, settings: Settings
     estimates.HOLDOUT_BY_SEGMENT,
     estimates.HOLDOUT_BY_TWINS,
     estimates.ALL_OFF_EFFECT,
-    group="estimates",
+    group=chain.HOLDOUT,
 )
 def holdout_causal(
     history: History, adjusted_grades: pl.DataFrame, experiment_health: pl.DataFrame, settings: Settings
@@ -125,23 +126,23 @@ def holdout_causal(
     }
 
 
-@asset(estimates.SELECTION_BIAS, group="estimates")
+@asset(estimates.SELECTION_BIAS, group=chain.BIAS)
 def selection_bias(observational_loo: pl.DataFrame, holdout_causal: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return compare_estimates(observational_loo, holdout_causal, settings)
 
 
-@asset(estimates.WEEKLY_KPI, estimates.KPI_BY_SEGMENT, group="trend")
+@asset(estimates.WEEKLY_KPI, estimates.KPI_BY_SEGMENT, group=chain.KPI)
 def weekly_kpi(history: History, adjusted_grades: pl.DataFrame, now: datetime, settings: Settings) -> Frames:
     """Pools each week's pairs, overall and by segment."""
     return kpi.weekly_kpis(history, adjusted_grades, last_finished_week(now), settings)
 
 
-@asset(estimates.WEEKLY_CONTEXT, group="trend")
+@asset(estimates.WEEKLY_CONTEXT, group=chain.KPI)
 def weekly_context(history: History, settings: Settings) -> pl.DataFrame:
     return context.weekly_context(history, settings.plateau)
 
 
-@asset(estimates.PLATEAU, group="trend")
+@asset(estimates.PLATEAU, group=chain.KPI)
 def plateau(
     history: History,
     adjusted_grades: pl.DataFrame,
@@ -153,7 +154,7 @@ def plateau(
     return detect_plateau(history, adjusted_grades, weekly_kpi, weekly_context, holdout_by_version, settings)
 
 
-@asset(estimates.KEYWORD_DIAGNOSTICS, estimates.LESSON_DIAGNOSTICS, group="decisions")
+@asset(estimates.KEYWORD_DIAGNOSTICS, estimates.LESSON_DIAGNOSTICS, group=chain.DECISIONS)
 def lesson_diagnostics(
     history: History,
     grades: pl.DataFrame,
@@ -170,7 +171,7 @@ def lesson_diagnostics(
     return {estimates.KEYWORD_DIAGNOSTICS: fires, estimates.LESSON_DIAGNOSTICS: flags}
 
 
-@asset(estimates.LESSON_VERDICTS, advice.PRUNE_CANDIDATES, advice.HOLDOUT_PLAN, group="decisions")
+@asset(estimates.LESSON_VERDICTS, advice.PRUNE_CANDIDATES, advice.HOLDOUT_PLAN, group=chain.DECISIONS)
 def lesson_verdicts(
     history: History,
     lesson_diagnostics: pl.DataFrame,
@@ -198,7 +199,7 @@ def lesson_verdicts(
     }
 
 
-@asset(advice.LESSON_GROUPS, group="decisions")
+@asset(advice.LESSON_GROUPS, group=chain.DECISIONS)
 def lesson_groups(
     history: History,
     adjusted_grades: pl.DataFrame,
@@ -213,7 +214,7 @@ def lesson_groups(
     )
 
 
-@asset(advice.LESSON_CHANGES, group="decisions")
+@asset(advice.LESSON_CHANGES, group=chain.DECISIONS)
 def lesson_changes(
     history: History,
     adjusted_grades: pl.DataFrame,

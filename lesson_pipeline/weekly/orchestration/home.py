@@ -10,7 +10,6 @@ from pathlib import Path
 
 import dagster as dg
 
-from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.weekly.store.folder import OutputFolder
 
 _SHARED_DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
@@ -42,9 +41,6 @@ def prepare_home(folder: OutputFolder, say: Callable[[str], None]) -> None:
         )
     if not (home / "dagster.yaml").exists():
         _create(home)
-    settings = (home / "dagster.yaml").read_bytes()
-    if b"nux:" not in settings:
-        replace_file(home / "dagster.yaml", settings + b"\nnux:\n  enabled: false\n")
 
 
 def _create(home: Path) -> None:

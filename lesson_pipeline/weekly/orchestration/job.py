@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -14,15 +15,16 @@ from lesson_pipeline.weekly.ingest.discovery import locate, places
 from lesson_pipeline.weekly.ingest.logs import LOGS
 from lesson_pipeline.weekly.ingest.samples import guess_first_day
 from lesson_pipeline.weekly.orchestration import assets
+from lesson_pipeline.weekly.orchestration.chain import describe_chain
 from lesson_pipeline.weekly.orchestration.io_manager import table_manager
 from lesson_pipeline.weekly.orchestration.names import JOB, Names
 from lesson_pipeline.weekly.orchestration.project import Project
-from lesson_pipeline.weekly.orchestration.publishing_assets import report_asset, snapshot_asset
+from lesson_pipeline.weekly.orchestration.publishing_assets import publishing_resource, report_asset, snapshot_asset
 from lesson_pipeline.weekly.orchestration.schedule import weekly_schedule
-from lesson_pipeline.weekly.orchestration.steps import LESSON_FILES, Step
+from lesson_pipeline.weekly.orchestration.steps import LESSON_FILES, AssetStep
 
 SOURCE_VARIABLE, OUT_VARIABLE, CONFIG_VARIABLE = (f"LESSON_PIPELINE_{name}" for name in ("SOURCE", "OUT", "CONFIG"))
-STEPS = [value for value in vars(assets).values() if isinstance(value, Step)]
+STEPS = [value for value in vars(assets).values() if isinstance(value, AssetStep)]
 
 
 def definitions_for(project: Project, names: Names) -> dg.Definitions:
@@ -32,28 +34,37 @@ def definitions_for(project: Project, names: Names) -> dg.Definitions:
     with suppress(OSError, PipelineError):
         first_day = first_day or guess_first_day(Path(project.source), settings.inputs, now)
     first_week = min(weeks.monday_of(first_day or now.date()), weeks.last_finished_week(now))
-    schedule = dg.Definitions(schedules=[weekly_schedule(settings.schedule, names)])
-    return dg.Definitions.merge(job_definitions(project, names, first_week), schedule)
+    schedule = weekly_schedule(settings.schedule, names)
+    return dg.Definitions(**_assets_and_job(project, names, first_week, JOB), schedules=[schedule])
 
 
-def job_definitions(project: Project, names: Names, first_week: date, name: str = JOB) -> dg.Definitions:
+def executable_job(project: Project, first_week: date, name: str) -> dg.JobDefinition:
+    """The job alone, to run in this process."""
+    parts = _assets_and_job(project, Names(), first_week, name)
+    return dg.create_repository_using_definitions_args(name=f"of_{name}", **parts).get_job(name)
+
+
+def _assets_and_job(project: Project, names: Names, first_week: date, name: str) -> dict[str, Any]:
     """The assets, their resources and a job of them alone, which sets nothing for the definitions around it."""
-    computed = [*(step.definition(names) for step in STEPS), snapshot_asset(first_week, names), report_asset(names)]
+    n_steps = len(STEPS) + 2
+    computed = [step.definition(names, n_steps) for step in STEPS]
+    computed += [snapshot_asset(first_week, names, n_steps), report_asset(names, n_steps)]
     job = dg.define_asset_job(
-        names.of(name),
+        names.prefixed(name),
         selection=dg.AssetSelection.assets(*computed),
-        description="From the logs to the published results.",
+        description=f"From the logs to the published results:\n\n{describe_chain()}",
         executor_def=dg.in_process_executor,  # A process for each step costs seconds a step, and gains nothing.
     )
-    return dg.Definitions(
-        assets=[*_sources(project, names), *computed],
-        jobs=[job],
-        resources={names.project: project, names.tables: table_manager(names)},
-    )
+    resources = {
+        names.project: project,
+        names.tables: table_manager(names),
+        names.publishing: publishing_resource(names),
+    }
+    return {"assets": [*_sources(project, names), *computed], "jobs": [job], "resources": resources}
 
 
 def project_from_environment() -> Project:
-    """The source, output folder and settings of a bare `dagster dev`, which default to the sample."""
+    """The source, output folder and settings that the environment names. They default to the sample."""
     source, out, config = (os.environ.get(name) for name in (SOURCE_VARIABLE, OUT_VARIABLE, CONFIG_VARIABLE))
     default_out = "lesson-output" if source else "data/sample-output"
     return Project.at(source or "data/sample", out or default_out, config or None)
@@ -74,7 +85,7 @@ def _sources(project: Project, names: Names) -> list[dg.AssetSpec]:
         return dg.AssetSpec(
             names.key("source", name),
             description=description,
-            group_name=names.of("source"),
+            group_name=names.prefixed("source"),
             kinds={kind},
             metadata={"path": dg.MetadataValue.path(found) if found else elsewhere},
         )

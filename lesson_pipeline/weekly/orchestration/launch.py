@@ -7,10 +7,10 @@ from contextlib import suppress
 from lesson_pipeline.core.output import RESULTS
 from lesson_pipeline.weekly import weeks
 from lesson_pipeline.weekly.orchestration.home import open_instance
-from lesson_pipeline.weekly.orchestration.job import job_definitions
-from lesson_pipeline.weekly.orchestration.names import JOB, Names
+from lesson_pipeline.weekly.orchestration.job import executable_job
+from lesson_pipeline.weekly.orchestration.names import JOB
 from lesson_pipeline.weekly.orchestration.project import HINT_TAG, NOTICES, Project
-from lesson_pipeline.weekly.orchestration.run_status import Status, explained
+from lesson_pipeline.weekly.orchestration.run_status import Status, as_pipeline_error
 from lesson_pipeline.weekly.report.document import Results
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -29,13 +29,13 @@ def launch(project: Project) -> Results:
     with folder.locked(project.settings_or_defaults().schedule.lock_wait_seconds, NOTICES.warning):
         try:
             first_week = folder.first_week() or weeks.last_finished_week(now)
-            job = job_definitions(project, Names(), first_week, _JOB).resolve_job_def(_JOB)
+            job = executable_job(project, first_week, _JOB)
             with open_instance(folder, NOTICES.warning, run_id) as instance:
                 job.execute_in_process(QUIET, instance, run_id=run_id, tags=_TAGS)
             results: Results = json.loads((folder.path / RESULTS).read_bytes())
         except BaseException as error:
-            failure = explained(error, folder)
+            failure = as_pipeline_error(error, folder)
             with suppress(OSError):
-                Status(folder, run_id, now).end(failure.outcome, str(failure))
+                Status(folder, run_id, now).end_in(failure)
             raise failure from failure.__cause__
     return results

@@ -25,16 +25,21 @@ class Names:
         """An asset's key."""
         return dg.AssetKey([*self.prefix, *path])
 
-    def of(self, name: str) -> str:
+    def prefixed(self, name: str) -> str:
         """The name of an op, a group, a job or a schedule."""
         return "__".join([*self.prefix, name])
 
     @property
     def project(self) -> str:
         """The key of the resource."""
-        return self.of(JOB)
+        return self.prefixed(JOB)
 
     @property
     def tables(self) -> str:
         """The key of the I/O manager."""
-        return self.of(f"{JOB}_tables")
+        return self.prefixed(f"{JOB}_tables")
+
+    @property
+    def publishing(self) -> str:
+        """The key of the resource that only the asset `report` needs."""
+        return self.prefixed(f"{JOB}_publishing")

@@ -18,7 +18,7 @@ _TOO_LATE = timedelta(days=6)
 
 
 def weekly_schedule(settings: Schedule, names: Names) -> dg.ScheduleDefinition:
-    """A tick names no partition, so its run issues every week still owed: after downtime only one tick fires."""
+    """A tick names no partition, so its run issues all that are missing: after downtime only one tick fires."""
     zone = ZoneInfo(settings.timezone)
     cron = settings.cron if "cron" in settings.model_fields_set else _default_cron(zone)
     description = "Reads the new logs, issues every finished week that lacks a snapshot, and publishes."
@@ -31,8 +31,8 @@ def weekly_schedule(settings: Schedule, names: Names) -> dg.ScheduleDefinition:
         description += f" Warning: {warning}"
     try:
         return dg.ScheduleDefinition(
-            name=names.of("weekly"),
-            job_name=names.of(JOB),
+            name=names.prefixed("weekly"),
+            job_name=names.prefixed(JOB),
             cron_schedule=cron,
             execution_timezone=settings.timezone,
             default_status=dg.DefaultScheduleStatus.RUNNING if settings.enabled else dg.DefaultScheduleStatus.STOPPED,

@@ -1,4 +1,4 @@
-"""Our definitions as a whole code location, for `ui` and `dagster dev`.
+"""Our definitions as a whole code location, for `ui` and a checkout's `workspace.yaml`.
 
 Runs launched from the asset graph take the location's executor, which definitions meant for merging must not set.
 """

@@ -19,16 +19,16 @@ from lesson_pipeline.weekly.analysis.checks.check import Check, Evidence, Findin
 from lesson_pipeline.weekly.analysis.checks.registry import CHECKS
 from lesson_pipeline.weekly.analysis.history import History
 from lesson_pipeline.weekly.ingest.logs import LOGS
+from lesson_pipeline.weekly.orchestration.chain import Group
 from lesson_pipeline.weekly.orchestration.io_manager import (
-    FIRST_ROWS,
     PREVIEW_ROWS,
     STEP_TAG,
     TABLES,
-    described,
+    preview_metadata,
     table_output,
 )
-from lesson_pipeline.weekly.orchestration.names import REPORT_STEP, Names
-from lesson_pipeline.weekly.orchestration.project import Run
+from lesson_pipeline.weekly.orchestration.names import Names
+from lesson_pipeline.weekly.orchestration.project import ProjectRun
 from lesson_pipeline.weekly.store.derived import MIXED, Label, Stamp, require_stamp
 from lesson_pipeline.weekly.tables.declaration import Table
 from lesson_pipeline.weekly.tables.linked import LESSONS, SESSIONS
@@ -46,7 +46,7 @@ Compute = Callable[..., pl.DataFrame | Frames]
 _HISTORY = [TABLES[field.name] for field in fields(History)]
 
 
-def asset(*tables: Table, group: str, reads: Sequence[Table] = ()) -> Callable[[Compute], "Step"]:
+def asset(*tables: Table, group: Group, reads: Sequence[Table] = ()) -> Callable[[Compute], "AssetStep"]:
     """Declare a function that returns one table's frame, or a frame for each of several tables.
 
     It gets its arguments by name:
@@ -57,26 +57,26 @@ def asset(*tables: Table, group: str, reads: Sequence[Table] = ()) -> Callable[[
     - `settings`, and `now`: the time at which the logs were read
     - `store`: the database of the raw tables; `catalog`: today's lesson files; `run`: the paths and flags
     """
-    return lambda compute: Step(compute, tables, group, tuple(reads))
+    return lambda compute: AssetStep(compute, tables, group, tuple(reads))
 
 
 @dataclass(frozen=True)
-class Step:
+class AssetStep:
     """A function that computes some tables together."""
 
     compute: Compute
     tables: tuple[Table, ...]
-    group: str
+    group: Group
     reads: tuple[Table, ...]
 
     @property
     def name(self) -> str:
-        """The function's."""
+        """The name of its function."""
         return self.compute.__name__
 
     @property
     def parameters(self) -> list[str]:
-        """The function's."""
+        """The names of its function's parameters."""
         return list(inspect.signature(self.compute).parameters)
 
     @property
@@ -87,15 +87,15 @@ class Step:
 
     @property
     def checks(self) -> list[Check]:
-        """Those of its tables."""
+        """The checks of its tables."""
         return [check for check in CHECKS if check.table in self.tables]
 
-    def definition(self, names: Names) -> dg.AssetsDefinition:
+    def definition(self, names: Names, n_steps: int) -> dg.AssetsDefinition:
         """Any of its assets can be materialized alone: all are computed, and the chosen ones are stored."""
         upstream = {table.name: self._upstream(table, names) for table in self.tables}
 
         @dg.multi_asset(
-            name=names.of(self.name),
+            name=names.prefixed(self.name),
             description=inspect.getdoc(self.compute),
             # Not as `ins`, for each of which Dagster would store several events. The step reads its own tables.
             deps=sorted(set().union(*upstream.values())),
@@ -113,7 +113,7 @@ class Step:
         def assets(context: dg.AssetExecutionContext) -> Iterator[Any]:
             results: dict[Check, dict[str, Any]] = {}
             try:
-                with working(context.op_execution_context, names) as run:
+                with running_step(context, names, n_steps) as run:
                     frames = self.perform(run, results)
                     outputs = [_output(run, table, frames) for table in self.tables]
             except dg.Failure:
@@ -140,7 +140,7 @@ class Step:
     def _is_ingestion(self) -> bool:
         return not LOG_TABLES.keys().isdisjoint(self.tables)
 
-    def perform(self, run: Run, results: dict[Check, dict[str, Any]]) -> Frames:
+    def perform(self, run: ProjectRun, results: dict[Check, dict[str, Any]]) -> Frames:
         """Compute the tables, add the results of their checks to `results`, and leave their labels with the run."""
         inputs = {table.name: run.tables.read(table) for table in self.inputs}
         stamp = self._stamp(run)
@@ -153,8 +153,9 @@ class Step:
         frames = {table: table.conform(frame) for table, frame in by_table.items()}
         if self._is_ingestion:
             stamp = run.tables.last_ingestion().stamp
-        if LESSONS in frames:
-            stamp = replace(stamp, lessons=sha256(frames[LESSONS].write_json().encode()).hexdigest()[:12])
+        if LESSONS in frames:  # With the other tables of its step, since a lesson's history can change on its own.
+            content = "".join(frames[table].write_json() for table in self.tables)
+            stamp = replace(stamp, lessons=sha256(content.encode()).hexdigest()[:12])
 
         def read(table: Table) -> pl.DataFrame:
             return frames[table] if table in frames else run.tables.read(table)
@@ -167,8 +168,8 @@ class Step:
             run.labels[table] = Label(stamp, [row for check, row in results.items() if check.table is table])
         return frames
 
-    def _stamp(self, run: Run) -> Stamp:
-        """That of the inputs, which must come from one reading of the logs and lesson files."""
+    def _stamp(self, run: ProjectRun) -> Stamp:
+        """The stamp of the inputs, which must come from one reading of the logs and lesson files."""
         if self._is_ingestion:
             return Stamp(run.run_id, run.started_at, run.fingerprint)
         stamps = run.tables.stamps(self.inputs)
@@ -186,26 +187,21 @@ class Step:
 
 
 @contextmanager
-def working(context: dg.OpExecutionContext, names: Names) -> Iterator[Run]:
-    """The run, for a step's own work."""
-    run: Run = getattr(context.resources, names.project)
-    step, steps = context.op_def.tags[STEP_TAG], context.job_def.nodes
-    planned = context.run.step_keys_to_execute or [node.name for node in steps]
+def running_step(context: dg.AssetExecutionContext, names: Names, n_steps: int) -> Iterator[ProjectRun]:
+    """Give a step its run, under the lock, and report the progress through the job's `n_steps`."""
+    run: ProjectRun = getattr(context.resources, names.project)
+    step = context.op_def.tags[STEP_TAG]
     with run.working_on(step):
-        if names.of(REPORT_STEP) in planned:
-            run.status.expect_publication()
-        PROGRESS.debug("%s: %d of %d", step, len(run.status.step_seconds.keys() - {step}), len(steps))
+        PROGRESS.debug("%s: %d of %d", step, len(run.status.step_seconds.keys() - {step}), n_steps)
         yield run
 
 
-def week_to_report(run: Run, read: Callable[[Table], pl.DataFrame], stamp: Stamp) -> date | None:
+def week_to_report(run: ProjectRun, read: Callable[[Table], pl.DataFrame], stamp: Stamp) -> date | None:
     """The report week, or None if there are no sessions."""
-    sessions = read(SESSIONS)
-    last_finished = last_finished_week(stamp.now)
-    return report_week(sessions["week"].unique().to_list(), last_finished, run.asked_week)
+    return report_week(read(SESSIONS)["week"].unique().to_list(), last_finished_week(stamp.now), run.asked_week)
 
 
-def _argument(name: str, run: Run, stamp: Stamp, inputs: dict[str, pl.DataFrame]) -> object:
+def _argument(name: str, run: ProjectRun, stamp: Stamp, inputs: dict[str, pl.DataFrame]) -> object:
     match name:
         case "history":
             run.history = run.history or History(*(inputs[table.name] for table in _HISTORY))
@@ -217,11 +213,11 @@ def _argument(name: str, run: Run, stamp: Stamp, inputs: dict[str, pl.DataFrame]
     return {"run": run, "now": stamp.now, **inputs}[name]
 
 
-def _output(run: Run, table: Table, frames: Frames) -> dg.Output[Any]:
+def _output(run: ProjectRun, table: Table, frames: Frames) -> dg.Output[Any]:
     if table not in LOG_TABLES:
         return dg.Output(frames[table], table.name)
     first_rows = run.store.read(table, clause=f"LIMIT {PREVIEW_ROWS}")
-    return dg.Output(None, table.name, described(first_rows, run.store.count(table), FIRST_ROWS))
+    return dg.Output(None, table.name, preview_metadata(first_rows, run.store.count(table)))
 
 
 def _check_events(

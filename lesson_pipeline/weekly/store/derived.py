@@ -29,7 +29,7 @@ class Stamp(msgspec.Struct, frozen=True):
     settings: str
     """A fingerprint of the settings, or `MIXED` if they changed on the way from the logs to this table."""
     lessons: str | None = None
-    """A fingerprint of the `lessons` table, for the tables that descend from it."""
+    """A fingerprint of the lessons and their history, for the tables that descend from them."""
 
     def has_inputs_of(self, other: "Stamp") -> bool:
         """Whether both come from the same logs and lesson files."""

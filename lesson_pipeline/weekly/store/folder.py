@@ -1,18 +1,34 @@
 """The layout of an output folder, and its lock."""
 
 import json
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from lesson_pipeline.core.atomic import replace_file
-from lesson_pipeline.core.errors import UsageError
-from lesson_pipeline.core.output import INTERNAL, STATUS, WEEKLY_STORE, is_trial_folder, locked
+from lesson_pipeline.core.errors import PipelineError, UsageError
+from lesson_pipeline.core.output import (
+    APPLIED,
+    DATABASE,
+    INTERNAL,
+    MARKDOWN,
+    REPORT,
+    RESULTS,
+    STATUS,
+    WEEKLY_STORE,
+    is_trial_folder,
+    keep_out_of_git,
+    locked,
+)
 
 LOO_RESULTS, PLAN = "loo-results.json", "holdout-plan.json"
+DEMO_WORKSPACE = "simulated-workspace"
+_PUBLISHED = (DATABASE, f"{DATABASE}.wal", REPORT, MARKDOWN, RESULTS, LOO_RESULTS, PLAN, "reports/????-??-??")
+_WRITTEN = (*_PUBLISHED, STATUS, f".{STATUS}.*.tmp", INTERNAL, APPLIED, DEMO_WORKSPACE)
+"""All that a run, `apply` or the demo writes in an output folder, as patterns for git."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +82,19 @@ class OutputFolder:
         if week != self.first_week():
             replace_file(self.internal / "first-week", f"{week}\n".encode())
 
-    def locked(self, wait_seconds: float, say: Callable[[str], None]) -> AbstractContextManager[None]:
-        """Hold the folder's one lock. A trial's folder is refused."""
+    @contextmanager
+    def locked(self, wait_seconds: float, say: Callable[[str], None]) -> Iterator[None]:
+        """Hold the folder's one lock, and have git ignore what will be written. A trial's folder is refused."""
         if is_trial_folder(self.path):
             raise UsageError(
                 f"{self.path} is the folder of a trial, so the weekly job cannot use it. Choose another with --out."
             )
-        return locked(self.path, wait_seconds, say)
+        with locked(self.path, wait_seconds, say):
+            try:
+                keep_out_of_git(self.path, _WRITTEN)
+            except OSError as error:
+                raise PipelineError(
+                    f"Cannot write {self.path / '.gitignore'}, which keeps the results out of git: {error.strerror}. "
+                    "Make it writable, or choose another folder with --out."
+                ) from error
+            yield

@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -9,10 +10,12 @@ import pytest
 from lesson_pipeline import api
 from lesson_pipeline.weekly import weeks
 from lesson_pipeline.weekly.analysis.checks.registry import CHECKS
+from lesson_pipeline.weekly.orchestration.chain import CHAIN
+from lesson_pipeline.weekly.orchestration.job import STEPS
 from lesson_pipeline.weekly.orchestration.launch import QUIET
 from lesson_pipeline_tests.agent import PAIR_LOG, outcome
 from lesson_pipeline_tests.weekly.analysis.stories import add
-from lesson_pipeline_tests.weekly.orchestration.running import WEEKS, ended, execute, materialized, partitions
+from lesson_pipeline_tests.weekly.orchestration.running import WEEKS, ended, execute, job_of, materialized, partitions
 
 EMPTY_WEEKS = ["2026-03-23", "2026-03-30"]
 
@@ -88,7 +91,7 @@ def test_materializing_one_asset_leaves_the_last_publications_status(history):
 def test_materializing_one_asset_does_not_turn_a_failure_into_a_success(history):
     (history.out / "status.json").write_text(json.dumps(history.status() | {"outcome": "failed"}))
     assert execute(history, "weekly_context").success
-    assert ended(history, "incomplete", "published nothing")
+    assert ended(history, "incomplete", "published nothing", "materialize the asset `report`")
 
 
 def evaluation(result, name):
@@ -155,6 +158,60 @@ def test_a_preview_has_the_report_weeks_reward_rows_rounded_and_says_so(first_ru
     (causal,) = materialized(first_run[1], "holdout_causal")
     (row,) = (record.data for record in causal.metadata["preview"].records)
     assert (row["week"], row["metric"], causal.metadata["dagster/row_count"].value) == (WEEKS[-1], "reward", 6)
-    assert causal.metadata["preview_shows"].value == f"The first rows with week = {WEEKS[-1]} and metric = reward."
+    caption = f"1 of 1 row with week = {WEEKS[-1]} and metric = reward. The whole table has 6 rows."
+    assert causal.metadata["preview_shows"].value == caption
     assert row["delta"] == pytest.approx(0.1, abs=0.01)
     assert len(str(row["ci_low"])) <= len("0.01234")
+
+
+def test_a_preview_of_five_rows_says_of_how_many(first_run):
+    def caption(name):
+        return materialized(first_run[1], name)[0].metadata["preview_shows"].value
+
+    assert caption("raw_outcomes") == caption("category_match") == "5 of 3,000 rows."
+    assert caption("sessions") == f"5 of 1,000 rows with week = {WEEKS[-1]}. The whole table has 3,000 rows."
+
+
+@pytest.mark.parametrize(
+    ("words", "asset"),
+    [
+        ("jsonl", "raw_outcomes"),
+        ("category", "category_match"),
+        ("leave one out", "observational_loo"),
+        ("sign flip", "selection_bias"),
+        ("lesson_delta", "weekly_kpi"),
+    ],
+)
+def test_a_search_of_the_names_of_assets_and_groups_finds_each_step(first_run, words, asset):
+    specs = specs_of(first_run[0].path, first_run[0].out)
+    found = [name for name, spec in specs.items() if all(word in f"{name} {spec.group_name}" for word in words.split())]
+    assert asset in found
+    assert {specs[name].group_name for name in found} == {specs[asset].group_name}
+
+
+def test_the_job_and_the_manual_list_the_steps_with_assets_of_the_right_groups(agent):
+    specs, manual = specs_of(agent.path, agent.out), (Path(__file__).parents[3] / "docs/operations.md").read_text()
+    description = job_of(agent.path, agent.out).description
+    for group in CHAIN:
+        assets = ", ".join(f"`{name}`" for name in group.main_assets)
+        assert {specs[name].group_name for name in group.main_assets} == {group.name}
+        assert f"{group.purpose}: {assets}" in description
+        assert f"| {group.purpose} | {assets} | `{group.name}` |" in manual
+
+
+def last_message(instance, result):
+    """The last that our code logged."""
+    return [entry.user_message for entry in instance.all_logs(result.run_id) if not entry.dagster_event][-1]
+
+
+def test_a_run_that_publishes_nothing_ends_its_log_with_what_to_materialize(history):
+    """After a failure, Dagster re-executes only the first of the three runs of "Materialize all"."""
+    first_of_three = [table.name for step in STEPS for table in step.tables]
+    add(history, 1, 0.5)
+    with dg.DagsterInstance.ephemeral() as instance:
+        assert "materialize all assets" in last_message(instance, execute(history, "quarantine", instance=instance))
+        again = execute(history, *first_of_three, instance=instance)
+        assert again.success
+        assert last_message(instance, again).endswith("materialize the asset `report`.")
+    assert execute(history, "report").success
+    assert api.load(history.out).table("sessions").height == 3001

@@ -1,6 +1,8 @@
 """The job as the UI and the daemon run it: whole, in part, and again after a failure."""
 
 import logging
+import os
+import subprocess
 from contextlib import closing
 from datetime import UTC, datetime
 from uuid import uuid4
@@ -152,6 +154,28 @@ def test_tables_of_two_readings_never_meet(history, again):
     for name in ("report", "sessions" if again == "raw_outcomes" else "holdout_causal"):
         assert not execute(history, name).success
         assert ended(history, "blocked", "earlier reading")
+
+
+def test_the_report_refuses_tables_from_before_a_change_to_only_a_lessons_history(agent):
+    def git(*arguments, day="2026-03-01"):
+        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"{day}T12:00:00Z")
+        identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
+        subprocess.run(["git", *identity, *arguments], cwd=agent.path, env=os.environ | dates, check=True)
+
+    agent.lesson("x", "The old text")
+    git("init", "-q")
+    git("add", "lessons")
+    git("commit", "-qm", "Old")
+    agent.lesson("x", "The new text")
+    add(agent, 3, 0.5, lessons=["x"], weeks=[0, 2])
+    before = agent.run()
+    agent.run(until="lessons")  # As far as a killed run came.
+    assert execute(agent, "report").success
+    git("commit", "-qam", "New", day="2026-03-10")
+    after = agent.run(until="lessons")
+    assert after["lessons"].equals(before["lessons"])
+    assert not execute(agent, "report").success
+    assert ended(agent, "blocked", "earlier reading")
 
 
 def test_a_failed_floor_check_blocks_publishing_also_for_a_later_run_of_the_report_alone(history, monkeypatch):

@@ -26,7 +26,7 @@ _BACKFILL_STATUS = """query ($id: String!) {
     partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } }
 }"""
 _RUNS = "{ runsOrError { ... on Runs { results { id status tags { key value } } } } }"
-_ASSETS = "{ assetNodes { assetKey { path } isMaterializable repository { name location { name } } } }"
+_ASSETS = "{ assetNodes { assetKey { path } isMaterializable } }"
 _PARTITIONS = """{
     assetNodeOrError(assetKey: {path: ["weekly_snapshot"]}) {
         ... on AssetNode { partitionKeys partitionStats { numMaterialized numFailed } }
@@ -99,9 +99,18 @@ def materialize_all(port):
 
 
 def start_schedule(port):
-    repository = ask(port, _ASSETS)["assetNodes"][0]["repository"]
-    place = {"repositoryName": repository["name"], "repositoryLocationName": repository["location"]["name"]}
+    """Under the names that released versions have stored its state with."""
+    place = {"repositoryName": "__repository__", "repositoryLocationName": "lesson_pipeline.definitions"}
     ask(port, _START, schedule=place | {"scheduleName": "weekly"})
+
+
+def kill_a_run(agent):
+    with subprocess.Popen([PROGRAM, "run", agent.path, "--out", agent.out]) as run:
+        while agent.status()["outcome"] != "running":
+            assert run.poll() is None
+            time.sleep(0.02)
+        run.kill()
+    return agent.status()["run_id"]
 
 
 @pytest.mark.daemon
@@ -124,7 +133,9 @@ def test_a_backfill_over_empty_weeks_succeeds_and_then_one_tick_fills_the_weeks_
         assert (agent.status()["outcome"], (agent.out / "report.html").exists()) == ("success", True)
         assert api.load(agent.out).table("weekly_snapshot")["week"].to_list() == [monday(0)]
 
+        killed = kill_a_run(agent)
         assert agent.process("run", agent.path).returncode == 0
+        eventually(lambda: runs(port)[killed]["status"] == "CANCELED")
         from_command_line = agent.status()["run_id"]
         assert "Materialize all" in json.dumps(runs(port)[from_command_line]["tags"])
 
