@@ -31,7 +31,7 @@ _SIGNALLED = """
 import importlib, os, sys
 from lesson_pipeline.cli import main
 module, name, number = sys.argv.pop(1).split(":")
-module = importlib.import_module(f"lesson_pipeline.{module}")
+module = importlib.import_module(f"lesson_pipeline.weekly.{module}")
 original = getattr(module, name)
 def signalled(*arguments, **options):
     result = original(*arguments, **options)
