@@ -4,4 +4,4 @@ The public Python API is `lesson_pipeline.api`, `lesson_pipeline.harness` and `l
 Every other module is internal and may change in any release.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

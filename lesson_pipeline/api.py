@@ -3,6 +3,7 @@
 Failures are raised as `PipelineError`, with the message that the command line would print.
 """
 
+import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from lesson_pipeline.core.errors import PipelineError, UsageError
+from lesson_pipeline.dispatch import read_trial, trial_settings
 from lesson_pipeline.weekly.report.published import open_published
 
 if TYPE_CHECKING:
@@ -39,10 +41,13 @@ def build_definitions(
 
 def run(source: str | Path, out: str | Path, *, config: str | Path | None = None) -> "Published":
     """Do what `lesson-pipeline run` does, and return what it published."""
-    from lesson_pipeline.weekly.orchestration.launch import launch
-    from lesson_pipeline.weekly.orchestration.project import Project
+    if settings := trial_settings(Path(source), Path(out), None if config is None else Path(config)):
+        read_trial(Path(source), Path(out), settings, logging.getLogger("lesson_pipeline").warning)
+    else:
+        from lesson_pipeline.weekly.orchestration.launch import launch
+        from lesson_pipeline.weekly.orchestration.project import Project
 
-    launch(Project.at(source, out, config))
+        launch(Project.at(source, out, config))
     return load(out)
 
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from datetime import date, datetime
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +21,7 @@ from lesson_pipeline.core.errors import PipelineError, UsageError, is_interrupti
 from lesson_pipeline.core.wording import counted, escape_controls, first_few
 
 if TYPE_CHECKING:
+    from lesson_pipeline.trial.reading import Reading
     from lesson_pipeline.weekly.report.document import Results
 
 
@@ -127,12 +129,16 @@ def run(
         bool,
         typer.Option("--forget-missing", help="Back the store up, and drop all rows that have gone from the logs."),
     ] = False,
-    moved: Annotated[
-        bool, typer.Option("--moved", help="This is the output folder's workspace, however changed.")
-    ] = False,
+    moved: Annotated[bool, typer.Option("--moved", help="Accept this source although it has moved.")] = False,
     fail_on: Conditions = None,
 ) -> None:
     """Read the new logs and publish this week's results."""
+    from lesson_pipeline.dispatch import read_trial, trial_settings
+
+    if settings := trial_settings(source, out, config):
+        if week:
+            raise UsageError("A trial has no weeks, so --week does not apply to it.")
+        return _conclude(read_trial(source, out, settings, _say), as_json, fail_on or [])
     flags = {"transcripts": transcripts, "rebuild": rebuild, "forget_missing": forget_missing, "moved": moved}
     results = _run_job(source, out, config, week=week and str(week), **flags)
     if week:
@@ -141,7 +147,8 @@ def run(
             "next run without --week. `lesson-pipeline report --week` prints a report as it was issued."
         )
     _summarise(results, out, as_json)
-    _fail_if(results, fail_on or [])
+    harmful = [each["lesson"] for each in results["lessons"] if each["does_harm"] and each["is_to_do"]]
+    return _fail_if(results, fail_on or [], harmful and f"harm is shown for {first_few(harmful)}")
 
 
 @app.command()
@@ -170,21 +177,34 @@ def trial(
             "--out", metavar="DIR", help="The trial's folder. [default: lesson-trial, or with --against one inside it]"
         ),
     ] = None,
+    slim: Annotated[bool, typer.Option("--slim", help="Find lessons to cut, and prove the cut on fresh runs.")] = False,
+    margin: Annotated[
+        float | None,
+        typer.Option(
+            "--margin", metavar="LOSS", help="The loss of reward that a cut or an edit may cost. [default: 0.05]"
+        ),
+    ] = None,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Start again. The earlier runs stay on disk, and no longer count.")
+    ] = False,
+    as_json: Json = False,
     fail_on: Conditions = None,
 ) -> None:
-    """Run your agent on your own tasks, each time with a random half of the lessons."""
-    from lesson_pipeline.trial.command import conduct_trial
+    """Run your agent on your own tasks, to see which lessons matter, what can be cut, or what an edit costs."""
+    from lesson_pipeline.trial.command import Request, conduct_trial
     from lesson_pipeline.trial.running.loop import Limits
 
-    if not runs and (budget is not None or fail_on):
-        raise UsageError("--budget and --fail-on need --runs, with the number of runs wanted in all.")
+    if not runs and (budget is not None or fail_on or restart):
+        raise UsageError("--budget, --fail-on and --restart need --runs, with the number of runs wanted in all.")
     if budget is not None and not budget > 0:
         raise UsageError("--budget must be above 0.")
+    if slim and against:
+        raise UsageError("--slim proposes an edit, and --against tests yours. Give one of them.")
+    if margin is not None and not ((slim or against) and 0 < margin < 1):
+        raise UsageError("--margin goes with --slim or --against, and lies between 0 and 1: 0.05 is 5 passes in 100.")
     limits = None if runs is None else Limits(runs, budget, jobs)
-    if folder := conduct_trial(source, out, against, limits, seed, _say):
-        results = _run_job(source, folder)
-        _summarise(results, folder, as_json=False)
-        _fail_if(results, fail_on or [])
+    if reading := conduct_trial(Request(source, out, limits, against, slim, margin, seed, restart, as_json), _say):
+        _conclude(reading, as_json, fail_on or [])
 
 
 @app.command()
@@ -213,10 +233,20 @@ def apply(
     ] = None,
     prune: Annotated[bool, typer.Option("--prune", help="Archive the prune list, or the lessons named.")] = False,
 ) -> None:
-    """Print this week's archivals, promotions and keyword drops as a patch for `git apply`."""
-    from lesson_pipeline.weekly.applying.command import apply_advice
+    """Print the week's advice, or a trial's proved cut, as a patch for `git apply`."""
+    from lesson_pipeline.dispatch import holds_trial
 
-    apply_advice(source, out, config, lessons or [], _say, write=write, prune=prune)
+    if holds_trial(out):
+        from lesson_pipeline.settings.loading import load_settings
+        from lesson_pipeline.trial.applying import apply_cut
+
+        if prune and not lessons:
+            raise UsageError("A trial has no prune list. Without --prune, `apply` removes the cut that it has proved.")
+        apply_cut(source, out, load_settings(source, config), lessons or [], _say, write=write)
+    else:
+        from lesson_pipeline.weekly.applying.command import apply_advice
+
+        apply_advice(source, out, config, lessons or [], _say, write=write, prune=prune)
 
 
 @app.command()
@@ -295,12 +325,12 @@ def explain(
 ) -> None:
     """Show one lesson's verdict and the evidence for it."""
     from lesson_pipeline.page.database import find_lesson
-    from lesson_pipeline.weekly.report.explain import explanation, print_explanation
     from lesson_pipeline.weekly.report.published import open_published
 
     with open_published(out, _say) as (connection, results):
-        explained = explanation(connection, results, find_lesson(connection, lesson))
-    (_print_json if as_json else print_explanation)(explained)
+        product = import_module(f"lesson_pipeline.{'trial' if results['trial'] else 'weekly'}.report.explain")
+        explained = product.explanation(connection, results, find_lesson(connection, lesson))
+    (_print_json if as_json else product.print_explanation)(explained)
 
 
 @app.command()
@@ -316,6 +346,7 @@ def compare(
     from lesson_pipeline.weekly.report.reanalysis import comparison, print_comparison
 
     with open_published(out, _say) as (connection, results):
+        _refuse_trial(results, "compare")
         compared = comparison(connection, results, at, None if lesson is None else find_lesson(connection, lesson))
     (_print_json if as_json else print_comparison)(compared)
 
@@ -331,6 +362,7 @@ def selftest(
     from lesson_pipeline.weekly.report.reanalysis import print_selftest, tested
 
     with open_published(out, _say) as (connection, results):
+        _refuse_trial(results, "selftest")
         document = tested(connection, results, seed)
     (_print_json if as_json else print_selftest)(document)
 
@@ -375,14 +407,28 @@ def _run_job(source: Path, out: Path, config: Path | None = None, **flags: Any) 
         return launch(Project.at(source, out, config, **flags))
 
 
-def _fail_if(results: "Results", conditions: list[FailOn]) -> None:
+def _refuse_trial(results: Mapping[str, Any], command: str) -> None:
+    if results["trial"]:
+        raise UsageError(f"`{command}` is for live sessions, and these are a trial's results. See `trial --against`.")
+
+
+def _conclude(reading: "Reading", as_json: bool, conditions: list[FailOn]) -> None:
+    """A trial that could not have shown harm does not pass a gate against it."""
+    from lesson_pipeline.trial.report.summary import print_summary
+
+    result = reading.result
+    _print_json(reading.document) if as_json else print_summary(result, reading.subject, reading.about)
+    unsound = not result.is_healthy and "the trial is unhealthy, so it could not show harm"
+    _fail_if(reading.document, conditions, "; ".join(result.harms) or unsound)
+
+
+def _fail_if(results: Mapping[str, Any], conditions: list[FailOn], harm: object) -> None:
     failed = [check["name"] for check in results["checks"] if not (check["passed"] or check["is_note"])]
-    harmful = [each["lesson"] for each in results["lessons"] if each["does_harm"] and each["is_to_do"]]
     found = {
         FailOn.UNHEALTHY: not results["is_healthy"] and "the experiment is unhealthy",
         FailOn.WARNING: failed and f"{counted(len(failed), 'check')} failed: {first_few(failed)}",
         FailOn.ACTION: results["actions"] and f"there is something to do about {first_few(results['actions'])}",
-        FailOn.HARM: harmful and f"harm is shown for {first_few(harmful)}",
+        FailOn.HARM: harm,
     }
     for condition in conditions:
         if found[condition]:

@@ -11,10 +11,12 @@ import lesson_pipeline
 
 ROOT = Path(lesson_pipeline.__file__).parent
 LAYERS = {
-    "lesson_pipeline": "core < stats catalog < settings < page harness < weekly trial < simulation < api "
+    "lesson_pipeline": "core < stats catalog < settings < page harness < weekly trial < simulation dispatch < api "
     "< definitions cli < __main__",
     "lesson_pipeline.weekly": "weeks < tables < ingest < store < linking < analysis < report < applying "
     "logged_runs orchestration",
+    "lesson_pipeline.trial": "subject file_sets < clients < trial_file < lessons ledger < designs < analysis "
+    "< report running < tasks < definition cutting < plan reading < applying command",
     "lesson_pipeline.harness": "log_files places timeouts < notices session_log < agents < matching < holdout "
     "< transcripts < events < adoption arguments < commands match_command < cli",
 }

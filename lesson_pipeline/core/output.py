@@ -16,6 +16,7 @@ DATABASE, REPORT, MARKDOWN, RESULTS, STATUS = (
     "status.json",
 )
 INTERNAL, APPLIED = "internal", "applied"
+ALWAYS_WRITTEN = (DATABASE, REPORT, MARKDOWN, RESULTS, STATUS, INTERNAL, APPLIED)
 WEEKLY_STORE = f"{INTERNAL}/store.duckdb"
 TRIAL = "lesson-trial.json"
 

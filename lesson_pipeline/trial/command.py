@@ -1,174 +1,249 @@
-"""`lesson-pipeline trial` up to its analysis: read the trial file, show the plan, and do the runs."""
+"""`lesson-pipeline trial`: read the workspace, show the plan, do the runs, and publish what they show."""
 
 import os
 import shutil
-import sysconfig
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from threading import Event
 
-from lesson_pipeline.catalog.settings_file import EXTRA_FOLDERS_VARIABLE
-from lesson_pipeline.core.errors import InterruptedRunError, UsageError
-from lesson_pipeline.core.metrics import REWARD
+from lesson_pipeline.core import output
+from lesson_pipeline.core.errors import InterruptedRunError, PipelineError, UsageError
 from lesson_pipeline.core.paths import realpath
 from lesson_pipeline.core.wording import counted, escape_controls, first_few
+from lesson_pipeline.page.json_text import to_json
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.settings.lesson_catalog import read_catalog
 from lesson_pipeline.settings.loading import load_settings
-from lesson_pipeline.trial.clients.presets import PRESETS, ShellCommand
-from lesson_pipeline.trial.file_sets import files_at
-from lesson_pipeline.trial.lessons.finding import Lesson, find_lessons
-from lesson_pipeline.trial.lessons.setups import Arms, Comparison, comparison, screening
-from lesson_pipeline.trial.plan import describe_earlier_runs, describe_plan, places_of
-from lesson_pipeline.trial.record import Record, default_folder, describe_trial, require_own_folder
-from lesson_pipeline.trial.running.attempt import Runner
-from lesson_pipeline.trial.running.copies import make_template, shared_files, traces
-from lesson_pipeline.trial.running.loop import Limits, Running, rehearse
+from lesson_pipeline.trial.clients.presets import PRESETS
+from lesson_pipeline.trial.definition import Definition, read_definition
+from lesson_pipeline.trial.designs.design import Design
+from lesson_pipeline.trial.designs.planning import outlook, runs_used
+from lesson_pipeline.trial.ledger.folder import Description, TrialFolder
+from lesson_pipeline.trial.ledger.record import Record
+from lesson_pipeline.trial.lessons.setups import read_setups
+from lesson_pipeline.trial.plan import describe_earlier_runs, describe_plan, plan_document
+from lesson_pipeline.trial.reading import Reading, changes_in, design_of, publish_ledger
+from lesson_pipeline.trial.running.attempt import local_pool
+from lesson_pipeline.trial.running.loop import Limits, Loop
+from lesson_pipeline.trial.running.orders import Pool
+from lesson_pipeline.trial.running.rehearsal import rehearse
 from lesson_pipeline.trial.running.scratch import scratch_folder
-from lesson_pipeline.trial.schedule import runs_that_count, task_names
-from lesson_pipeline.trial.tasks.trial_file import TRIAL_FILE, TrialFile, read_trial_file, starting_file
-from lesson_pipeline.weekly.store.folder import OutputFolder
+from lesson_pipeline.trial.trial_file import TRIAL_FILE, Task, starting_file, usual_agent
 
 Say = Callable[[str], None]
-_LOCAL_HOOK_FILES = (".claude/settings.local.json", ".codex/hooks.json", "gptme.local.toml", ".gptme/plugins")
+_USUAL_RUNS = 800
+_EXAMPLE_TASK = """
+# `lesson-pipeline tasks . --test "pytest -q {files}" --write` finds tasks in the history.
+# Or write 20 or more like this one:
+# [[tasks]]
+# id = "add-a-flag"
+# prompt = "Add a --quiet flag to the export command."
+# check = "pytest -q tests/test_export.py"  # Runs after the agent. Exit status 0 is a pass.
+"""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the command line asks for. Without `limits`, only the plan is shown."""
+
+    source: Path
+    out: Path | None = None
+    limits: Limits | None = None
+    against: str | None = None
+    slim: bool = False
+    margin: float | None = None
+    seed: int | None = None
+    restart: bool = False
+    as_json: bool = False
 
 
 class InterruptedTrialError(InterruptedRunError):
     def __str__(self) -> str:
-        return "The trial and its agents have stopped. The finished runs are kept; the same command continues it."
+        return (
+            "The trial and its agents have stopped. The finished runs are kept; the same command continues it, "
+            "without any --restart."
+        )
 
 
-def conduct_trial(
-    source: Path, out: Path | None, against: str | None, limits: Limits | None, seed: int | None, say: Say
-) -> Path | None:
-    """Without `limits`, only show the plan. Returns the trial's folder, if it has runs to analyse."""
-    workspace = realpath(source)
+def conduct_trial(request: Request, say: Say) -> Reading | None:
+    """Returns what was published, if the trial has runs."""
+    workspace = realpath(request.source)
     if not workspace.is_dir():
-        raise UsageError(f"The source {source} is not a folder. Give the project that holds your lessons.")
+        raise UsageError(f"The source {request.source} is not a folder. Give the project that holds your lessons.")
     settings = load_settings(workspace, None)
-    lessons = find_lessons(workspace, settings.inputs)
-    if not (file := read_trial_file(workspace)):
-        if limits:
-            raise UsageError(f"There is no {TRIAL_FILE} in {workspace}. Without --runs, a starting one is printed.")
-        _print_starting_file(workspace, lessons, say)
+    trial = read_definition(workspace, settings, request.out, request.against)
+    if not trial:
+        _start_without_file(request, workspace, settings, say)
         return None
-    arms: Arms
-    if against is None:
-        arms = screening(workspace, lessons, file.trial.lessons)
+    if request.against and not trial.setups.has_differences:
+        say(f"Nothing to compare, and nothing was run: the lessons to vary are the same today as in {request.against}.")
+        for sentence in trial.setups.unmeasured:
+            say(sentence)
     else:
-        arms = comparison(workspace, lessons, file.trial.lessons, against, settings.inputs)
-        if not arms.differences:
-            say(f"Nothing to compare, and nothing was run: the lessons to vary are the same today as in {against}.")
-            return None
-    trial = _Trial(workspace, settings, file, lessons, arms, OutputFolder(realpath(out or default_folder(arms))), say)
-    trial.show_plan()
-    if not limits:
-        say("Nothing was run. --runs N starts the agent; --runs 0 only tries each task's setup and check.")
-        return None
-    try:
-        with trial.folder.locked(settings.schedule.lock_wait_seconds, say):
-            return trial.folder.path if trial.run(limits, seed) else None
-    except KeyboardInterrupt:
-        raise InterruptedTrialError from None
+        conductor = _Conductor(request, trial, TrialFolder(trial.out), say)
+        conductor.show_plan()
+        if not request.limits:
+            say("Nothing was run. --runs N starts the agent; --runs 0 only tries each task's setup and check.")
+        else:
+            try:
+                with output.locked(trial.out, settings.schedule.lock_wait_seconds, say):
+                    if reading := conductor.run(request.limits):
+                        return reading
+            except KeyboardInterrupt:
+                raise InterruptedTrialError from None
+    if request.as_json:
+        sys.stdout.write(to_json(plan_document(trial.subject)))
+    return None
 
 
 @dataclass(frozen=True)
-class _Trial:
-    workspace: Path
-    settings: Settings
-    file: TrialFile
-    lessons: list[Lesson]
-    arms: Arms
-    folder: OutputFolder
+class _Conductor:
+    request: Request
+    trial: Definition
+    folder: TrialFolder
     say: Say
 
     def show_plan(self) -> None:
-        require_own_folder(self.folder, self.workspace, self.arms)
-        self._require_usable_agent()
-        plan = describe_plan(self.workspace, self.file, self.arms, self.lessons)
-        earlier = describe_earlier_runs(self.file, self.arms, Record(self.folder).runs)
-        for line in (*plan, f"The trial's folder is {self.folder.path}.", *earlier):
-            print(escape_controls(line))
-        if any(f"{self.workspace}/" in text for text in self.file.texts()):
-            self.say(
-                f"Warning: {TRIAL_FILE} names a path in {self.workspace}. That is the original, with every lesson, "
-                "and not a run's copy. Give paths from the workspace."
-            )
-        varied = [lesson for lesson in self.lessons if lesson.is_varied_by(self.file.trial.lessons)]
-        for lesson, name in traces(self.workspace, self._shared_files, varied):
-            self.say(f"Warning: The text of {lesson} is also in {name}, where a run without it can still read it.")
+        trial, options = self.trial, self.trial.file.trial
+        self.folder.require_own(trial.workspace, bool(self.request.against))
+        if options.agent and (
+            problem := PRESETS[options.agent].objection(options.args, trial.setups.needs_hook, trial.workspace)
+        ):
+            raise UsageError(f"The agent in {trial.workspace / TRIAL_FILE} cannot run as it is set up: {problem}")
+        record = self._record()
+        lines = [*describe_plan(trial)]
+        if not (self.request.restart or (changes := changes_in(self.folder, record, trial))):
+            n_runs = self.request.limits.runs if self.request.limits else _USUAL_RUNS
+            lines += [
+                *describe_earlier_runs(record),
+                *(outlook(record.ledger(), self._design(), n_runs) if n_runs else ()),
+            ]
+        elif not self.request.restart and not self.request.limits:
+            lines.append(self._about_changes(changes))
+        for line in lines:
+            self._show(line)
 
-    def run(self, limits: Limits, seed: int | None) -> bool:
-        """Whether the trial now has any runs."""
+    def run(self, limits: Limits) -> Reading | None:
         self._require_means(limits)
-        describe_trial(self.folder, self.workspace, self.arms, self.lessons)
-        record, stopping = Record(self.folder), Event()
-        names, tried = task_names(self.file, record.runs), {row["task"] for row in record.runs}
-        new = [task for task in self.file.tasks if names[task.id] not in tried or not limits.runs]
-        if limits.runs and len(runs_that_count(record.runs, self.arms.coins)) >= limits.runs:
-            self.say("No more runs were asked for. A larger --runs continues the trial.")
-            if new:
-                self.say(f"Warning: The results say nothing of {first_few([task.id for task in new])} as they are now.")
-            return True
-        with scratch_folder(stopping) as scratch:
-            runner = self._runner(scratch.path, stopping)
-            for task in rehearse(runner, new, self.arms, record, limits.jobs):
-                self.say(f"Warning: The check of {task} passes before the agent has run, so doing nothing passes it.")
-            if not limits.runs:
-                self.say(f"Tried the setup and check of {counted(len(new), 'task')}. No agent was started.")
-                return False
-            Running(runner, self.file, self.arms, record, limits, self.say).finish(seed)
-        return bool(runs_that_count(record.runs, self.arms.coins))
+        self.folder.keep_out_of_git()
+        record = self._record()
+        if not limits.runs:
+            with self._pool(limits) as pool:
+                self._rehearse(pool, self.trial.file.tasks)
+            self.say(
+                f"Tried the setup and check of {counted(len(self.trial.file.tasks), 'task')}. No agent was started."
+            )
+            return None
+        self._agree_on_conditions(record)
+        self.folder.describe(self._description())
+        ledger, design = record.ledger(), self._design()
+        tried = {run.draw.task for run in ledger.runs}
+        new = [task for task in self.trial.file.tasks if task.id not in tried]
+        try:
+            if runs_used(ledger, design) < limits.runs:
+                with self._pool(limits) as pool:
+                    self._rehearse(pool, new[: limits.runs])
+                    seed = record.seed() if self.request.seed is None else self.request.seed
+                    Loop(pool, self.trial.order_for, design, record, limits, self.say).finish(seed)
+            else:
+                self.say("No more runs were asked for. A larger --runs continues the trial.")
+                if new:
+                    self.say(f"Warning: The results say nothing of {first_few([task.id for task in new])}.")
+        except PipelineError:
+            if record.n_runs or (self.folder.path / output.RESULTS).exists():
+                self._publish(record)
+            raise
+        return self._publish(record)
 
-    def _runner(self, scratch: Path, stopping: Event) -> Runner:
-        options = self.file.trial
-        return Runner(
-            options=options,
-            agent=PRESETS[options.agent] if options.agent else ShellCommand(str(options.command)),
-            hook=str(Path(sysconfig.get_path("scripts"), "lesson-hook")) if self.arms.needs_hook else None,
-            template=make_template(self.workspace, self._shared_files, scratch / "template"),
-            copy_name=self.workspace.name or "project",
-            variables={EXTRA_FOLDERS_VARIABLE: ":".join(self._further_lesson_folders())},
-            scale=self.settings.metric(REWARD).scale,
-            stopping=stopping,
+    def _agree_on_conditions(self, record: Record) -> None:
+        """Stop before anything is spent, unless the earlier runs were made under today's conditions."""
+        earlier, today = self.folder.conditions(), self.trial.conditions
+        changes = changes_in(self.folder, record, self.trial)
+        if changes and not self.request.restart:
+            self._publish(record)
+            raise UsageError(f"Nothing was run. {self._about_changes(changes)}")
+        if self.request.restart or (earlier and any(today.changes_since(earlier))):
+            if record.n_runs:
+                self.say(
+                    f"Starting again. The {counted(record.n_runs, 'earlier run')} stay on disk, and no longer count."
+                )
+            record.restart()
+        elif record.has_runs and not earlier:
+            self.say(
+                "The earlier runs do not say which code and time limit they had, and are taken to have had today's. "
+                "If they did not, add --restart."
+            )
+        self.folder.set_conditions(today.after(earlier) if earlier else today)
+
+    def _about_changes(self, changes: list[str]) -> str:
+        earlier, way_back = self.folder.conditions(), "To go on as before, undo that."
+        if earlier and earlier.code and self.trial.conditions.changed_files(earlier):
+            commit = self.trial.code.commit_with(earlier.code)
+            way_back = (
+                f'To go on with the code as it was, put base = "{commit:.12}" under [trial].' if commit else way_back
+            )
+        return (
+            f"The earlier runs were made under other conditions: {'; '.join(changes)}. Add --restart to start again, "
+            f"which keeps them on disk. {way_back}"
         )
 
-    @cached_property
-    def _shared_files(self) -> list[Path]:
-        of_lessons = self.arms.today.keys() | (self.arms.other.keys() if isinstance(self.arms, Comparison) else ())
-        names = shared_files(self.workspace, self.settings.inputs, self.folder.path, of_lessons)
-        if self.file.trial.command:  # A preset registers the hook itself. A command has it as it does live.
-            hook_files = files_at(self.workspace, (self.workspace / name for name in _LOCAL_HOOK_FILES))
-            names += hook_files - set(names) - of_lessons
-        return names
+    @contextmanager
+    def _pool(self, limits: Limits) -> Iterator[Pool]:
+        with scratch_folder() as scratch:
+            if self.trial.conditions.code is not None:
+                self.trial.code.freeze(scratch.path)
+            with local_pool(self.trial.project, self.trial.code.write, limits.jobs) as pool:
+                yield pool
 
-    def _further_lesson_folders(self) -> Iterator[str]:
-        """As a copy must name them: those outside the workspace by their whole path, and the others by their own."""
-        named = os.environ.get(EXTRA_FOLDERS_VARIABLE, "").split(":")
-        for name, path in read_catalog(self.workspace, self.settings.inputs).places.items():
-            if not realpath(path).is_relative_to(self.workspace):
-                yield str(realpath(path))
-            elif name in named:
-                yield str(realpath(path).relative_to(self.workspace))
-            elif Path(name).expanduser().is_absolute():
-                raise UsageError(
-                    f"The settings name the lesson folder {name} by its whole path, so a run would read the original "
-                    "and not its own copy. Give the path from the workspace."
-                )
+    def _rehearse(self, pool: Pool, tasks: list[Task]) -> None:
+        problems, warnings = [], dict[str, None]()
+        places = {task.id: place for place, task in enumerate(self.trial.file.tasks, 1)}
+        if tasks:
+            self._show("With no agent:")
+        for one in rehearse(pool, tasks, self.trial.order_with_all_lessons, self.trial.code.solution_of):
+            kept = self.folder.keep_output(f"without-agent-{places[one.task.id]}", one.as_given.outputs)
+            if one.solved and not one.as_given.loss:
+                kept = self.folder.keep_output(f"with-solution-{places[one.task.id]}", one.solved.outputs)
+            self._show(f"  {one.task.id}: {one.problem}" if one.problem else f"  {one}")
+            problems += [f"The task {one.task.id} cannot run: {one.problem}\nSee {kept}."] * bool(one.problem)
+            said = [f"{text[0].upper()}{text[1:]}." for text in (one.solved or one.as_given).warnings]
+            warnings |= dict.fromkeys(filter(None, [one.warning, *said]))
+        for warning in warnings:
+            self.say(f"Warning: {warning}")
+        if problems:
+            more = [f"So it is with {counted(len(problems) - 1, 'other task')}."] * (len(problems) > 1)
+            raise PipelineError("\n".join(["No agent was started.", problems[0], *more]))
 
-    def _require_usable_agent(self) -> None:
-        options = self.file.trial
-        if options.agent and (problem := PRESETS[options.agent].objection(options.args, self.arms.needs_hook)):
-            raise UsageError(f"{self.workspace / TRIAL_FILE} needs mending: {problem}")
+    def _publish(self, record: Record) -> Reading:
+        ledger = record.ledger(changes_in(self.folder, record, self.trial))
+        return publish_ledger(self.request.source, self.folder, self._description(), ledger, self._design(), self.trial)
+
+    def _record(self) -> Record:
+        return Record(self.folder, self.trial.subject, self.trial.settings)
+
+    def _description(self) -> Description:
+        return Description(
+            workspace=os.path.relpath(self.trial.workspace, self.folder.path),
+            question="compare" if self.request.against else "slim" if self.request.slim else "screen",
+            against=self.request.against,
+            margin=self.request.margin,
+            subject=self.trial.subject,
+        )
+
+    def _design(self) -> Design:
+        return design_of(self._description(), self.trial.subject, self.trial.settings)
+
+    def _show(self, line: str) -> None:
+        """Under --json, standard output holds the document alone."""
+        self.say(line) if self.request.as_json else print(escape_controls(line))
 
     def _require_means(self, limits: Limits) -> None:
-        """Of running the agent, and of keeping to the budget."""
-        preset = PRESETS.get(self.file.trial.agent or "")
+        """Fail unless the agent is installed and, for a budget, can report its cost."""
+        preset = PRESETS.get(self.trial.file.trial.agent or "")
         if preset and limits.runs and not shutil.which(preset.PROGRAM):
-            raise UsageError(f"The agent {self.file.trial.agent} needs the program `{preset.PROGRAM}` on PATH.")
-        may_tell_cost = (preset and preset.TELLS_COST) or any(task.grader for task in self.file.tasks)
+            raise UsageError(f"The agent {self.trial.file.trial.agent} needs the program `{preset.PROGRAM}` on PATH.")
+        may_tell_cost = not preset or preset.TELLS_COST or any(task.grader for task in self.trial.file.tasks)
         if limits.budget is not None and not may_tell_cost:
             raise UsageError(
                 "--budget cannot be kept, because this agent does not tell what a run costs. Use --runs alone, or "
@@ -176,11 +251,16 @@ class _Trial:
             )
 
 
-def _print_starting_file(workspace: Path, lessons: Sequence[Lesson], say: Say) -> None:
-    agent = next((name for name, preset in PRESETS.items() if shutil.which(preset.PROGRAM)), next(iter(PRESETS)))
-    found = [(one.id, escape_controls(places_of(one, workspace))) for one in lessons if not one.stays_because]
-    print(starting_file(agent, found), end="")
+def _start_without_file(request: Request, workspace: Path, settings: Settings, say: Say) -> None:
+    if request.limits:
+        raise UsageError(f"There is no {TRIAL_FILE} in {workspace}. Without --runs, a starting one is printed.")
+    agent = usual_agent()
+    if request.as_json:
+        subject = read_setups(workspace, settings.inputs, agent, ("*",), None).subject
+        sys.stdout.write(to_json(plan_document(subject)))
+        return
+    print(starting_file(agent) + _EXAMPLE_TASK, end="")
     say(
-        f"There is no {TRIAL_FILE} in {workspace}. This is a starting one, with the "
-        f"{counted(len(found), 'lesson')} found. Save it there, and add your tasks."
+        f"There is no {TRIAL_FILE} in {workspace}. This is a starting one. Save it there and add your tasks, or let "
+        "`lesson-pipeline tasks` find them in the history."
     )

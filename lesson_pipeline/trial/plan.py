@@ -1,61 +1,99 @@
-"""What a trial would vary and run, in words."""
+"""What a trial would vary and run, in words and as JSON."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from statistics import fmean
+from typing import Any
 
-from lesson_pipeline.catalog.versions import estimate_tokens
-from lesson_pipeline.core.paths import shown
 from lesson_pipeline.core.wording import counted, first_few
-from lesson_pipeline.harness.log_files import Row
-from lesson_pipeline.trial.lessons.finding import Lesson
-from lesson_pipeline.trial.lessons.setups import Arms, Comparison
+from lesson_pipeline.page.json_text import SCHEMA_VERSION
+from lesson_pipeline.trial.clients.presets import PRESETS
+from lesson_pipeline.trial.definition import Definition
+from lesson_pipeline.trial.ledger.record import Record
+from lesson_pipeline.trial.lessons.audit import audit
+from lesson_pipeline.trial.running.protection import Protection
 from lesson_pipeline.trial.running.spending import Spending, dollars, duration
-from lesson_pipeline.trial.schedule import runs_that_count, task_names
-from lesson_pipeline.trial.tasks.trial_file import TrialFile
+from lesson_pipeline.trial.subject import Subject
+from lesson_pipeline.trial.tasks.original import what_a_copy_lacks
+from lesson_pipeline.trial.trial_file import TRIAL_FILE, Options
 
 _MOST_NAMES = 30
 
 
-def describe_plan(workspace: Path, file: TrialFile, arms: Arms, lessons: Sequence[Lesson]) -> Iterator[str]:
-    options = file.trial
+def describe_plan(trial: Definition) -> Iterator[str]:
+    options, tasks = trial.file.trial, trial.file.tasks
     agent = options.command or shlex.join([str(options.agent), *options.args])
     yield f"Agent: {agent}, for at most {options.timeout_seconds:g} s a run"
-    yield f"{counted(len(file.tasks), 'task')}: {first_few([task.id for task in file.tasks], _MOST_NAMES)}"
-    if isinstance(arms, Comparison):
-        yield f"{arms.title}, with one coin for each run. They differ in: {first_few(arms.differences, _MOST_NAMES)}"
-    else:
-        yield f"{counted(len(arms.varied), 'lesson')} to vary, each in a random half of the runs:"
-        width = max(len(lesson.id) for lesson in arms.varied)
-        for lesson in arms.varied:
-            size = counted(estimate_tokens(lesson.file.body), "token")
-            yield f"  {lesson.id:<{width}}  {places_of(lesson, workspace)}, about {size}"
-    if fixed := [lesson for lesson in lessons if not lesson.is_varied_by(options.lessons)]:
-        names = [f"{one.id} ({one.stays_because})" if one.stays_because else one.id for one in fixed]
-        yield f"Always there: {first_few(names, _MOST_NAMES)}"
-    if options.command and arms.needs_hook:
+    yield f"{counted(len(tasks), 'task')}: {first_few([task.id for task in tasks], _MOST_NAMES)}"
+    yield from audit(trial.setups, trial.workspace)
+    for lesson in trial.subject.lessons:
+        if lacking := [task for task in trial.subject.tasks if lesson.lesson in task.lacks]:
+            paths = list(dict.fromkeys(path for task in lacking for path in task.lacks[lesson.lesson]))
+            yield (
+                f"{lesson.lesson} names {first_few(paths)}, which the older code of {counted(len(lacking), 'task')} "
+                "lacks. Those tasks are no evidence that it can go."
+            )
+    if trial.unmatched:
+        yield f"Warning: `[[rules]]` or `may_cut` names {first_few(trial.unmatched)}, which matches no lesson."
+    if options.agent:
+        yield from PRESETS[options.agent].differences(trial.workspace, options.args)
+    elif trial.setups.needs_hook:
         yield "Kept lesson files are in the copy. The command must read them or call lesson-hook, as it does live."
-    yield "Each run gets a fresh copy of the working tree. A copy is no sandbox: the agent can reach all that you can."
+    yield _about_sandbox(options)
+    yield from what_a_copy_lacks(trial.workspace, trial.code.names, any(task.base for task in tasks))
+    if any(task.protect is None for task in tasks):
+        rules, code = [Protection(task) for task in tasks if task.protect is None], set(trial.code.names)
+        named = dict.fromkeys(name for rule in rules for name in rule.named() if name in code and rule.restores(name))
+        also = f", and {first_few(list(named), 6)}, which the checks name" if named else ""
+        yield f"Before a check, the project's tests are put back as they were{also}. `protect` changes that."
+    if any(f"{trial.workspace}/" in text for text in trial.file.texts()):
+        yield (
+            f"Warning: {TRIAL_FILE} names a path in {trial.workspace}. That is the original, and not a run's copy. "
+            "Give paths from the workspace."
+        )
+    yield f"The trial's folder is {trial.out}."
 
 
-def describe_earlier_runs(file: TrialFile, arms: Arms, rows: Sequence[Row]) -> Iterator[str]:
-    counting = runs_that_count(rows, arms.coins)
-    if len(counting) < len(rows):
-        yield f"The set-ups have changed, so {counted(len(rows) - len(counting), 'earlier run')} no longer count."
-    if not counting:
+def describe_earlier_runs(record: Record) -> Iterator[str]:
+    ledger, spending = record.ledger(), Spending(record)
+    if changed := record.changed_tasks():
+        yield f"These tasks have changed, so their earlier runs no longer count: {first_few(changed)}."
+    if ledger.n_set_aside:
+        yield f"It keeps {counted(ledger.n_set_aside, 'earlier run')} that no longer count."
+    if not ledger.runs:
         return
-    spending, seconds = Spending(counting, ()), fmean(row["seconds"] for row in counting)
+    seconds = fmean(run.seconds or 0 for run in ledger.runs)
     cost = f" and {dollars(100 * spending.expected())}" if spending.is_known else ""
-    yield f"It has {counted(len(counting), 'run')}. 100 more take about {duration(100 * seconds)} with one job{cost}."
-    tried = {row["task"] for row in rows}
-    if changed := [task for task, name in task_names(file, rows).items() if name != task and name not in tried]:
-        yield f"These tasks or their agent have changed, so they count as new tasks: {first_few(changed)}."
-    versions = {entry["path"]: entry["version"] for row in counting for entry in row["lessons"] + row["withheld"]}
-    if edited := [coin.path for coin in arms.coins if versions.get(coin.path, coin.version) != coin.version]:
+    yield f"It has {counted(len(ledger.runs), 'run')}. 100 more take {duration(100 * seconds)} with one job{cost}."
+    versions = {lesson: version for run in ledger.runs for lesson, version in run.versions.items()}
+    if edited := [coin.path for coin in record.coins.values() if versions.get(coin.path, coin.version) != coin.version]:
         yield f"These lessons have changed, so their evidence starts again: {first_few(edited)}."
 
 
-def places_of(lesson: Lesson, workspace: Path) -> str:
-    paths = dict.fromkeys([lesson.file.path, *(section.path for section in lesson.sections)])
-    return " and ".join(shown(path, workspace) for path in paths)
+def plan_document(subject: Subject) -> dict[str, Any]:
+    """What the dry run prints with `--json`."""
+    lessons = [
+        {
+            "lesson": one.lesson,
+            "path": one.file,
+            "tokens": one.tokens,
+            "is_varied": not one.stays_because,
+            "reason": one.stays_because,
+        }
+        for one in subject.lessons
+    ]
+    return {"schema_version": SCHEMA_VERSION, "lessons": lessons, "total_tokens": subject.total_tokens}
+
+
+def _about_sandbox(options: Options) -> str:
+    if options.wrapper:
+        return f"Each run gets a fresh copy, inside your own sandbox, {options.wrapper[0]}."
+    if not options.sandbox:
+        return "Each run gets a fresh copy, and no sandbox: the agent can reach all that you can."
+    opened = [f"read {first_few(options.readable)}"] * bool(options.readable)
+    opened += [f"write to {first_few(options.writable)}"] * bool(options.writable)
+    also = f" You also let it {' and '.join(opened)}." if opened else ""
+    return (
+        "Each run gets a fresh copy, in a sandbox. It can write only there, and cannot read the original or the usual "
+        f"keys. The network stays open.{also}"
+    )

@@ -1,10 +1,14 @@
 import json
+import os
+import shutil
 import subprocess
+import sys
+from functools import cache
 
 import pytest
 
-from lesson_pipeline.trial import running
-from lesson_pipeline.trial.command import conduct_trial
+from lesson_pipeline.trial.command import Request, conduct_trial
+from lesson_pipeline.trial.running import setbacks
 from lesson_pipeline.trial.running.loop import Limits
 
 RULES = "# Rules\n\n## Style\n\nUse tabs, whatever the file has now.\n\n## Tests\n\nRun the tests twice.\n"
@@ -33,30 +37,53 @@ class Project:
         self.git("add", "-A")
         self.git("commit", "-qm", "Add the rule about tabs")
 
-    def describe(self, *tasks, **options):
+    def describe(self, *tasks, rules=(), **options):
         def table(header, keys):
-            return header + "".join(f"\n{key} = {json.dumps(value)}" for key, value in keys.items() if value) + "\n"
+            lines = (f"\n{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None)
+            return header + "".join(lines) + "\n"
 
         usual = {"prompt": "Do it.", "check": "grep -q ."}
-        text = table("[trial]", {"command": "cat"} | options)
+        text = table("[trial]", {"command": "cat", "sandbox": has_sandbox()} | options)
         text += "".join(table("[[tasks]]", {"id": f"t{n}", **usual, **task}) for n, task in enumerate(tasks or [{}]))
-        self.write("lesson-trial.toml", text)
+        self.write("lesson-trial.toml", text + "".join(table("[[rules]]", rule) for rule in rules))
 
-    def trial(self, runs=None, against=None, seed=1, **limits):
-        limits = None if runs is None else Limits(runs, **limits)
-        return conduct_trial(self.path, self.out, against, limits, seed, self.said.append)
+    def trial(self, runs=None, *, budget=None, jobs=1, seed=1, **request):
+        limits = None if runs is None else Limits(runs, budget, jobs)
+        return conduct_trial(Request(self.path, self.out, limits, seed=seed, **request), self.said.append)
 
     def rows(self):
         path = self.out / "sessions/runs.jsonl"
         lines = path.read_text().splitlines() if path.exists() else []
         return sorted(map(json.loads, lines), key=lambda row: row["run"])
 
+    def printed(self, run=1, name="agent.out"):
+        return (self.out / f"runs/{run:05}" / name).read_text()
+
+    def counter(self):
+        """A folder that runs may write to, for `writable`."""
+        (self.outside / "shared").mkdir(exist_ok=True)
+        return str(self.outside / "shared")
+
 
 def withheld(row):
     return [entry["path"] for entry in row["withheld"]]
 
 
+@cache
+def has_sandbox():
+    if sys.platform == "darwin" or os.environ.get("REQUIRE_SANDBOX"):
+        return True
+    words = ["bwrap", "--unshare-user", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+    return bool(shutil.which("bwrap")) and not subprocess.run(words, capture_output=True).returncode
+
+
+needs_sandbox = pytest.mark.skipif(not has_sandbox(), reason="bubblewrap is not installed, or cannot start here")
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "PAUSE_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(setbacks, "PAUSE_FOR_EACH_LOSS", 0)
+    monkeypatch.setattr(setbacks, "FIRST_LIMIT_PAUSE", 0.05)
+    (tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
     return Project(tmp_path)

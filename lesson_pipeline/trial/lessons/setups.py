@@ -23,7 +23,7 @@ from lesson_pipeline.settings.declarations import Inputs
 from lesson_pipeline.trial.file_sets import File, Files, files_at, is_among, read_files, working_tree
 from lesson_pipeline.trial.lessons.finding import Lesson, find_lessons
 from lesson_pipeline.trial.subject import Edit, Subject, TriedLesson
-from lesson_pipeline.trial.tasks.trial_file import TRIAL_FILE
+from lesson_pipeline.trial.trial_file import TRIAL_FILE
 
 NO_LESSONS = "none"
 

@@ -1,177 +1,170 @@
 """One run: a fresh copy, the task's `setup`, the agent, and then its `check` or `grader`."""
 
 import math
-import os
 import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from threading import Event
 
-from lesson_pipeline.core.errors import UsageError
-from lesson_pipeline.core.git import NEUTRAL, GitError, git
-from lesson_pipeline.harness.log_files import Row
-from lesson_pipeline.harness.places import OFF_VARIABLE, TRIAL_COPY_VARIABLE
 from lesson_pipeline.harness.transcripts.grading import parse_scores
-from lesson_pipeline.trial.clients.headless import Ending, Headless, Launch, last_line
-from lesson_pipeline.trial.file_sets import Files
-from lesson_pipeline.trial.running.copies import Template, commit
-from lesson_pipeline.trial.running.scratch import LimitError, NoScoreError, Scratch, scratch_folder
-from lesson_pipeline.trial.tasks.trial_file import Options, Task
+from lesson_pipeline.trial.clients.headless import Ending, Launch, reads_as_usage_limit
+from lesson_pipeline.trial.clients.presets import client_for
+from lesson_pipeline.trial.ledger.entries import Footprint, Loss
+from lesson_pipeline.trial.running.copies import CommandError, Copy, Work, capped
+from lesson_pipeline.trial.running.enclosure import enclosed, has_fixed_path
+from lesson_pipeline.trial.running.orders import Order, Outcome, Pool, Project
+from lesson_pipeline.trial.running.probe import probe
+from lesson_pipeline.trial.running.protection import Protection
+from lesson_pipeline.trial.running.scratch import Scratch, SupervisorError, scratch_folder
+from lesson_pipeline.trial.running.templates import Template, Templates, WriteCode, prepare
 
 AGENT_OUTPUT = "agent.out"
-_MAX_DIFF_BYTES = 1 << 20
-_NOT_FOUND = 127
-_MISSING_PROGRAM = re.compile(r": ([^:/]+): (?:command )?not found$")
-_NOT_INHERITED = {"OLDPWD", "CLAUDE_PROJECT_DIR", OFF_VARIABLE}
+_MOST_PATHS, _MOST_COMMANDS, _COMMAND_LENGTH, _ANSWER_LENGTH, _LAST_BYTES = 1000, 1000, 2000, 200, 20_000
 
 
-@dataclass
-class Result:
-    """`reward` is `None` for a run with no score. `cause` then says why, as it does for one that met a limit."""
+class Machine:
+    """Does the runs of one trial on this machine. Threads may share it."""
 
-    started: datetime
-    seconds: float = 0.0
-    reward: float | None = None
-    grades: Row = field(default_factory=dict)
-    model: str | None = None
-    cause: str | None = None
-    warning: str | None = None
+    def __init__(self, project: Project, scratch: Scratch, write_code: WriteCode, is_stopping: Callable[[], bool]):
+        self.warnings = probe(project, scratch)
+        self._scratch, self._is_stopping = scratch, is_stopping
+        self._templates = Templates(project, scratch, write_code, is_stopping)
 
-
-@dataclass(frozen=True)
-class Runner:
-    """What all the runs of a trial share."""
-
-    options: Options
-    agent: Headless
-    hook: str | None
-    """The program that delivers lesson files, if there are any."""
-    template: Template
-    copy_name: str
-    variables: dict[str, str]
-    scale: tuple[float, float]
-    stopping: Event
-
-    def run(self, task: Task, files: Files, output: Path) -> Result:
-        result, began = Result(datetime.now(UTC)), time.monotonic()
+    def attempt(self, order: Order) -> Outcome:
+        """Raises `StoppedError` once the trial is ending."""
+        outcome, began = Outcome(warnings=list(self.warnings)), time.monotonic()
+        prompt, copy = order.task.prompt if order.instead_of_agent is None else None, None
         try:
-            with self._prepared(task, files, output) as copy:
-                ending = copy.run_agent(self.agent)
-                result.grades, result.model, result.warning = dict(ending.amounts), ending.model, ending.warning
-                if ending.outage:
-                    raise NoScoreError(f"the agent did not finish: {ending.outage}")
-                copy.keep_changes()
-                if ending.limit:
-                    result.reward, result.cause = self.scale[0], f"the agent {ending.limit}"
-                elif task.grader:
-                    result.reward, grades = self._grade(copy, task.grader, ending.answer)
-                    result.grades = grades | result.grades
-                else:
-                    result.reward, result.cause = self._check(copy, str(task.check), ending.answer)
-        except NoScoreError as error:
-            result.cause = str(error)
-        result.seconds = time.monotonic() - began
-        return result
+            with ExitStack() as stack:
+                with self._templates.using(order.files.code, outcome.outputs) as template:
+                    began = time.monotonic()
+                    enclosure = enclosed(order.project, self._scratch, template.copy_to, prompt, self._is_stopping)
+                    copy = Copy(stack.enter_context(enclosure), order.project.options.timeout_seconds, outcome.outputs)
+                protection = _set_up(copy, order, template)
+                _do_and_score(copy, order, protection, outcome)
+        except (CommandError, SupervisorError) as error:
+            outcome.loss, outcome.cause = "command", str(error)
+        if copy and (outcome.loss or outcome.reward == order.project.scale[0]):
+            printed = b"\n".join(text[-_LAST_BYTES:] for name, text in outcome.outputs.items() if ".diff" not in name)
+            outcome.warnings += filter(None, [copy.run.explain_failure(printed.decode(errors="replace"))])
+        outcome.seconds = time.monotonic() - began
+        return outcome
 
-    def rehearse(self, task: Task, files: Files, output: Path) -> bool:
-        """Whether the check passes with no agent. A grader is not tried, since it may cost money."""
-        with self._prepared(task, files, output) as copy, suppress(LimitError):
-            status = copy.shell(task.check, "check") if task.check else None
-            if status == _NOT_FOUND and (missing := _MISSING_PROGRAM.search(copy.last_words("check"))):
-                raise NoScoreError(f"its `check` needs the program {missing[1]}, which is not on PATH")
-            return status == 0
-        return False
 
-    @contextmanager
-    def _prepared(self, task: Task, files: Files, output: Path) -> Iterator["_Copy"]:
-        with scratch_folder(self.stopping) as scratch:
-            path = scratch.path / "work" / self.copy_name
-            path.parent.mkdir()
-            self.template.copy_to(path, files)
-            try:
-                launch = self.agent.launch(path, scratch.home, task.prompt, self.options.args, self.hook)
-            except ValueError as error:
-                raise UsageError(f"The settings of {self.options.agent} cannot be used: {error}.") from error
-            first_commit = commit(path)
-            environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-            environment |= {"PWD": str(path), **self.variables, TRIAL_COPY_VARIABLE: str(path)}
-            copy = _Copy(scratch, path, first_commit, environment, launch, output, self.options.timeout_seconds)
-            if task.setup:
-                copy.require_success(task.setup, "setup")
-            yield copy
-
-    def _check(self, copy: "_Copy", check: str, answer: str) -> tuple[float, str | None]:
-        """A check that never ends is a failure, since the agent's work may be what makes it hang."""
+@contextmanager
+def local_pool(project: Project, write_code: WriteCode, jobs: int) -> Iterator[Pool]:
+    """On Ctrl-C or an error, each job ends its run's processes before this returns."""
+    stopping = Event()
+    with scratch_folder() as scratch, ThreadPoolExecutor(jobs) as executor:
         try:
-            return self.scale[0] if copy.shell(check, "check", answer) else self.scale[1], None
-        except LimitError as error:
-            return self.scale[0], f"the check {error}"
-
-    def _grade(self, copy: "_Copy", grader: str, answer: str) -> tuple[float, Row]:
-        copy.require_success(grader, "grader", answer)
-        try:
-            reward, grades = parse_scores(_text_of(copy.output / "grader.out"))
-        except ValueError as error:
-            raise NoScoreError(f"`grader` gave no score: {error}") from error
-        if not isinstance(reward, int | float) or not self.scale[0] <= reward <= self.scale[1]:
-            low, high = self.scale
-            raise NoScoreError(f"`grader` must print a reward from {low:g} to {high:g}, and printed {reward!r:.40}")
-        return float(reward), {name: value for name, value in grades.items() if math.isfinite(value)}
+            yield Pool(executor, Machine(project, scratch, write_code, stopping.is_set).attempt, jobs)
+        finally:
+            stopping.set()
+            executor.shutdown(cancel_futures=True)
 
 
-@dataclass(frozen=True)
-class _Copy:
-    scratch: Scratch
-    path: Path
-    first_commit: str
-    environment: dict[str, str]
-    launch: Launch
-    output: Path
-    seconds: float
-
-    def run_agent(self, agent: Headless) -> Ending:
-        status, limit = None, None
-        try:
-            status = self._run(self.launch.words, "agent", self.launch.given, self.launch.variables)
-        except LimitError as error:
-            limit = str(error)
-        ending = agent.read_ending(status, _text_of(self.output / AGENT_OUTPUT), _text_of(self.output / "agent.err"))
-        return ending._replace(limit=limit or ending.limit)
-
-    def shell(self, command: str, step: str, given: str = "") -> int:
-        """A check that asks a model of its own must not be given the lessons by a hook."""
-        return self._run(["sh", "-c", command], step, given, {OFF_VARIABLE: "1"})
-
-    def require_success(self, command: str, step: str, given: str = "") -> None:
-        try:
-            if status := self.shell(command, step, given):
-                raise NoScoreError(f"`{step}` exited with status {status}: {self.last_words(step)}")
-        except LimitError as error:
-            raise NoScoreError(f"`{step}` {error}") from error
-
-    def last_words(self, step: str) -> str:
-        return last_line(_text_of(self.output / f"{step}.err"), _text_of(self.output / f"{step}.out"))
-
-    def keep_changes(self) -> None:
-        """Through an index of its own, since the check may look at what the agent has staged."""
-        variables = NEUTRAL | {"GIT_INDEX_FILE": str(self.scratch.path / "index"), "GIT_DIR": ".git"}
-        with suppress(GitError, OSError):  # The agent may have done anything to the repository.
-            os.link(self.path / ".git/index", self.scratch.path / "index")
-            git(self.path, "add", "--all", "--intent-to-add", variables=variables)
-            if changes := git(self.path, "diff", "--no-ext-diff", self.first_commit, variables=variables):
-                (self.output / "changes.diff").write_bytes(changes[:_MAX_DIFF_BYTES])
-
-    def _run(self, words: Sequence[str], step: str, given: str, variables: dict[str, str]) -> int:
-        output, errors = self.output / f"{step}.out", self.output / f"{step}.err"
-        environment = self.environment | variables
-        return self.scratch.run(
-            words, self.path, environment, given=given, output=output, errors=errors, seconds=self.seconds
-        )
+def _set_up(copy: Copy, order: Order, template: Template) -> Protection:
+    """Leave a clean tree with one commit, exactly this run's lessons, and no trace of what came before."""
+    project, setup, excluded = order.project, order.task.setup, template.excluded
+    # Elsewhere a prepared virtual environment would import the template's code, and not the copy's.
+    must_prepare = project.options.prepare and not has_fixed_path(project.options)
+    is_reworked, to_change = setup or must_prepare or order.files.too_early, set(order.files.to_change)
+    copy.put(order.lessons)
+    copy.add(order.lessons)
+    copy.commit()
+    if must_prepare:
+        excluded = prepare(copy, project)
+    if setup:
+        copy.require_success("setup", setup)
+        to_change.update(copy.edited())
+    if is_reworked:
+        copy.start_repository(excluded)
+        present = {*template.tracked, *copy.listed("--others", "--exclude-standard")}
+        strays = [name for name in present if project.places.holds_instructions(name)]
+        copy.put(order.lessons, [*strays, *project.lesson_files, *order.files.too_early])
+        copy.add([*template.tracked, *order.lessons], is_first=True)
+        copy.commit()
+    copy.remember()
+    return Protection(order.task, to_change)
 
 
-def _text_of(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace")
+def _do_and_score(copy: Copy, order: Order, protection: Protection, outcome: Outcome) -> None:
+    worst, ending = order.project.scale[0], Ending()
+    try:
+        if copy.run.launch:
+            ending = _run_agent(copy, copy.run.launch, order.project, outcome)
+        elif order.instead_of_agent:
+            copy.put(*order.instead_of_agent)
+        if outcome.loss:
+            return
+        work = copy.work()
+        _note_work(work, ending, order.project, outcome)
+        if ending.failure:
+            outcome.reward, outcome.cause = worst, f"the agent {ending.failure}"
+            return
+        altered = list(filter(protection.restores, work.altered))
+        added = list(filter(protection.removes, (*work.added, *work.added_ignored)))
+        outcome.put_back = tuple(sorted(map(str, (*altered, *added))))[:_MOST_PATHS]
+        copy.put_back(altered, added)
+        copy.put(order.files.hidden)
+    except SupervisorError as error:
+        outcome.loss, outcome.cause = "crash", f"the agent could not run, or broke its copy: {error}"
+        return
+    if order.task.check:
+        _check(copy, order.task.check, ending.answer, order.project.scale, outcome)
+    elif copy.run.launch:  # A rehearsal does not try a grader, which may cost money.
+        _grade(copy, str(order.task.grader), ending.answer, order.project.scale, outcome)
+    if outcome.reward == worst and not work.diff and reads_as_usage_limit(ending.answer):
+        outcome.reward, outcome.loss, outcome.cause = None, "limit", ending.answer.strip()
+
+
+def _run_agent(copy: Copy, launch: Launch, project: Project, outcome: Outcome) -> Ending:
+    done = copy.execute("agent", launch.words, launch.given, launch.variables)
+    ending = client_for(project.options.agent, project.options.command).read_ending(done.status, *done.texts)
+    outcome.grades, outcome.model = dict(ending.amounts), ending.model
+    outcome.answer = ending.answer.strip()[:_ANSWER_LENGTH]
+    outcome.warnings += filter(None, [ending.warning])
+    losses: dict[Loss, str | None] = {"limit": ending.usage_limit, "outage": ending.outage, "crash": ending.crash}
+    outcome.loss, outcome.cause = next(((kind, cause) for kind, cause in losses.items() if cause), (None, None))
+    return ending._replace(failure=done.limit or ending.failure)
+
+
+def _note_work(work: Work, ending: Ending, project: Project, outcome: Outcome) -> None:
+    if work.diff:
+        outcome.outputs["changes.diff"] = capped(work.diff)
+    lines = work.diff.decode(errors="replace").split("\n")
+    added_lines = (line[1:] for line in lines if line.startswith("+") and not line.startswith("+++ "))
+    said = "\n".join([*(ending.commands or ()), *added_lines, ending.answer])
+    commands = ending.commands and [one[:_COMMAND_LENGTH] for one in dict.fromkeys(ending.commands)][:_MOST_COMMANDS]
+    outcome.footprint = Footprint(
+        changed=tuple(sorted(map(str, (*work.added, *work.altered))))[:_MOST_PATHS],
+        commands=None if commands is None else tuple(commands),
+        spans=tuple(spans_in(said, project.spans)),
+    )
+
+
+def spans_in(text: str, spans: Iterable[str]) -> list[str]:
+    """Those that are in the text, other than as a part of a longer word."""
+    return [span for span in spans if span in text and re.search(rf"(?<!\w){re.escape(span)}(?!\w)", text)]
+
+
+def _check(copy: Copy, check: str, answer: str, scale: tuple[float, float], outcome: Outcome) -> None:
+    """A check that never ends is a failure, since the agent's work may be what makes it hang."""
+    done = copy.shell("check", check, answer)
+    outcome.reward, outcome.check, outcome.check_status = scale[done.status == 0], str(done), done.status
+    outcome.cause = done.limit and f"the check {done.limit}"
+
+
+def _grade(copy: Copy, grader: str, answer: str, scale: tuple[float, float], outcome: Outcome) -> None:
+    done = copy.require_success("grader", grader, answer)
+    try:
+        reward, grades = parse_scores(done.texts[0])
+    except ValueError as error:
+        raise CommandError(f"`grader` gave no score: {error}") from error
+    reward = scale[reward] if isinstance(reward, bool) else reward
+    if not isinstance(reward, int | float) or not scale[0] <= reward <= scale[1]:
+        raise CommandError(f"`grader` must print a reward from {scale[0]:g} to {scale[1]:g}, not {reward!r:.40}")
+    outcome.reward, outcome.check = float(reward), str(done)
+    outcome.grades = {name: value for name, value in grades.items() if math.isfinite(value)} | outcome.grades

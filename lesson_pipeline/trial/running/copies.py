@@ -1,104 +1,160 @@
-"""A run's copy of the workspace: its working tree as it was when the trial began, with one commit that says nothing.
-
-What is the same in every run is copied once, to a template with its git objects packed. The template holds no lesson
-and no link, so neither a copy's files nor its repository can hold a trace of what was withheld.
-"""
+"""A run's copy and its repository. Every command and edit here happens inside the sandbox."""
 
 import os
-import re
 import shutil
-import subprocess
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES
-from lesson_pipeline.catalog.settings_file import locate
-from lesson_pipeline.core.errors import PipelineError, UsageError
-from lesson_pipeline.core.git import NEUTRAL, git
-from lesson_pipeline.core.output import TRIAL
-from lesson_pipeline.core.paths import realpath
-from lesson_pipeline.harness.places import OWN_FOLDER
-from lesson_pipeline.settings.declarations import Inputs
-from lesson_pipeline.trial.file_sets import Files, is_among, read_files, working_tree, write_files
-from lesson_pipeline.trial.lessons.finding import Lesson
-from lesson_pipeline.trial.tasks.trial_file import TRIAL_FILE
-from lesson_pipeline.weekly.store.folder import LOO_RESULTS
+from lesson_pipeline.core.git import NEUTRAL, paths_in
+from lesson_pipeline.harness.places import OFF_VARIABLE
+from lesson_pipeline.trial.file_sets import File, Files
+from lesson_pipeline.trial.running.enclosure import Enclosure
+from lesson_pipeline.trial.running.scratch import Finished, SupervisorError
 
-_SHORTEST_TRACE = 30
-_PROSE = (".md", ".txt", "rules")
-_GIT_SETTINGS = {
-    "user.name": "Developer",
-    "user.email": "developer@example.com",
-    "gc.auto": "0",
-    # A copied file keeps its size and time, so with these git need not read every file again for each run.
-    "core.checkStat": "minimal",
-    "core.trustctime": "false",
-}
-
-
-@dataclass(frozen=True)
-class Template:
-    folder: Path
-    links: Files
-
-    def copy_to(self, copy: Path, files: Files) -> None:
-        # Many times quicker than `shutil`, and parallel runs do not wait for each other.
-        if (copied := subprocess.run(["cp", "-Rp", self.folder, copy], capture_output=True)).returncode:
-            cause = copied.stderr.decode(errors="replace").partition("\n")[0]
-            raise PipelineError(f"Cannot copy the workspace: {cause}. Make room, or set TMPDIR to another folder.")
-        write_files(copy, self.links | files)
+_GIT_SECONDS = 600.0
+# A copied file keeps its size and time, so with `checkStat` and `trustctime` git need not read every file again.
+_GIT_SETTINGS = b"""[core]
+repositoryformatversion = 0
+checkStat = minimal
+trustctime = false
+logAllRefUpdates = false
+[user]
+name = Developer
+email = developer@example.com
+[commit]
+gpgsign = false
+[gc]
+auto = 0
+"""
+_GIT = Path(".git")
+_NAMES_FROM_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
+_INTO_ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "pack.compression=1")
+_MOST_OUTPUT_BYTES = 8 << 20
 
 
-def commit(copy: Path) -> str:
-    """Commit all that is in the copy, and return the commit's id."""
-    git(copy, "add", "--all", "--force", variables=NEUTRAL)
-    tree = git(copy, "write-tree", variables=NEUTRAL).decode().strip()
-    made = git(copy, "commit-tree", "-m", "Initial commit", tree, variables=NEUTRAL).decode().strip()
-    git(copy, "update-ref", "HEAD", made, variables=NEUTRAL)
-    return made
+class CommandError(Exception):
+    """`prepare`, `setup` or `grader` failed. The message gives the cause."""
 
 
-def make_template(workspace: Path, names: Collection[Path], folder: Path) -> Template:
-    _require_neutral_place(workspace, folder)
-    links = {name for name in names if (workspace / name).is_symlink()}
-    for parent in {name.parent for name in names if name not in links} | {Path()}:
-        (folder / parent).mkdir(parents=True, exist_ok=True)
-    for name in set(names) - links:
-        shutil.copy2(workspace / name, folder / name)
-    git(folder, "init", "--quiet", "--template=", "--initial-branch=main", variables=NEUTRAL)
-    for setting, value in _GIT_SETTINGS.items():
-        git(folder, "config", setting, value, variables=NEUTRAL)
-    for words in (("add", "--all", "--force"), ("write-tree",), ("repack", "-a", "-d", "-q", "--window=0")):
-        git(folder, *words, variables=NEUTRAL)
-    return Template(folder, read_files(workspace, links))
+class Work(NamedTuple):
+    """What the agent did to the files."""
+
+    added: list[Path]
+    altered: list[Path]
+    """Edited or removed."""
+    added_ignored: list[Path]
+    diff: bytes
 
 
-def shared_files(workspace: Path, inputs: Inputs, out: Path, of_lessons: Collection[Path]) -> list[Path]:
-    """What every run gets: not the trial file, nor any logs or results, which quote lessons and show their coins."""
-    names = list(working_tree(workspace))
-    logs = (inputs.outcomes_dir, inputs.dropout_dir, inputs.injections_dir, inputs.pair_log, OWN_FOLDER)
-    places = [out, *(realpath(locate(workspace, setting)) for setting in logs)]
-    left_out = {place.relative_to(workspace) for place in places if workspace in place.parents}
-    left_out |= {name for name in names if name.name == TRIAL_FILE}
-    left_out |= {name.parent for name in names if name.name in (TRIAL, LOO_RESULTS)} - {Path()}
-    return [name for name in names if name not in of_lessons and not is_among(name, left_out)]
+@dataclass
+class Copy:
+    run: Enclosure
+    seconds: float
+    outputs: dict[str, bytes]
+    _own_git: dict[str, str] = field(default_factory=dict)
+    _ignored: Collection[Path] = ()
+
+    def execute(self, step: str, words: list[str], given: str = "", variables: Mapping[str, str] = {}) -> Finished:
+        """Run one of the user's commands, and keep what it prints."""
+        variables = {"PWD": str(self.run.copy), **variables}
+        done = self.run.supervisor.run(words, self.run.copy, self.seconds, variables, given.encode(errors="replace"))
+        self.outputs |= {f"{step}.out": capped(done.output), f"{step}.err": capped(done.errors)}
+        return done
+
+    def shell(self, step: str, command: str, given: str = "") -> Finished:
+        """A check that asks a model of its own must not be given the lessons by a hook."""
+        return self.execute(step, ["sh", "-c", command], given, {OFF_VARIABLE: "1"})
+
+    def require_success(self, step: str, command: str, given: str = "") -> Finished:
+        if (done := self.shell(step, command, given)).status != 0:
+            raise CommandError(f"`{step}` {done}")
+        return done
+
+    def put(self, files: Files, remove: Iterable[Path] = ()) -> None:
+        self.run.supervisor.put(self.run.copy, files, remove)
+
+    def listed(self, *options: str) -> list[Path]:
+        return paths_in(self._git("ls-files", "-z", *options))
+
+    def start_repository(self, excluded: bytes = b"") -> None:
+        """Make an empty repository, in the place of any that is there."""
+        parts = {
+            "HEAD": b"ref: refs/heads/main\n",
+            "config": _GIT_SETTINGS,
+            "info/exclude": excluded,
+            "info/attributes": b"* -text -ident -filter -working-tree-encoding\n",  # What is put back is as it was.
+            "objects/info/packs": b"",
+            "refs/heads/.keep": b"",
+        }
+        self.run.supervisor.put(self.run.top, {Path(".git", name): File(data) for name, data in parts.items()}, [_GIT])
+
+    def add(self, tracked: Collection[Path], *, is_first: bool = False) -> None:
+        """Stage what git does not ignore, and those of `tracked` that are there."""
+        options = _INTO_ONE_PACK if is_first else ()
+        self._git(*options, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=_joined(tracked))
+        self._git(*options, "add", "--all")
+
+    def commit(self) -> None:
+        self._git("commit", "--quiet", "--allow-empty", "--no-verify", "--message", "Initial commit")
+
+    def edited(self) -> list[Path]:
+        """The files that differ from the last commit, as far as the repository can still tell."""
+        try:
+            return paths_in(self._git("diff", "--name-only", "--relative", "-z", "HEAD"))
+        except SupervisorError:
+            return []
+
+    def remember(self) -> None:
+        """From here on use a repository of our own, since the agent may do anything to that of the copy."""
+        own = self.run.folder / "start"
+        shutil.copytree(self.run.outside / _GIT, own, symlinks=True, copy_function=_link_or_copy)
+        self._own_git = {"GIT_DIR": str(own), "GIT_WORK_TREE": str(self.run.top)}
+        self._ignored = set(self._ignored_now())
+
+    def work(self) -> Work:
+        """All that has changed since `remember`."""
+        new = [name for name in self.listed("--others", "--exclude-standard") if not self._is_folder(name)]
+        if new:
+            self._git("add", "--intent-to-add", *_NAMES_FROM_INPUT, given=_joined(new))
+        compare = ("diff", "--no-ext-diff", "--no-renames", "--relative", "--ignore-submodules")
+        diff = self._git(*compare, "HEAD")
+        altered = paths_in(self._git(*compare, "--name-only", "--diff-filter=a", "-z", "HEAD")) if diff else []
+        return Work(new, altered, [name for name in self._ignored_now() if name not in self._ignored], diff)
+
+    def put_back(self, altered: Collection[Path], added: Collection[Path]) -> None:
+        if added:
+            self.put({}, added)
+        if altered:
+            self._git("checkout", "HEAD", *_NAMES_FROM_INPUT, given=_joined(altered))
+
+    def _is_folder(self, name: Path) -> bool:
+        """git lists a repository inside the copy as one entry, and cannot always add it."""
+        path = self.run.outside / self.run.copy.relative_to(self.run.top) / name
+        return path.is_dir() and not path.is_symlink()
+
+    def _ignored_now(self) -> list[Path]:
+        return self.listed("--others", "--ignored", "--exclude-standard", "--directory")
+
+    def _git(self, *words: str, given: bytes = b"") -> bytes:
+        variables = NEUTRAL | {"GIT_LITERAL_PATHSPECS": "1", "XDG_CONFIG_HOME": os.devnull} | self._own_git
+        done = self.run.supervisor.run(["git", *words], self.run.copy, _GIT_SECONDS, variables, given)
+        if done.status != 0:
+            raise SupervisorError(f"git {done}")
+        return done.output
 
 
-def traces(workspace: Path, names: Iterable[Path], lessons: Iterable[Lesson]) -> Iterator[tuple[str, Path]]:
-    """The lessons whose text, below any heading, is also in one of these documents."""
-    texts = {lesson.id: " ".join(re.sub(r"\A#.*", "", lesson.file.body).split()) for lesson in lessons}
-    texts = {lesson: text for lesson, text in texts.items() if len(text) >= _SHORTEST_TRACE}
-    for name in names:
-        if any(part in name.name for part in _PROSE) and not (workspace / name).is_symlink():
-            document = " ".join((workspace / name).read_text(encoding="utf-8", errors="replace").split())
-            yield from ((lesson, name) for lesson, text in texts.items() if text in document)
+def capped(printed: bytes) -> bytes:
+    """The start and the end of an output that is too long to keep."""
+    half, extra = _MOST_OUTPUT_BYTES // 2, len(printed) - _MOST_OUTPUT_BYTES
+    return printed if extra <= 0 else b"%b\n[%d bytes left out]\n%b" % (printed[:half], extra, printed[-half:])
 
 
-def _require_neutral_place(workspace: Path, folder: Path) -> None:
-    """The clients also load instruction files from the folders above their own."""
-    if folder.is_relative_to(workspace):
-        raise UsageError(f"The temporary folder {folder.parents[1]} is in the workspace. Set TMPDIR to one outside it.")
-    for path in (parent / name for parent in folder.parents for name in (*CLAUDE_FILES, AGENTS_FILE)):
-        if os.path.exists(path):
-            raise UsageError(f"Every run would load {path}, above the temporary folder. Set TMPDIR to another folder.")
+def _joined(names: Iterable[Path]) -> bytes:
+    return b"".join(os.fsencode(name) + b"\0" for name in names)
+
+
+def _link_or_copy(original: str, copy: str) -> None:
+    """git never changes an object in place."""
+    (os.link if "/objects/" in original else shutil.copy2)(original, copy)

@@ -1,1 +1,1 @@
-"""A trial's tasks: `lesson-trial.toml`, and finding tasks in a repository's history."""
+"""The code of a trial's tasks, and finding tasks in a repository's history."""

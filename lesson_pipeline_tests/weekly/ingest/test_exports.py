@@ -210,7 +210,17 @@ def test_a_stray_quote_is_noticed_beside_a_cell_that_holds_the_separator(read):
 
 def test_bad_rows_are_quarantined_under_their_own_line_numbers(read):
     header, first, second, third = CLEAN.encode().splitlines()
-    lines = ["Résumé".encode(), header, b"", first[:26], b"", b"", second + b",extra", third.replace(b"c", b"\xe9"), first]
+    lines = [
+        "Résumé".encode(),
+        header,
+        b"",
+        first[:26],
+        b"",
+        b"",
+        second + b",extra",
+        third.replace(b"c", b"\xe9"),
+        first,
+    ]
     frames = read(b"\n".join([*lines, second.replace(b",1,", b",high,"), first[:36]]))
     assert frames["raw_outcomes"]["line"].to_list() == [9]
     causes = {4: "fewer cells", 7: "more cells", 8: "UTF-8", 10: "'high' is not a number", 11: "quote is not closed"}
