@@ -1,7 +1,7 @@
 """The text of every JSON document that is published."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from lesson_pipeline.core.paths import hide_home
@@ -18,11 +18,10 @@ def to_json(document: Mapping[str, object]) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def without_homes(value: Any) -> Any:
-    """A copy of a document, or of a part of one, with the home folders hidden in all its text."""
-    kind = type(value)
-    if kind is dict:
-        return {key: without_homes(each) for key, each in value.items()}
-    if kind is list:
-        return [without_homes(each) for each in value]
-    return hide_home(value) if kind is str else value
+def without_homes(value: Any, skip: Container[str] = ()) -> Any:
+    """A document with the home folders hidden in all its text. It saves time to `skip` keys that hold only figures."""
+    if type(value) is dict:
+        return {key: each if key in skip else without_homes(each, skip) for key, each in value.items()}
+    if type(value) is list:
+        return [without_homes(each, skip) for each in value]
+    return hide_home(value) if type(value) is str else value

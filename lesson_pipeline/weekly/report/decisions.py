@@ -54,7 +54,7 @@ class Entry(NamedTuple):
     """Its strong effects on other metrics."""
     progress: Progress
     filters: list[str]
-    """Those that show it."""
+    """Those that show it. The first is its decision."""
 
 
 def decision_of(lesson: Lesson, results: Results) -> str:
@@ -68,7 +68,7 @@ def decision_of(lesson: Lesson, results: Results) -> str:
         return "on_hold"
     if decision != "unknown":
         return decision
-    if way_of(lesson):
+    if lookups.is_strong(lesson):
         return "keep"
     if tones := {effect.tone for effect in lookups.side_effects(lesson, results)}:
         return "side_benefit" if tones == {"helps"} else "side_cost"
@@ -127,7 +127,7 @@ def is_worth_little(lesson: Lesson, results: Results) -> bool:
 def progress_of(lesson: Lesson, results: Results) -> Progress:
     """How near a lesson is to an answer: the share that it has of the data that finding the target effect takes."""
     causal, limits = lookups.causal_of(lesson), results["settings"]["holdout"]
-    if lesson["finding"] in ("helps", "hurts") or is_worth_little(lesson, results):
+    if lookups.is_in_use(lesson) and (lookups.is_strong(lesson) or is_worth_little(lesson, results)):
         return Progress("Answered", 1)
     obstacles = {
         "Not in use": not lookups.is_in_use(lesson),
@@ -154,7 +154,7 @@ def progress_of(lesson: Lesson, results: Results) -> Progress:
 
 
 def entries(results: Results) -> list[Entry]:
-    """In the document's order."""
+    """In the order of `LABELS`, and within each decision in the document's."""
     found, to_dos = [], set(results["actions"])
     for lesson in results["lessons"]:
         effect = lookups.lesson_effect(lesson, results)
@@ -166,7 +166,7 @@ def entries(results: Results) -> list[Entry]:
             "early_sign" if is_early_sign(lesson, results) else None,
         )
         found.append(Entry(lesson, effect, others, progress_of(lesson, results), list(filter(None, keys))))
-    return found
+    return sorted(found, key=lambda entry: list(LABELS).index(entry.filters[0]))
 
 
 def filters(rows: list[Entry]) -> dict[str, str]:

@@ -102,7 +102,7 @@ def gather_results(read: Read, week: date | None, run: About, settings: Settings
     }
     results = cast(Results, gathered)
     _add_details(results, read, week, settings)
-    results = cast(Results, without_homes(results))
+    results = cast(Results, without_homes(results, skip=("estimates", "by_week")))
     results["trust"] = judge_trust(results)
     results["headline"] = headline(results)
     return results

@@ -193,7 +193,7 @@ def lesson_effect(lesson: Lesson, results: Results, metric: str | None = None) -
 
 def side_effects(lesson: Lesson, results: Results) -> list[Effect]:
     """Its strong effects on the metrics on which it is not judged."""
-    names = (name for name in lesson["estimates"] if name != lesson["metric"] and _is_strong(lesson, name))
+    names = (name for name in lesson["estimates"] if name != lesson["metric"] and is_strong(lesson, name))
     return list(filter(None, (lesson_effect(lesson, results, name) for name in names)))
 
 
@@ -209,6 +209,7 @@ def flip_sentence(lesson: Lesson, results: Results) -> str:
     return f"It looks {looks} in a plain comparison, because it fires in {kind} sessions. In fact it {effect.words}."
 
 
-def _is_strong(lesson: Lesson, metric: str) -> bool:
+def is_strong(lesson: Lesson, metric: str | None = None) -> bool:
+    """Whether its current text has a clear effect, by default on the metric that it is judged on."""
     causal = causal_of(lesson, metric)
     return causal is not None and causal["standing"] == "strong"

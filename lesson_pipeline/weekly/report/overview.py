@@ -130,7 +130,7 @@ def tiles(results: Results) -> list[Tile]:
     else:
         found.append(Tile("To do", _NO_VALUE, obstacle, "to-do"))
     if n_can_go := len(decisions.decided(results, "can_go")):
-        found.append(Tile("Can go", f"{n_can_go:,}", "see which", "what-can-go"))
+        found.append(Tile("Can go", f"{n_can_go:,}", "unused or worth little", "what-can-go"))
     answer = trend.answer(results)
     return [*found, Tile("Getting better?", answer.word, answer.remark, "trend", answer.tone), _tokens_tile(results)]
 
