@@ -14,8 +14,8 @@ from lesson_pipeline.harness.adoption.import_preview import describe_import
 from lesson_pipeline.harness.adoption.restoring import plan_restore
 from lesson_pipeline.harness.adoption.rule_import import plan_import
 from lesson_pipeline.harness.adoption.setup_command import set_up
+from lesson_pipeline.harness.agents.all_agents import find_transcripts, read_transcript
 from lesson_pipeline.harness.agents.reader import Transcript
-from lesson_pipeline.harness.agents.registry import find_transcripts, read_transcript
 from lesson_pipeline.harness.arguments import build_parser
 from lesson_pipeline.harness.holdout.recording import read_outcome, record_outcome
 from lesson_pipeline.harness.matching.index_cache import load_index
@@ -28,9 +28,9 @@ from lesson_pipeline.harness.places import (
     workspace_root,
 )
 from lesson_pipeline.harness.session_log import latest_session_id
-from lesson_pipeline.harness.transcripts.amounts import measure
 from lesson_pipeline.harness.transcripts.ending import store_measurement
 from lesson_pipeline.harness.transcripts.grading import grade
+from lesson_pipeline.harness.transcripts.measuring import measure
 from lesson_pipeline.harness.transcripts.replay import describe_replay, replay
 
 _DONE, _FAILED, _WRONG_USAGE = 0, 1, 2

@@ -22,8 +22,8 @@ from lesson_pipeline.harness.adoption.command_line import (
 from lesson_pipeline.harness.adoption.file_changes import FileChange
 from lesson_pipeline.harness.adoption.plugin_config import PLUGIN
 from lesson_pipeline.harness.adoption.rule_import import lesson_folder
+from lesson_pipeline.harness.agents.all_agents import AGENTS
 from lesson_pipeline.harness.agents.interface import Agent
-from lesson_pipeline.harness.agents.registry import AGENTS
 from lesson_pipeline.harness.places import CLAUDE_TEAM_SETTINGS, Workspace, claude_code_home
 
 

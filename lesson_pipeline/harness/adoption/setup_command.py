@@ -27,8 +27,8 @@ from lesson_pipeline.harness.adoption.setup_findings import (
     hook_for_every_project,
 )
 from lesson_pipeline.harness.agents import CLAUDE_CODE, NAMES
+from lesson_pipeline.harness.agents.all_agents import AGENTS
 from lesson_pipeline.harness.agents.interface import Agent
-from lesson_pipeline.harness.agents.registry import AGENTS
 from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.index_cache import load_index
 

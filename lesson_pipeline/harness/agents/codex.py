@@ -11,13 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.harness.agents import CODEX, hook_format
-from lesson_pipeline.harness.agents.interface import FileSearch, Loaded
 from lesson_pipeline.harness.agents.reader import Reader, ReplayedEvent, Transcript
 from lesson_pipeline.harness.log_files import Row, amount_of, parse_row, rows_of, text_in, text_of
 from lesson_pipeline.harness.places import Workspace
+
+if TYPE_CHECKING:  # `match` imports this module at every step.
+    from lesson_pipeline.harness.agents.interface import FileSearch, Loaded
 
 NAME, TITLE = CODEX, "Codex"
 # A tool's failure comes as PostToolUse, and Codex allows SessionEnd no more than 3 s.
@@ -53,7 +56,7 @@ def instructions_in(folder: Path, watch: Callable[[Path], object] = str) -> Path
     return folder / (OVERRIDE_FILE if os.path.isfile(folder / OVERRIDE_FILE) else "AGENTS.md")
 
 
-def loads_by_itself(search: FileSearch) -> Loaded:
+def loads_by_itself(search: "FileSearch") -> "Loaded":
     folders = search.folders()
     top = next((place for place, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
     home = Path(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))

@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.harness.agents import GPTME
-from lesson_pipeline.harness.agents.interface import FileSearch, Loaded
 from lesson_pipeline.harness.agents.reader import Reader, ReplayedEvent, Transcript
 from lesson_pipeline.harness.log_files import Row, amount_of, rows_of, text_in, time_of
 from lesson_pipeline.harness.places import Workspace
+
+if TYPE_CHECKING:  # `match` imports this module at every step.
+    from lesson_pipeline.harness.agents.interface import FileSearch, Loaded
 
 NAME, TITLE = GPTME, "gptme"
 EVENTS: Mapping[str, int] = {}
@@ -24,7 +27,7 @@ CONVERSATION = "conversation.jsonl"
 TOKEN_KEYS = ("input_tokens", "cache_creation_tokens", "cache_read_tokens", "output_tokens")
 
 
-def loads_by_itself(search: FileSearch) -> Loaded:
+def loads_by_itself(search: "FileSearch") -> "Loaded":
     files = [folder / name for folder in search.folders() for name in _INSTRUCTION_FILES]
     for name in search.prompt_files:
         files.append(search.workspace.locate(name))

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from lesson_pipeline.core.text import decode
+from lesson_pipeline.core.text import MARK, decode
 from lesson_pipeline.harness.log_files import Row
 from lesson_pipeline.harness.matching.index import Index
 from lesson_pipeline.harness.matching.matcher import DEFAULT_BM25_THRESHOLD
@@ -39,7 +39,7 @@ def read_payload(stream: BinaryIO) -> Row:
     if len(data) > MAX_INPUT_BYTES:
         raise HookError(f"standard input is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB")
     try:
-        payload = json.loads(data.decode("utf-8-sig", errors="replace"))
+        payload = json.loads(data.decode(errors="replace").removeprefix(MARK))
     except (ValueError, RecursionError) as error:
         raise HookError(f"standard input is not JSON: {error}") from error
     if not isinstance(payload, dict):

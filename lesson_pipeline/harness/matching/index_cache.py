@@ -11,7 +11,6 @@ from lesson_pipeline import __version__
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.catalog.policy import Policy
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME, EXTRA_FOLDERS_VARIABLE, SETTING_BY_VARIABLE
-from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.harness.log_files import Row, open_log
 from lesson_pipeline.harness.matching.index import Index, IndexedLesson, stamp
 from lesson_pipeline.harness.places import INDEX_CACHE, INDEX_LOCK, Workspace, state_root
@@ -48,6 +47,8 @@ def load_index(root: Path, *, may_write: bool = True) -> Index:
 
 def _rebuild(root: Path, outdated: Row | None) -> Row:
     """Of parallel calls, one reads the files and the others wait for its cache."""
+    from lesson_pipeline.core.atomic import replace_file  # Most calls write no cache.
+
     fallback = outdated if outdated and _has_current_policy(root, outdated) else None
     wait_seconds = WAIT_SECONDS_WITH_CACHE if fallback else WAIT_SECONDS_WITHOUT_CACHE
     with ExitStack() as lock:

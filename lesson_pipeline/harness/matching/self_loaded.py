@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from lesson_pipeline.catalog.documents import DocumentError, read_text, without_comments
 from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.harness.agents.all_agents import AGENTS
 from lesson_pipeline.harness.agents.interface import FileSearch
-from lesson_pipeline.harness.agents.registry import AGENTS
 from lesson_pipeline.harness.matching.index import Index
 
 if TYPE_CHECKING:  # It imports PyYAML, which is too slow for `match`.

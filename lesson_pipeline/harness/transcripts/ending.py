@@ -6,12 +6,12 @@ import sys
 import time
 from pathlib import Path
 
+from lesson_pipeline.harness.agents.all_agents import read_transcript
 from lesson_pipeline.harness.agents.reader import Transcript
-from lesson_pipeline.harness.agents.registry import read_transcript
 from lesson_pipeline.harness.holdout.recording import append_outcome, read_outcome
 from lesson_pipeline.harness.places import Workspace, read_workspace, trial_copy
 from lesson_pipeline.harness.session_log import discard_opening, is_real_id, read_events
-from lesson_pipeline.harness.transcripts.amounts import Measurement, measure
+from lesson_pipeline.harness.transcripts.measuring import Measurement, measure
 
 COST_WAIT_SECONDS = 10.0
 _POLL_SECONDS = 0.1

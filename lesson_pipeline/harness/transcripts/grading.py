@@ -12,8 +12,8 @@ from typing import IO
 from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.core.atomic import replace_file
 from lesson_pipeline.core.metrics import USUAL_AMOUNTS
+from lesson_pipeline.harness.agents.all_agents import read_transcript
 from lesson_pipeline.harness.agents.reader import Transcript
-from lesson_pipeline.harness.agents.registry import read_transcript
 from lesson_pipeline.harness.holdout.recording import append_outcome, record_outcome
 from lesson_pipeline.harness.log_files import Row, parse_row
 from lesson_pipeline.harness.places import OFF_VARIABLE, Workspace

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lesson_pipeline.catalog.versions import estimate_tokens
+from lesson_pipeline.harness.agents.all_agents import read_transcript
 from lesson_pipeline.harness.agents.hook_format import MAX_TRIGGERED_BY_EVENT
 from lesson_pipeline.harness.agents.reader import ReplayedEvent, Transcript
-from lesson_pipeline.harness.agents.registry import read_transcript
 from lesson_pipeline.harness.holdout.coin import Coin, read_rates
 from lesson_pipeline.harness.holdout.rendering import fit
 from lesson_pipeline.harness.log_files import time_of
