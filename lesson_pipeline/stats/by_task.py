@@ -42,6 +42,11 @@ class Flips:
     def cell(self) -> Integers:
         return self.coin * self.shape[1] + self.task
 
+    @cached_property
+    def overlap(self) -> Floats:
+        """The chance of the other arm. As a weight it balances the arms, and no rare flip can dominate."""
+        return np.asarray(np.abs(self.kept - self.chance))
+
     def where(self, keep: Flags) -> "Flips":
         if keep.all():
             return self

@@ -60,10 +60,9 @@ def _select(table: RunTable, e: Floats) -> Flags:
     for coin, is_tested in enumerate(~np.isnan(e).all(axis=(0, 1))):
         tried[table.texts[coin][0]] += int(is_tested)
         attempts[coin] = max(tried[table.texts[coin][0]], 1)
-    scaled, level = e.mean(axis=1) / attempts, table.design.settings.holdout.e_level
-    families = (np.where(is_primary == family, scaled, np.nan) for family in (True, False))
-    either = np.any([e_bh(family.ravel(), level).reshape(scaled.shape) for family in families], axis=0)
-    return np.stack([either, either], axis=1)
+    level = table.design.settings.holdout.e_level
+    families = (np.where(is_primary[:, None] == family, e / attempts, np.nan) for family in (True, False))
+    return np.asarray(np.any([e_bh(family.ravel(), level).reshape(e.shape) for family in families], axis=0))
 
 
 def _faults(table: RunTable, flips: Flips, measured: Measured) -> Columns:
@@ -116,11 +115,15 @@ def _on_tasks(
     level, direction = table.design.settings.holdout.e_level, measured.metric.direction
     delta, e = measured.task_means[0] - measured.task_means[1], evidence.by_task.mean(axis=0)
     gain, was_tried = _SIGNS[:, None, None] * direction * delta, measured.task_counts.sum(axis=0) > 0
+    gain[1, table.lacking] = np.nan
     is_named = np.zeros(gain.shape, dtype=bool)
     for side, coin in np.argwhere(is_selected):
         is_named[side, coin] = e_bh(np.where(was_tried[coin], e[coin] * (gain[side, coin] > 0), np.nan), level)
     on_average = (standing == "strong") & (_SIGNS[:, None] * direction * measured.columns["delta"] > 0)
-    is_shown = on_average | (is_named.any(axis=-1) & (standing != "untrusted"))
+    # Most of the tests temper large differences, so the means of the tasks that gave the evidence must agree.
+    agrees = np.nansum(np.log(np.maximum(evidence.by_task, 1)) * gain, axis=-1) > 0
+    is_somewhere = is_named.any(axis=-1) | (is_selected & agrees & (measured.metric.kind == "score"))
+    is_shown = on_average | (is_somewhere & ~np.isin(standing, ["untrusted", "graded_only", "capped"]))
     is_likely = (gain > 0) & (evidence.by_task > _LIKELY_E) & ~is_named.any(axis=-1, keepdims=True)
 
     def tasks(side: int, are: Flags, size: Floats, most: int | None = None) -> list[tuple[str, ...]]:

@@ -24,6 +24,8 @@ _UNSEEN = 3.0
 """The rule of three: what has not happened in n tries may still have a chance of 3 / n."""
 _DECISIVE_ERRORS = 3.0
 """About how many errors from 0 an effect must be for its e-value to be decisive."""
+_STEERING_POWER = 0.75
+"""A run's weight is its task's favour to minus this power. More leaves less bias, but gives a wider range."""
 _MAX_LOG = 20.0  # An interval this wide says nothing, and a wider one would overflow.
 
 
@@ -51,12 +53,11 @@ def measure(table: RunTable, all_flips: Flips, metric: Metric) -> Measured:
         "no_holdout": all_flips.by_coin() == 0,
         "too_few_kept": n_kept < settings.holdout.min_kept,
         "too_few_withheld": n_withheld < settings.holdout.min_withheld,
-        "too_few_repeats": 2 * n_tasks < (counts > 0).any(axis=0).sum(axis=-1),
         "no_variation": ~(contrast.estimate.se > 0),
     }
     skip_reason = np.select(list(reasons.values()), list(reasons), "")
     effect = contrast.estimate.where(skip_reason == "")
-    task_means = ratio(flips.by_arm(_weights(table, flips) * values[flips.run]), flips.by_arm(_weights(table, flips)))
+    task_means = ratio(flips.by_arm(flips.overlap * values[flips.run]), flips.by_arm(flips.overlap))
     mean_with, mean_without = np.where(np.isnan(contrast.means), mean_over_tasks(task_means), contrast.means)
 
     size = float(np.nanmean(values)) if metric.kind == "amount" and (values > 0).any() else 1.0
@@ -95,13 +96,20 @@ def _capped(values: Floats, quantile: float) -> Floats:
     return np.minimum(values, np.quantile(positive, quantile)) if len(positive) else values
 
 
-def _weights(table: RunTable, flips: Flips) -> Floats:
-    """The chance of the other arm balances the arms as 1 / P(own arm) does, but no rare flip can dominate."""
-    return np.asarray(np.abs(flips.kept - flips.chance))
-
-
 def _contrast(table: RunTable, flips: Flips, values: Floats) -> Contrast:
-    return stratified_contrast(flips, values[flips.run], _weights(table, flips))
+    """Within tasks. While most tasks lack one of a coin's arms, across them, which is noisier but just as fair.
+
+    Steering leaves a task while its effect looks small, and stays while it looks large, so a plain mean is too small.
+    A run therefore counts less the more its task was favoured, which was fixed before its coins.
+    """
+    y, has_runs = values[flips.run], flips.by_arm() > 0
+    weights = flips.overlap * (table.favour**-_STEERING_POWER)[flips.run]
+    within = stratified_contrast(flips, y, weights)
+    repeats = 2 * has_runs.all(axis=0).sum(axis=-1) >= has_runs.any(axis=0).sum(axis=-1)
+    if repeats.all():
+        return within
+    across = stratified_contrast(flips.as_one_task(), y, weights / flips.by_task(weights).ravel()[flips.cell])
+    return Contrast(within.estimate.where(repeats, across.estimate), np.where(repeats, within.means, across.means))
 
 
 def _ranges(measured: Measured, effect: Estimate) -> Columns:

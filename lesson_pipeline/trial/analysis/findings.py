@@ -10,7 +10,7 @@ from msgspec import Struct
 from lesson_pipeline.trial.subject import RuleCheck
 
 Standing = Literal["strong", "graded_only", "capped", "early_sign", "unsure", "untrusted"]
-SkipReason = Literal["no_holdout", "too_few_kept", "too_few_withheld", "too_few_repeats", "no_variation"]
+SkipReason = Literal["no_holdout", "too_few_kept", "too_few_withheld", "no_variation"]
 
 
 class TaskEffect(Struct, frozen=True):

@@ -20,8 +20,8 @@ from lesson_pipeline.trial.subject import TriedLesson
 HOLDING_E = 100.0
 """Holding a lesson back costs little, so it takes less evidence than a finding does."""
 RISK_SHARE = 0.06
-"""A cut's expected loss may be this share of the margin. With few runs every lesson keeps some worth, so the cut
-grows bolder with the budget."""
+"""A cut's expected loss may be this share of the margin. With few runs every lesson keeps some worth, so
+the cut grows bolder with the budget."""
 
 
 def holds_of(screen: Judged) -> dict[str, Held]:

@@ -11,6 +11,7 @@ from lesson_pipeline.stats.estimate import Floats
 from lesson_pipeline.stats.evalues import as_e_value
 from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.stats.steering import log_winnings
+from lesson_pipeline.trial.analysis.evidence import MODEL_SHARE
 from lesson_pipeline.trial.analysis.holds import beliefs_about
 from lesson_pipeline.trial.analysis.run_table import RunTable
 from lesson_pipeline.trial.designs.design import Compare, Slim
@@ -18,7 +19,7 @@ from lesson_pipeline.trial.ledger.entries import Draw
 
 EVEN_RUNS = 2
 """Every task is run so often before any is preferred."""
-EVEN_SHARE = 0.05
+EVEN_SHARE = 0.1
 """The share of later runs that is spread evenly, so that no task is ever given up."""
 
 Choice = tuple[str, float | None]
@@ -55,6 +56,6 @@ def _scores(table: RunTable) -> Floats:
     if isinstance(design, Compare):
         is_open = winnings < np.log(1000)
         return np.asarray((np.array([0.25, 1])[:, None, None] * is_open * found.effect**2).sum(axis=(0, 1)) ** 2)
-    e = np.where(is_varied, as_e_value(winnings.sum(axis=-1)), np.nan)
+    e = np.where(is_varied, MODEL_SHARE * as_e_value(winnings.sum(axis=-1)), np.nan)
     is_open = is_varied & ~e_bh(e.ravel(), level).reshape(e.shape)
     return np.asarray(((is_open * found.active)[..., None] * found.effect**2).sum(axis=(0, 1)) ** 2)
