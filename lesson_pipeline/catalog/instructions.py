@@ -39,15 +39,16 @@ def rule_files(folder: Path) -> list[Path]:
     return sorted(path for path in paths if path.suffix in (".md", ".mdc") and path.is_file())
 
 
-def claude_code_files(root: Path, watch: Watcher = str) -> list[Path]:
-    """What Claude Code looks for in the workspace and its parents, but for rules folders. It follows `@` from these."""
-    paths: list[Path] = []
-    for folder in (realpath(root), *realpath(root).parents):
-        own = [folder / name for name in CLAUDE_FILES]
-        for path in own:
-            watch(path)
-        paths += own if any(map(os.path.exists, own[:2])) else [*own, folder / AGENTS_FILE]
-    return paths
+def claude_code_files(root: Path, watch: Watcher = str, exists: Callable[[Path], bool] = os.path.exists) -> list[Path]:
+    """What Claude Code looks for in the workspace and its parents, but for rules folders. It follows `@` from these.
+
+    One file of its own, in any of these folders, keeps it from loading `AGENTS.md` in all of them.
+    """
+    folders = (realpath(root), *realpath(root).parents)
+    own = [folder / name for folder in folders for name in CLAUDE_FILES]
+    for path in own:
+        watch(path)
+    return own if any(map(exists, own)) else [*own, *(folder / AGENTS_FILE for folder in folders)]
 
 
 def with_imports(paths: Iterable[Path], watch: Watcher = str) -> dict[Path, str]:

@@ -1,105 +1,206 @@
-"""The lessons that a trial can vary, where they are: lesson files, sections of instruction files, rules and skills."""
+"""A project's lessons: which text is one lesson, and whether a trial varies it."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from lesson_pipeline.catalog.documents import DocumentError
-from lesson_pipeline.catalog.files import LessonFile, read_lessons
-from lesson_pipeline.catalog.ids import LessonIds, name_of
-from lesson_pipeline.catalog.sections import Section, find_sections, wording_of
-from lesson_pipeline.core.errors import UsageError
-from lesson_pipeline.core.paths import realpath
-from lesson_pipeline.settings.declarations import Inputs
-from lesson_pipeline.settings.lesson_catalog import read_catalog
+from lesson_pipeline.catalog.documents import split_front_matter
+from lesson_pipeline.catalog.ids import LessonIds
+from lesson_pipeline.catalog.safety import safety_word
+from lesson_pipeline.catalog.sections import wording_of
+from lesson_pipeline.catalog.versions import estimate_tokens, version_of
+from lesson_pipeline.core.paths import printable
+from lesson_pipeline.trial.lessons.instruction_file import target_grade_in, without_item_mark, without_target_comments
+from lesson_pipeline.trial.lessons.lesson_files import FileLesson
+from lesson_pipeline.trial.lessons.loading import CLIENT_NAMES
+from lesson_pipeline.trial.lessons.marks import uniform_pieces
+from lesson_pipeline.trial.lessons.parts import Part
+from lesson_pipeline.trial.lessons.reading import Instructions
+from lesson_pipeline.trial.lessons.sectioning import copies_in, join_equal_sections, wording
+from lesson_pipeline.trial.lessons.splitting import Piece, divide
 
-CLIENTS_SKILL_FOLDERS = (".claude/skills", ".agents/skills", ".codex/skills")
-"""Where the clients find skills by themselves."""
+NOT_NAMED = "`lessons` does not name it"
+_LONGEST_OPENING = 50
+"""In tokens. A short paragraph below the title says what the project is, and is no rule."""
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """A lesson with every place that holds it. A rule that is in both `CLAUDE.md` and `AGENTS.md` is one lesson."""
+    """A lesson with every place that holds it."""
 
-    file: LessonFile
-    """For a section, `path` is its instruction file and `body` is the section."""
-    ids: tuple[str, ...]
-    """Its own id first, then those of its copies."""
-    paths: tuple[Path, ...] = ()
-    """The real files and folders that go when it is withheld."""
-    sections: tuple[Section, ...] = ()
-    """What goes from files that stay."""
-    needs_hook: bool = False
-    stays_because: str | None = None
+    own_ids: tuple[str, ...]
+    """Its id, and then those of the same text in other files."""
+    path: Path
+    title: str | None
+    body: str
+    version: str
+    outer_ids: tuple[str, ...] = ()
+    """Of the sections that it is a part of."""
+    piece: Piece | None = None
+    whole: FileLesson | None = None
+    leaves: frozenset[Part] = frozenset()
+    """What goes from instruction files when it is withheld, copies included."""
+    target_grade: str | None = None
+    safety_word: str | None = None
+    is_loaded: bool = True
+    fixed_because: str | None = None
+    """Why no trial can vary it."""
+    held_because: str | None = None
+    """Why the user would not have it varied. Both sides of a comparison then get today's text."""
 
     @property
     def id(self) -> str:
-        return self.file.lesson
+        return self.own_ids[0]
 
-    def is_named_by(self, pattern: str) -> bool:
-        return any(name == pattern or fnmatchcase(name, pattern) for name in self.ids)
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return self.own_ids + self.outer_ids
 
-    def is_varied_by(self, patterns: Sequence[str]) -> bool:
-        return not self.stays_because and any(map(self.is_named_by, patterns))
+    @property
+    def tokens(self) -> int:
+        return estimate_tokens(self.body)
 
-    def joined_with(self, copy: "Lesson") -> "Lesson":
-        return replace(
-            self, ids=self.ids + copy.ids, paths=self.paths + copy.paths, sections=self.sections + copy.sections
-        )
+    @property
+    def stays_because(self) -> str | None:
+        return self.fixed_because or self.held_because
 
 
-def find_lessons(workspace: Path, inputs: Inputs) -> list[Lesson]:
-    """Every lesson that an agent can be given in `workspace`, which is a real path."""
-    catalog = read_catalog(workspace, inputs)
-    files = list(catalog.files.values())
-    try:
-        sections = find_sections(workspace, files)
-    except DocumentError as error:
-        raise UsageError(f"An instruction file cannot be used: {error}.") from error
-    skill_folders = [*(workspace / name for name in CLIENTS_SKILL_FOLDERS), *catalog.places.values()]
-    lessons: dict[str, Lesson] = {}
-    for lesson in (*_lesson_files(files), *_skills(skill_folders, files)):
-        lessons[lesson.id] = lessons[lesson.id].joined_with(lesson) if lesson.id in lessons else lesson
-    by_wording = {wording_of(lesson.file.body): name for name, lesson in lessons.items()}
-    for section in sections:
-        name, lesson = by_wording.setdefault(wording_of(section.body), section.lesson), _from_section(section)
-        lessons[name] = lessons[name].joined_with(lesson) if name in lessons else lesson
-    policy = catalog.policy.resolved(LessonIds(name for one in lessons.values() for name in one.ids).resolve)
+def is_named(ids: Iterable[str], patterns: Collection[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for name in ids for pattern in patterns)
 
-    def reason_to_stay(lesson: Lesson) -> str | None:
+
+def find_lessons(
+    found: Instructions,
+    patterns: Sequence[str],
+    known: Collection[str] = (),
+    is_edited: Callable[[Part], bool] = lambda _: False,
+) -> list[Lesson]:
+    """In the order of their files.
+
+    A part whose exact id is in `patterns`, in `known` or in the policy is one lesson, however long or short it is.
+    In a comparison, a long lesson is divided until the leaves that `is_edited` are apart from the others.
+    """
+    wholes = [_from_file(found, one) for one in found.file_lessons]
+    pieces, copies = _take_pieces(found, wholes)
+    all_ids = [name for piece in pieces for one in (piece, *piece.inner()) for name in one.ids]
+    policy = found.policy.resolved(LessonIds([*all_ids, *(name for one in wholes for name in one.ids)]).resolve)
+    exact = {*patterns, *known, *policy.exempt}
+
+    def judged(lesson: Lesson) -> Lesson:
         if any(policy.class_of(name) == "exempt" for name in lesson.ids):
-            return "it is exempt"
-        if not all(path.is_relative_to(workspace) for path in lesson.paths):
-            return "it is outside the workspace"
-        return None
+            return replace(lesson, held_because="it is exempt")
+        if lesson.safety_word and not set(lesson.own_ids) & set(patterns):
+            return replace(lesson, held_because=f'it says "{lesson.safety_word}", so it may be a safety rule')
+        return lesson if is_named(lesson.ids, patterns) else replace(lesson, held_because=NOT_NAMED)
 
-    return [replace(lesson, stays_because=reason_to_stay(lesson)) for lesson in lessons.values()]
+    def lesson_of(piece: Piece) -> Lesson:
+        return judged(_from_piece(found, piece, copies, exact))
+
+    def must_divide(piece: Piece) -> bool:
+        if piece.is_long and piece.ids[0] not in patterns and len(set(map(is_edited, piece.leaves))) > 1:
+            return True
+        inner = [one.ids[0] for one in piece.inner()]
+        is_only_partly_named = not is_named(piece.ids, patterns) and is_named(inner, patterns)
+        return is_only_partly_named or not exact.isdisjoint(inner)
+
+    wholes = [judged(replace(one, leaves=_with_copies(one.leaves, copies))) for one in wholes]
+    pieces = divide(
+        pieces,
+        [one.tokens for one in wholes if not one.stays_because],
+        must_divide,
+        stays_whole=lambda piece: not exact.isdisjoint(_own_ids(piece)),
+        is_varied=lambda piece: not lesson_of(piece).stays_because,
+    )
+    places = {file: place for place, file in enumerate(found.documents)}
+    pieces.sort(key=lambda piece: (places[piece.section.file], piece.lines[0]))
+    return list(_with_unique_ids([*wholes, *map(lesson_of, pieces)]))
 
 
-def _lesson_files(files: Sequence[LessonFile]) -> Iterator[Lesson]:
-    """A file that a lesson shadows goes with it, or it would be delivered in its place."""
-    shadowed = [file for file in files if file.status == "shadowed"]
-    for file in files:
-        if file.status == "active" and file.body and not file.skill_name:
-            behind = [other for other in shadowed if name_of(other.lesson) == name_of(file.lesson)]
-            yield Lesson(file, (file.lesson,), tuple(realpath(one.path) for one in (file, *behind)), needs_hook=True)
+def _take_pieces(found: Instructions, wholes: list[Lesson]) -> tuple[list[Piece], dict[Part, list[Part]]]:
+    """The undivided pieces, and the copies of their leaves. A section with the text of one of `wholes` joins it."""
+    by_wording = {wording_of(one.body): place for place, one in enumerate(wholes) if one.is_loaded}
+    sections = []
+    for section in found.sections:
+        if (place := by_wording.get(wording(section))) is None:
+            sections.append(replace(section))
+        else:
+            lesson = wholes[place]
+            leaves = lesson.leaves | set(section.part.leaves)
+            wholes[place] = replace(lesson, own_ids=(*lesson.own_ids, section.id), leaves=leaves)
+    join_equal_sections(found.tree, sections)
+    originals, copies = copies_in(found.tree, sections, found.marks), defaultdict(list)
+    for copy, original in originals.items():
+        copies[original].append(copy)
+    return [piece for section in sections for piece in uniform_pieces(section, found.marks, originals)], copies
 
 
-def _skills(folders: Sequence[Path], files: Sequence[LessonFile]) -> Iterator[Lesson]:
-    """Each folder is read apart, since a skill may have a copy for each client. A skill goes with its material."""
-    lesson_folders = {parent for file in files if not file.skill_name for parent in realpath(file.path).parents}
-    for place, folder in enumerate(folders):
-        is_clients = place < len(CLIENTS_SKILL_FOLDERS)
-        for file in read_lessons((), [folder]):
-            if file.skill_name and (is_clients or file.status == "active"):
-                own = realpath(file.path.parent)
-                paths = (realpath(file.path), *(() if own in lesson_folders else (own,)))
-                yield Lesson(replace(file, status="active"), (file.lesson,), paths, needs_hook=not is_clients)
+def _with_copies(leaves: Collection[Part], copies: dict[Part, list[Part]]) -> frozenset[Part]:
+    return frozenset([*leaves, *(copy for leaf in leaves for copy in copies.get(leaf, ()))])
 
 
-def _from_section(section: Section) -> Lesson:
-    file = LessonFile(section.lesson, section.path, title=section.title, body=section.body, always=True)
-    if section.lines is None:
-        return Lesson(file, (section.lesson,), paths=(section.path,))
-    return Lesson(file, (section.lesson,), sections=(section,))
+def _own_ids(piece: Piece) -> tuple[str, ...]:
+    return piece.ids if piece.parts[0] is piece.section.part else piece.ids[:1]
+
+
+def _from_file(found: Instructions, whole: FileLesson) -> Lesson:
+    file, reason = whole.file, None
+    if not whole.is_loaded:
+        reason = f"{CLIENT_NAMES[str(found.agent)]} does not load it"
+    elif not all(map(found.is_in_copy, whole.paths)):
+        reason = "it is outside the workspace"
+    body = without_target_comments(file.body).strip()
+    return Lesson(
+        own_ids=(file.lesson,),
+        path=file.path,
+        title=file.title,
+        body=body,
+        version=version_of(body),
+        whole=whole,
+        target_grade=next(iter(file.target_grades), None) or target_grade_in(file.body),
+        safety_word=safety_word(body),
+        is_loaded=whole.is_loaded,
+        fixed_because=reason,
+    )
+
+
+def _from_piece(found: Instructions, piece: Piece, copies: dict[Part, list[Part]], exact: Collection[str]) -> Lesson:
+    section, mark, own_ids = piece.section, found.marks[piece.leaves[0]], _own_ids(piece)
+    is_whole = piece.parts[0] is section.part
+    text = without_target_comments(piece.text)
+    body = split_front_matter(text)[1] if is_whole else text.rstrip()
+    reason = mark.stays_because
+    if not section.file.is_loaded:
+        name = printable(found.tree.name(section.file.path).as_posix())
+        reason = f"{CLIENT_NAMES[str(found.agent)]} does not load {name}"
+    elif not reason and is_whole and _is_short_opening(piece) and section.id not in exact:
+        reason = "it only introduces its file"
+    return Lesson(
+        own_ids=own_ids,
+        outer_ids=piece.ids[len(own_ids) :],
+        path=section.file.path,
+        title=piece.title,
+        body=body,
+        version=version_of(body if is_whole else without_item_mark(body)),
+        piece=piece,
+        leaves=_with_copies(piece.leaves, copies),
+        target_grade=mark.target_grade,
+        safety_word=mark.safety_word,
+        is_loaded=section.file.is_loaded,
+        fixed_because=reason,
+    )
+
+
+def _is_short_opening(piece: Piece) -> bool:
+    is_prose = all(leaf.kind == "text" for leaf in piece.leaves)
+    return piece.section.is_opening and is_prose and estimate_tokens(piece.text) <= _LONGEST_OPENING
+
+
+def _with_unique_ids(lessons: Iterable[Lesson]) -> Iterator[Lesson]:
+    """Two coins must never share a name, as the part `claude/git/push` and a lesson file of that id would."""
+    n_seen: defaultdict[str, int] = defaultdict(int)
+    for lesson in lessons:
+        n_seen[lesson.id] += 1
+        number = n_seen[lesson.id]
+        yield lesson if number == 1 else replace(lesson, own_ids=(f"{lesson.id}~{number}", *lesson.own_ids[1:]))

@@ -1,41 +1,31 @@
-"""What a trial's coins stand for: a lesson each in a screening, or two whole set-ups in a comparison."""
+"""What a trial's coins stand for: a lesson each in a screen, or two whole set-ups in a comparison."""
 
 import hashlib
-import os
 import tempfile
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from lesson_pipeline.catalog.files import LessonFile
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.catalog.instructions import instruction_sources
-from lesson_pipeline.catalog.saved_text import SavedText
-from lesson_pipeline.catalog.sections import Section, without_sections
-from lesson_pipeline.catalog.versions import estimate_tokens, version_of
+from lesson_pipeline.catalog.versions import version_of
 from lesson_pipeline.core.errors import UsageError
-from lesson_pipeline.core.git import GitError, git
-from lesson_pipeline.core.paths import realpath, shown
+from lesson_pipeline.core.paths import realpath
 from lesson_pipeline.core.wording import first_few
 from lesson_pipeline.settings.declarations import Inputs
-from lesson_pipeline.trial.file_sets import File, Files, files_at, is_among, read_files, working_tree
-from lesson_pipeline.trial.lessons.finding import Lesson, find_lessons
-from lesson_pipeline.trial.subject import Edit, Subject, TriedLesson
+from lesson_pipeline.trial.file_sets import Files, files_at, is_among
+from lesson_pipeline.trial.lessons.comparing import NO_LESSONS, Side, both_sides, check_out
+from lesson_pipeline.trial.lessons.describing import describe, describe_edit, name_in, unmeasured_edits
+from lesson_pipeline.trial.lessons.finding import NOT_NAMED, Lesson, find_lessons, is_named
+from lesson_pipeline.trial.lessons.instruction_file import InstructionFile
+from lesson_pipeline.trial.lessons.loading import Places, Tree
+from lesson_pipeline.trial.lessons.reading import Instructions, as_given, read_instructions
+from lesson_pipeline.trial.subject import Edit, Subject
 from lesson_pipeline.trial.trial_file import TRIAL_FILE
-
-NO_LESSONS = "none"
-
-
-@dataclass(frozen=True)
-class Places:
-    """Where instruction files, rules, skills and lesson files are, or could be."""
-
-    known: frozenset[Path]
-
-    def holds_instructions(self, name: Path) -> bool:
-        return is_among(name, self.known)
 
 
 class Removal(NamedTuple):
@@ -43,6 +33,7 @@ class Removal(NamedTuple):
 
     rewritten: dict[Path, bytes]
     deleted: tuple[Path, ...]
+    """Rule files, and the `SKILL.md` of a client's skill. Its other files stay, since other things may use them."""
     archived: tuple[LessonFile, ...]
     """Lesson files, which get `status: archived`."""
     sentences: dict[str, str]
@@ -51,177 +42,190 @@ class Removal(NamedTuple):
 
 @dataclass(frozen=True)
 class SetUps:
-    workspace: Path
+    found: Instructions
+    lessons: Sequence[Lesson]
     subject: Subject
     places: Places
-    lessons: Sequence[Lesson]
-    today: Files
-    other: Files | None
     needs_hook: bool
+    sides: tuple[Files, Files] | None = None
+    """In a comparison: today's files, and the others."""
+    differences: tuple[Path, ...] = ()
+    """The files in which the sides differ, of those that the agent can load."""
     unmeasured: tuple[str, ...] = ()
-    """In a comparison, a sentence about each edit that both sides get, or that the agent does not load."""
+    """A sentence about each edit that the comparison leaves out."""
 
     @property
     def has_differences(self) -> bool:
-        return self.other is not None and self.other != self.today
+        return bool(self.differences)
 
     def files(self, withheld: Collection[str], *, as_applied: bool = False) -> Files:
-        if self.other is not None:
-            return self.other if COMPARISON in withheld else self.today
-        return _without(self.workspace, self.today, [one for one in self.lessons if one.id in withheld])
+        """Every instruction file, rule, skill and lesson file of a run.
+
+        Text past Codex's cap is left out, or withholding one lesson would let another in. With `as_applied` it stays,
+        as it would in the user's file.
+        """
+        if self.sides:
+            return self.sides[COMPARISON in withheld]
+        return as_given(_without(self.found, self._lessons(withheld), cuts_at_cap=not as_applied))
 
     def holds_instructions(self, name: Path) -> bool:
         return self.places.holds_instructions(name)
 
     def resolve(self, pattern: str) -> list[str]:
-        return [one.id for one in self.lessons if one.is_named_by(pattern)]
+        """The id of a section that is divided means all of its parts."""
+        exact = [one.id for one in self.lessons if pattern in one.own_ids]
+        return exact or [one.id for one in self.lessons if is_named(one.ids, [pattern])]
 
     def removal(self, ids: Collection[str]) -> Removal:
-        gone = [one for one in self.lessons if one.id in ids]
-        after = self.files(ids)
-        whole = _whole(self.workspace, [one for one in gone if not one.needs_hook])
+        found, lessons = self.found, self._lessons(ids)
+        after = _without(found, lessons)
+        documents = {file.path: found.tree.name(file.path) for file in found.documents}
+        edited = {path: after.get(name) for path, name in documents.items() if after.get(name) != found.files[name]}
+        wholes = [lesson.whole for lesson in lessons if lesson.whole]
+        loaded = {realpath(source.path) for source in found.sources}
+        # A client loads its own skills and rules whatever their status.
+        deleted = [path for one in wholes for path in one.paths if path in loaded or not one.needs_hook]
+        deleted += [path for path, file in edited.items() if file is None]
         return Removal(
-            {self.workspace / name: file.data for name, file in after.items() if file != self.today[name]},
-            tuple(self.workspace / name for name in whole if (self.workspace / name).is_file()),
-            tuple(one.file for one in gone if one.needs_hook),
-            {one.id: f"take it out of {shown(one.file.path, self.workspace)}" for one in gone},
+            rewritten={path: file.data for path, file in edited.items() if file},
+            deleted=tuple(dict.fromkeys(path for path in deleted if path.is_file())),
+            archived=tuple(one.file for one in wholes if one.needs_hook),
+            sentences={one.id: ", and ".join(_removal_steps(found, one, deleted)) for one in lessons},
         )
+
+    def _lessons(self, ids: Collection[str]) -> list[Lesson]:
+        return [lesson for lesson in self.lessons if lesson.id in ids]
 
 
 def read_setups(
-    workspace: Path, inputs: Inputs, agent: str | None, patterns: Sequence[str], against: str | None
+    workspace: Path,
+    inputs: Inputs,
+    agent: str | None,
+    patterns: Sequence[str],
+    against: str | None,
+    *,
+    known: Collection[str] = (),
+    args: Sequence[str] = (),
 ) -> SetUps:
-    lessons = find_lessons(workspace, inputs)
-    today, other, edit = _lesson_files(workspace, lessons), None, None
-    if against in (None, NO_LESSONS):
-        varied = screening(lessons, patterns)
-        if against:
-            other, edit = _without(workspace, today, varied), Edit(title="Today's lessons against none")
-    elif against:
-        title, today, other = comparison(workspace, lessons, patterns, against, inputs)
-        edit = Edit(title=title)
-    if edit and other is not None:
-        both = repr([sorted(files.items()) for files in (today, other)])
-        edit = Edit(title=edit.title, version=version_of(hashlib.sha256(both.encode()).hexdigest()))
-    tried = tuple(
-        TriedLesson(
-            lesson=one.id,
-            file=shown(one.file.path, workspace),
-            title=one.file.title,
-            body=one.file.body,
-            version=version_of(one.file.body),
-            tokens=estimate_tokens(one.file.body),
-            stays_because=None if one.is_varied_by(patterns) else one.stays_because or "`lessons` does not name it",
-        )
-        for one in lessons
+    """`workspace` is a real path, and `agent` is null for a shell command. `args` are the agent's.
+
+    `patterns` name the lessons to vary. With none, all are varied, and it is no error that there is nothing to vary.
+    `known` are ids that are in use, as in earlier runs. Each stays one lesson, however its file has changed.
+    """
+    found = read_instructions(Tree.of(workspace), inputs, agent, args)
+    if against not in (None, NO_LESSONS):
+        with tempfile.TemporaryDirectory() as folder:
+            commit, tree = check_out(found.tree, str(against), realpath(Path(folder, "tree")))
+            title = f"Today's lessons against those of {against} ({commit[:7]})"
+            return _against_commit(found, read_instructions(tree, inputs, agent, args), patterns, known, title)
+    lessons = find_lessons(found, patterns or ["*"], known)
+    varied = [lesson for lesson in lessons if not lesson.stays_because]
+    if patterns:
+        _require_matches(patterns, lessons)
+        _require_varied(lessons)
+    setups = SetUps(found, lessons, describe(found, lessons), found.places, _needs_hook(lessons))
+    if against is None:
+        return setups
+    edit = Edit(title="Today's lessons against none", added=tuple(lesson.id for lesson in varied))
+    return _compared(setups, found, edit, found.files, _without(found, varied))
+
+
+def _against_commit(
+    found: Instructions, old: Instructions, patterns: Sequence[str], known: Collection[str], title: str
+) -> SetUps:
+    said_today, said_then = set(found.wordings.values()), set(old.wordings.values())
+    lessons = find_lessons(found, patterns or ["*"], known, lambda leaf: found.wordings[leaf] not in said_then)
+    old = replace(old, policy=found.policy)
+    ids = [*known, *(lesson.id for lesson in lessons)]
+    earlier = find_lessons(old, patterns or ["*"], ids, lambda leaf: old.wordings[leaf] not in said_today)
+    if patterns:
+        _require_matches(patterns, [*lessons, *earlier])
+    today, then = Side(found, lessons), Side(old, earlier)
+    ours, theirs = both_sides(today, then)
+    places = Places(found.places.known | old.places.known, found.places.lesson_folders | old.places.lesson_folders)
+    setups = SetUps(found, lessons, describe(found, lessons), places, _needs_hook([*lessons, *earlier]))
+    setups = _compared(setups, old, describe_edit(today, then, title), ours, theirs)
+    return replace(setups, unmeasured=tuple(unmeasured_edits(today, then)))
+
+
+def _compared(setups: SetUps, old: Instructions, edit: Edit, today: Files, other: Files) -> SetUps:
+    found, today, other = setups.found, as_given(today), as_given(other)
+    differing = {name for name, _ in today.items() ^ other.items()}
+    # The version names a comparison's folder. So it covers only the files that it always has, and any that differ.
+    names = differing | _top_level_names(found) | _top_level_names(old)
+    both = repr([sorted(item for item in files.items() if item[0] in names) for files in (today, other)])
+    # The other side also gets today's ignored and held files.
+    shared = {name: file for name, file in other.items() if name not in old.files}
+    edit = msgspec.structs.replace(
+        edit,
+        version=version_of(hashlib.sha256(both.encode()).hexdigest()),
+        tokens_before=old.tokens_in(other) + found.tokens_in(shared) - found.tokens_in({}),
+        tokens_after=found.tokens_in(today),
     )
-    subject = Subject(lessons=tried, total_tokens=sum(one.tokens or 0 for one in tried), edit=edit)
-    places = Places(frozenset({*today, *(other or ())}))
-    return SetUps(workspace, subject, places, lessons, today, other, any(one.needs_hook for one in lessons))
+    differences = tuple(sorted(differing & (found.loaded_names | old.loaded_names)))
+    subject = msgspec.structs.replace(setups.subject, edit=edit)
+    return replace(setups, subject=subject, sides=(today, other), differences=differences)
 
 
-def screening(lessons: Sequence[Lesson], patterns: Sequence[str]) -> list[Lesson]:
-    _require_matches(patterns, lessons)
-    varied = [lesson for lesson in lessons if lesson.is_varied_by(patterns)]
-    if not varied:
-        reasons = [f"{lesson.id} stays because {lesson.stays_because}" for lesson in lessons if lesson.stays_because]
-        raise UsageError(f"There is nothing to vary: {first_few(reasons)}.")
-    return varied
+def _top_level_names(found: Instructions) -> set[Path]:
+    """The workspace's own `CLAUDE.md`, `AGENTS.md`, rules, skills and active lesson files."""
+    lessons = [path for one in found.file_lessons for path in (one.file.path, *one.paths)]
+    return files_at(found.tree.workspace, [*instruction_sources(found.tree.workspace), *lessons])
 
 
-def comparison(
-    workspace: Path, lessons: Sequence[Lesson], patterns: Sequence[str], against: str, inputs: Inputs
-) -> tuple[str, Files, Files]:
-    """Only the lessons differ. Both sides get today's code, and today's text of each lesson that is not varied."""
-    with tempfile.TemporaryDirectory() as folder:
-        root = realpath(Path(folder, "tree"))
-        commit = _check_out(workspace, against, root)
-        earlier = find_lessons(root, inputs)
-        other = _lesson_files(root, earlier)
-    _require_matches(patterns, [*lessons, *earlier])
-    today = _lesson_files(workspace, lessons)
-    # A file that is a lesson on one side only, as when it was archived, is on the other side as it was there.
-    today |= read_files(workspace, (name for name in other.keys() - today.keys() if (workspace / name).is_file()))
-    fixed = [lesson for lesson in lessons if not lesson.is_varied_by(patterns)]
-    fixed_ids = {lesson.id for lesson in fixed}
-    fixed_earlier = [lesson for lesson in earlier if lesson.id in fixed_ids or not lesson.is_varied_by(patterns)]
+def _needs_hook(lessons: Sequence[Lesson]) -> bool:
+    return any(lesson.whole and lesson.whole.needs_hook and lesson.is_loaded for lesson in lessons)
 
-    # What git ignores is in no commit, so its absence there is not an edit.
-    shared = _whole(workspace, fixed) | (today.keys() - set(working_tree(workspace)) - other.keys())
-    replaced = _whole(root, fixed_earlier)
-    other = {name: file for name, file in other.items() if not is_among(name, replaced)}
-    old, new = _sections(root, fixed_earlier), _sections(workspace, fixed)
-    for name in old.keys() | new.keys():
-        other[name] = _with_sections(other.get(name, File()), old[name], new[name])
-    other |= {name: file for name, file in today.items() if is_among(name, shared)}
-    title = f"Today's lessons against those of {against} ({commit[:7]})"
-    return title, today, other
+
+def _without(found: Instructions, lessons: Sequence[Lesson], *, cuts_at_cap: bool = False) -> Files:
+    """An instruction file stays even when it is empty, since a client would load another in its place."""
+    gone = {found.tree.name(path) for one in lessons if one.whole for path in one.whole.paths}
+    files = {name: file for name, file in found.files.items() if not is_among(name, gone)}
+    leaves = {leaf for lesson in lessons for leaf in lesson.leaves}
+    for document in found.documents:
+        name, unread = found.tree.name(document.path), _past_the_cap(found, document) if cuts_at_cap else set()
+        if name not in files or (leaves.isdisjoint(document.wordings) and not unread):
+            continue
+        if document.source.is_rule and leaves.issuperset(document.wordings):
+            del files[name]
+        else:
+            files[name] = files[name]._replace(data=document.without(leaves, unread).as_bytes())
+    return files
+
+
+def _past_the_cap(found: Instructions, file: InstructionFile) -> set[int]:
+    """The lines that Codex does not get to, but for safety rules, which no run goes without."""
+    if file.cut_at is None:
+        return set()
+    guards = [part for part in file.root.walk() if any(found.marks[leaf].safety_word for leaf in part.leaves)]
+    return set(range(file.cut_at, len(file.lines))) - {line for part in guards for line in part.frame}
+
+
+def _removal_steps(found: Instructions, lesson: Lesson, deleted: Collection[Path]) -> Iterator[str]:
+    if lesson.whole and lesson.whole.needs_hook:
+        yield f"set `status: archived` in {name_in(found, lesson.path)}"
+    holders = [file.path for file in found.documents if not lesson.leaves.isdisjoint(file.wordings)]
+    for path in dict.fromkeys([*(lesson.whole.paths if lesson.whole else ()), *holders]):
+        if path in deleted and path.is_file():
+            yield f"remove {name_in(found, path)}"
+        elif path in holders:
+            yield f'remove "{lesson.title}" from {name_in(found, path)}'
 
 
 def _require_matches(patterns: Sequence[str], lessons: Sequence[Lesson]) -> None:
     if not lessons:
         raise UsageError("There is nothing to vary: no lesson file, skill, rule, CLAUDE.md or AGENTS.md was found.")
-    if idle := [repr(one) for one in patterns if not any(lesson.is_named_by(one) for lesson in lessons)]:
+    if idle := [repr(one) for one in patterns if not any(is_named(lesson.ids, [one]) for lesson in lessons)]:
         found = first_few(list(dict.fromkeys(lesson.id for lesson in lessons)), 30)
         raise UsageError(
             f"`lessons` in {TRIAL_FILE} has {first_few(idle)}, which matches no lesson. There are: {found}."
         )
 
 
-def _lesson_files(root: Path, lessons: Sequence[Lesson]) -> Files:
-    places = [*instruction_sources(root), *(path for one in lessons for path in (one.file.path, *one.paths))]
-    return read_files(root, files_at(root, places))
-
-
-def _without(root: Path, files: Files, lessons: Sequence[Lesson]) -> Files:
-    """An instruction file stays even when it is empty, since Claude Code would load `AGENTS.md` in its place."""
-    gone = _whole(root, lessons)
-    kept = {name: file for name, file in files.items() if not is_among(name, gone)}
-    for name, sections in _sections(root, lessons).items():
-        if name in kept:
-            kept[name] = kept[name]._replace(data=without_sections(kept[name].data, sections))
-    return kept
-
-
-def _whole(root: Path, lessons: Iterable[Lesson]) -> set[Path]:
-    return {path.relative_to(root) for lesson in lessons for path in lesson.paths if path.is_relative_to(root)}
-
-
-def _sections(root: Path, lessons: Iterable[Lesson]) -> defaultdict[Path, list[Section]]:
-    by_file = defaultdict(list)
-    for lesson in lessons:
-        for section in lesson.sections:
-            by_file[section.path.relative_to(root)].append(section)
-    return by_file
-
-
-def _with_sections(file: File, old: Sequence[Section], new: Sequence[Section]) -> File:
-    """With each new section in the place of the old one of its id, or else at the end. The other old ones go."""
-    saved, waiting = SavedText.of(file.data), {section.lesson: section for section in new}
-    lines = list(saved.lines)
-    for section in old:
-        successor = waiting.pop(section.lesson, None)
-        if section.lines and not (successor and successor.body == section.body):
-            text = f"{successor.text.rstrip()}\n\n" if successor else ""
-            lines[section.lines.start : section.lines.stop] = [text] + [""] * (len(section.lines) - 1)
-    lines += [f"\n\n{section.text.rstrip()}\n" for section in waiting.values()]
-    return file._replace(data=saved._replace(lines=tuple(lines)).as_bytes())
-
-
-def _check_out(workspace: Path, ref: str, folder: Path) -> str:
-    """Write the workspace as it was at `ref` into `folder`, through an index of our own. Returns the commit."""
-    try:
-        commit = git(workspace, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
-        top = Path(os.fsdecode(git(workspace, "rev-parse", "--show-toplevel").rstrip(b"\n")))
-        tree = git(workspace, "rev-parse", "--verify", f"{commit}:./").decode().strip()
-    except GitError as error:
-        raise UsageError(
-            f"--against {ref}: {workspace} is in no such commit. Give a commit, branch or tag of its git repository, "
-            f"or `{NO_LESSONS}`. In a shallow clone, fetch it first."
-        ) from error
-    folder.mkdir()
-    variables = {"GIT_INDEX_FILE": str(folder.with_name("index")), "GIT_LFS_SKIP_SMUDGE": "1"}
-    own_index = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
-    git(top, *own_index, "read-tree", "--no-sparse-checkout", tree, variables=variables)
-    git(top, *own_index, "checkout-index", "--all", f"--prefix={folder}/", variables=variables)
-    return commit
+def _require_varied(lessons: Sequence[Lesson]) -> None:
+    if all(lesson.stays_because for lesson in lessons):
+        named = [lesson for lesson in lessons if lesson.held_because != NOT_NAMED]
+        reasons = first_few([f"{lesson.id} stays because {lesson.stays_because}" for lesson in named])
+        has_guard = any(lesson.safety_word and not lesson.fixed_because for lesson in named)
+        remedy = " To vary a safety rule, give its exact id in `lessons`." if has_guard else ""
+        raise UsageError(f"There is nothing to vary: {reasons}.{remedy}")
