@@ -11,7 +11,7 @@ from lesson_pipeline.catalog.ids import name_of
 from lesson_pipeline.catalog.instructions import AGENTS_FILE, CLAUDE_FILES, imports_in, rule_files
 from lesson_pipeline.catalog.inventory import GPTME_LESSON_FOLDERS, take_inventory
 from lesson_pipeline.catalog.origins import Imported, WholeFile, imported_lessons, put_back, title_of, with_origin
-from lesson_pipeline.catalog.safety import safety_word
+from lesson_pipeline.catalog.safety import safety_topic
 from lesson_pipeline.catalog.saved_text import SavedText, split_lines, with_line_end
 from lesson_pipeline.catalog.sections import Section, read_sections, without_sections
 from lesson_pipeline.core.paths import realpath
@@ -37,7 +37,7 @@ class Rule(NamedTuple):
 
     @property
     def safety_word(self) -> str | None:
-        return safety_word(f"{self.section.title}\n{self.section.body}")
+        return safety_topic(f"{self.section.title}\n{self.section.body}")
 
 
 class ImportPlan(NamedTuple):

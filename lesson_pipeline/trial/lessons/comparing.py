@@ -18,7 +18,7 @@ from lesson_pipeline.trial.lessons.parts import Part
 from lesson_pipeline.trial.lessons.reading import Instructions
 
 NO_LESSONS = "none"
-_LIKENESS = 0.7
+_LIKENESS = 0.6
 """From which two paragraphs count as wordings of one rule."""
 
 
@@ -108,11 +108,7 @@ def both_sides(today: Side, earlier: Side) -> tuple[Files, Files]:
 
 
 def _is_shared(tree: Tree, name: Path) -> bool:
-    """Whether the file is there today, and git does not ignore it."""
-    if name.parts[0] != os.pardir:
-        return name in tree.names
-    is_there = os.path.lexists(tree.workspace / name)
-    return is_there and bool(git(tree.workspace, "ls-files", "-co", "--exclude-standard", "--", name))
+    return tree.is_shared(Path(os.path.normpath(tree.workspace / name)))
 
 
 def _said(blocks: Sequence[_Block]) -> list[str]:
@@ -170,7 +166,8 @@ def _merged_stretch(old: Sequence[_Block], new: Sequence[_Block]) -> list[_Block
 
 def _joined(like: SavedText, blocks: Sequence[_Block]) -> SavedText:
     texts = (
-        ("\n" if place and (block.follows_blank_line or block.is_heading) else "") + f"{block.text}\n"
+        ("\n" if place and (block.follows_blank_line or block.is_heading or blocks[place - 1].is_heading) else "")
+        + f"{block.text}\n"
         for place, block in enumerate(blocks)
     )
     return like.edited("".join(texts))

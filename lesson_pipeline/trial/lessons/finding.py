@@ -83,7 +83,7 @@ def find_lessons(
     In a comparison, a long lesson is divided until the leaves that `is_edited` are apart from the others.
     """
     wholes = [_from_file(found, one) for one in found.file_lessons]
-    pieces, copies = _take_pieces(found, wholes)
+    pieces, copies = _take_pieces(found, wholes, {*patterns, *known, *found.policy.exempt})
     all_ids = [name for piece in pieces for one in (piece, *piece.inner()) for name in one.ids]
     policy = found.policy.resolved(LessonIds([*all_ids, *(name for one in wholes for name in one.ids)]).resolve)
     exact = {*patterns, *known, *policy.exempt}
@@ -118,13 +118,15 @@ def find_lessons(
     return list(_with_unique_ids([*wholes, *map(lesson_of, pieces)]))
 
 
-def _take_pieces(found: Instructions, wholes: list[Lesson]) -> tuple[list[Piece], dict[Part, list[Part]]]:
+def _take_pieces(
+    found: Instructions, wholes: list[Lesson], known: Collection[str]
+) -> tuple[list[Piece], dict[Part, list[Part]]]:
     """The undivided pieces, and the copies of their leaves. A section with the text of one of `wholes` joins it."""
     by_wording = {wording_of(one.body): place for place, one in enumerate(wholes) if one.is_loaded}
     sections = []
     for section in found.sections:
         if (place := by_wording.get(wording(section))) is None:
-            sections.append(replace(section))
+            sections.append(replace(section, known=known))
         else:
             lesson = wholes[place]
             leaves = lesson.leaves | set(section.part.leaves)

@@ -56,10 +56,11 @@ class InstructionFile:
         """Without these leaves and lines, and with no heading left over nothing and no gap in a list's numbers."""
         parts = list(self._emptied(self.root, leaves))
         gone = {line for part in parts for line in part.lines}
+        leaf_ends = {leaf.lines.stop for leaf in self.wordings}
         headings = {part.lines.start for part in parts if part.kind == "section"}
         for is_gone, group in groupby(range(len(self.lines)), set(gone).__contains__):
             run = list(group)
-            is_inner = is_gone and run[0] > 0 and run[-1] + 1 < len(self.lines) and run[0] not in headings
+            is_inner = is_gone and run[0] in leaf_ends and run[-1] + 1 < len(self.lines) and run[0] not in headings
             if is_inner and self.lines[run[0] - 1].strip() and not self.lines[run[-1]].strip():
                 gone.remove(run[-1])  # This blank line ends the list whose last item goes.
         renumbered = self._renumbered(gone)

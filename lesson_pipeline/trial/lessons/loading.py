@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from lesson_pipeline.catalog.documents import DocumentError, read_toml
 from lesson_pipeline.catalog.files import SKIPPED_FOLDERS, is_lesson_file
 from lesson_pipeline.catalog.instructions import (
     AGENTS_FILE,
@@ -22,6 +21,8 @@ from lesson_pipeline.catalog.instructions import (
 )
 from lesson_pipeline.core.git import GitError, git
 from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.trial.clients import codex
+from lesson_pipeline.trial.clients.user_settings import read_settings
 from lesson_pipeline.trial.file_sets import is_among, working_tree
 
 CLAUDE_CODE, CODEX, GPTME = "claude-code", "codex", "gptme"
@@ -115,7 +116,16 @@ class Tree:
         return Path(os.path.relpath(path, self.workspace))
 
     def is_personal(self, path: Path) -> bool:
-        return (".local." in path.name or path.name == _OVERRIDE_FILE) and self.name(path) not in self.names
+        """`CLAUDE.local.md` is personal even if git does not ignore it: Claude Code does not read it in a trial."""
+        may_be = ".local." in path.name or path.name == _OVERRIDE_FILE
+        return path.name == CLAUDE_FILES[2] or (may_be and not self.is_shared(path))
+
+    def is_shared(self, path: Path) -> bool:
+        """Whether the file is there, and git does not ignore it."""
+        if path.is_relative_to(self.workspace) or not (path.is_relative_to(self.top) and os.path.lexists(path)):
+            return self.name(path) in self.names
+        is_commit = not os.path.lexists(self.top / ".git")
+        return is_commit or bool(git(self.top, "--literal-pathspecs", "ls-files", "-co", "--exclude-standard", path))
 
     def sources(self) -> list[Source]:
         """Every client's files, each folder's followed by what they import. One file may come under several names."""
@@ -154,14 +164,13 @@ def codex_start_files(tree: Tree, sources: Sequence[Source]) -> list[Path]:
     return list(map(realpath, _codex_files(tree.outer_folders[::-1], {source.path for source in sources})))
 
 
-def codex_cap(tree: Tree, args: Sequence[str]) -> int:
-    """As `-c` in the client's arguments sets it, or else the project's settings."""
+def codex_cap(workspace: Path, args: Sequence[str]) -> int:
+    """As `-c` in the client's arguments sets it, or else the project's settings, if Codex trusts them."""
     if given := re.findall(rf"{CODEX_CAP_SETTING}\s*=\s*(\d+)", " ".join(args)):
         return int(given[-1])
-    with suppress(DocumentError):  # Codex itself reports a settings file that it cannot read.
-        if isinstance(cap := read_toml(tree.workspace / ".codex/config.toml").get(CODEX_CAP_SETTING), int):
-            return cap
-    return CODEX_CAP
+    is_trusted = "--trust" in args or codex.project_settings(workspace).get("is_trusted")
+    cap = read_settings(workspace / ".codex/config.toml").get(CODEX_CAP_SETTING) if is_trusted else None
+    return cap if isinstance(cap, int) else CODEX_CAP
 
 
 def _claude_code_files(tree: Tree, sources: Sequence[Source], paths: Collection[Path]) -> Iterator[Path]:

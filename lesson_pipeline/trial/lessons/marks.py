@@ -46,10 +46,12 @@ def marks_of(file: InstructionFile) -> dict[Part, Mark]:
     def visit(part: Part, outer: Mark) -> None:
         text = said = file.text_of(part.frame)
         if part in (file.root, file.title):  # A title names the project, unless it is a rule's.
-            said = f"{file.path.stem}. {part.title}" if file.source.is_rule else ""
+            said = f"# {part.title or file.path.stem}" if file.source.is_rule else ""
+        elif part.kind == "section":
+            said = f"# {part.title}"
         marks[part] = Mark(
             outer.stays_because or reason_to_stay(part, text),
-            outer.safety_word or safety_word(said, outer.lead_in),
+            outer.safety_word or safety_word(said, "" if part.kind == "section" else outer.lead_in),
             target_grade_in(text) or outer.target_grade,
             outer.lead_in,
         )

@@ -50,7 +50,9 @@ class MentionReader:
 
     def read(self, text: str, folder: Path) -> Mentions:
         """`folder` is where the text's relative paths start, if not in the workspace."""
-        spans, commands, words = [], [], []
+        spans: list[str] = []
+        commands: list[str] = []
+        words: list[str] = []
         for token in _MARKDOWN.parse(without_comments(dedent(text))):
             if token.type in ("fence", "code_block"):
                 commands += _commands_in(token.content, token.info)

@@ -63,8 +63,8 @@ class Instructions:
 
     @cached_property
     def files(self) -> Files:
-        """All that is at `places`, as it is saved."""
-        names = [name for name in self.tree.names if self.places.holds_instructions(name)]
+        """All that is at `places`, as it is saved, but for personal files."""
+        names = set(filter(self.places.holds_instructions, self.tree.names)) - set(map(self.tree.name, self.personal))
         return read_files(self.tree.workspace, names) | self._named_files
 
     @cached_property
@@ -116,7 +116,7 @@ class Instructions:
         return files
 
 
-def read_instructions(tree: Tree, inputs: Inputs, agent: str | None, args: Sequence[str]) -> Instructions:
+def read_instructions(tree: Tree, inputs: Inputs, agent: str | None, cap: int) -> Instructions:
     catalog = read_catalog(tree.workspace, inputs)
     prompt_files = take_inventory(tree.workspace, inputs.gptme_config, (), ()).prompt_files
     everyones = tree.sources()
@@ -125,7 +125,7 @@ def read_instructions(tree: Tree, inputs: Inputs, agent: str | None, args: Seque
     lessons = list(catalog.files.values())
     personal = [source.path for source in everyones if source not in sources]
     personal += [file.path for file in lessons if _is_personal(tree, file)]
-    cap, capped = loading.codex_cap(tree, args), loading.codex_start_files(tree, sources) if agent == CODEX else []
+    capped = loading.codex_start_files(tree, sources) if agent == CODEX else []
     try:
         documents = sectioning.read_instruction_files(tree, sources, loaded, lessons)
         sectioning.apply_cap(documents, capped, cap)

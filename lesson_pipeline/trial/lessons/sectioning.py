@@ -6,6 +6,7 @@ from itertools import accumulate, count
 from pathlib import Path
 
 from lesson_pipeline.catalog.files import LessonFile
+from lesson_pipeline.catalog.ids import name_of
 from lesson_pipeline.catalog.saved_text import SavedText
 from lesson_pipeline.catalog.sections import find_sections, folder_for, read_sections, wording_of
 from lesson_pipeline.core.paths import printable, realpath
@@ -63,8 +64,7 @@ def sections_of(tree: Tree, files: Sequence[InstructionFile], lesson_files: Sequ
         prefix, ids = _prefix(tree, file.source), named[file.path]
         if not ids and not file.source.is_rule and file.source.folder in tree.outer_folders:
             for one in read_sections(tree.top, file.path):
-                name = one.lesson.rpartition("/")[2]
-                ids[one.lines.start if one.lines else None] = free(f"{prefix}/{name}")
+                ids[one.lines.start if one.lines else None] = free(f"{prefix}/{name_of(one.lesson)}")
         starts = {part.lines.start for part in file.root.walk() if part.kind == "section"}
         whole = ids.get(None) or (ids.get(0) if 0 not in starts or _is_one_rule(file) else None)
         if whole or not ids:

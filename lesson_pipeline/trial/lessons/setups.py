@@ -22,7 +22,7 @@ from lesson_pipeline.trial.lessons.comparing import NO_LESSONS, Side, both_sides
 from lesson_pipeline.trial.lessons.describing import describe, describe_edit, name_in, unmeasured_edits
 from lesson_pipeline.trial.lessons.finding import NOT_NAMED, Lesson, find_lessons, is_named
 from lesson_pipeline.trial.lessons.instruction_file import InstructionFile
-from lesson_pipeline.trial.lessons.loading import Places, Tree
+from lesson_pipeline.trial.lessons.loading import CODEX, CODEX_CAP, Places, Tree, codex_cap
 from lesson_pipeline.trial.lessons.reading import Instructions, as_given, read_instructions
 from lesson_pipeline.trial.subject import Edit, Subject
 from lesson_pipeline.trial.trial_file import TRIAL_FILE
@@ -112,12 +112,13 @@ def read_setups(
     `patterns` name the lessons to vary. With none, all are varied, and it is no error that there is nothing to vary.
     `known` are ids that are in use, as in earlier runs. Each stays one lesson, however its file has changed.
     """
-    found = read_instructions(Tree.of(workspace), inputs, agent, args)
+    cap = codex_cap(workspace, args) if agent == CODEX else CODEX_CAP
+    found = read_instructions(Tree.of(workspace), inputs, agent, cap)
     if against not in (None, NO_LESSONS):
         with tempfile.TemporaryDirectory() as folder:
             commit, tree = check_out(found.tree, str(against), realpath(Path(folder, "tree")))
             title = f"Today's lessons against those of {against} ({commit[:7]})"
-            return _against_commit(found, read_instructions(tree, inputs, agent, args), patterns, known, title)
+            return _against_commit(found, read_instructions(tree, inputs, agent, cap), patterns, known, title)
     lessons = find_lessons(found, patterns or ["*"], known)
     varied = [lesson for lesson in lessons if not lesson.stays_because]
     if patterns:

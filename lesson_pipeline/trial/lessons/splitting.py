@@ -24,6 +24,8 @@ LARGEST_SHARE = 0.2
 """A lesson that holds more of the varied text is divided even beyond `MOST_LESSONS`."""
 LONG_TOKENS = 120
 _FEWEST_IN_A_BARE_LIST = 4
+_LEEWAY = 0.1
+"""How far from its middle a piece may be cut, as a share of its length."""
 _NAME_WORDS, _NAME_LENGTH, _TITLE_LENGTH = 4, 40, 60
 _LOOSE_END = re.compile(r"(-(an?|the|and|or|to|of|in|on|for|with|that|is|are)?)+$")
 
@@ -40,6 +42,8 @@ class Section:
     """Whether it is the text below the file's title."""
     other_ids: tuple[str, ...] = ()
     """Of the same section in other files."""
+    known: Collection[str] = ()
+    """Ids that are in use. A group of parts that has one is never cut through."""
 
     @cached_property
     def ids(self) -> dict[Part, tuple[str, ...]]:
@@ -109,10 +113,12 @@ class Piece:
             parts = [child for child in parts[0].children if any(leaf not in self.apart for leaf in child.leaves)]
         if not parts:
             return ()
-        sizes = list(accumulate(len(self.section.file.text_of(part.lines)) for part in parts))
+        sizes = list(accumulate(len(self.section.file.text_of(part.lines).rstrip()) for part in parts))
         offsets = {at: abs(sizes[at - 1] / sizes[-1] - 0.5) for at in range(1, len(parts))}
         # Near the middle the name decides, so that a small edit elsewhere in a list does not move the cut.
-        at = min(offsets, key=lambda at: (max(offsets[at], 0.1), version_of(self.section.ids[parts[at]][0])))
+        ids = [self.section.ids[part][0] for part in parts]
+        inside = set(_inside_known_groups(ids, self.section.known))
+        at = min(offsets, key=lambda at: (at in inside, max(offsets[at], _LEEWAY), version_of(ids[at])))
         return Piece(self.section, parts[:at], self.apart), Piece(self.section, parts[at:], self.apart)
 
     def inner(self) -> Iterator["Piece"]:
@@ -125,6 +131,13 @@ class Piece:
         if all(leaf in self.apart for leaf in part.leaves):
             return []
         return [*part.frame, *(line for child in part.children for line in self._lines_of(child))]
+
+
+def _inside_known_groups(ids: Sequence[str], known: Collection[str]) -> Iterator[int]:
+    places = {name: place for place, name in enumerate(ids)}
+    for first, _, last in (name.rpartition("..") for name in known):
+        if first in places:
+            yield from range(places[first] + 1, places.get(f"{first.rpartition('/')[0]}/{last}", 0) + 1)
 
 
 def divide(
