@@ -96,7 +96,7 @@ def find_lessons(
         return lesson if is_named(lesson.ids, patterns) else replace(lesson, held_because=NOT_NAMED)
 
     def lesson_of(piece: Piece) -> Lesson:
-        return judged(_from_piece(found, piece, copies, exact))
+        return judged(_from_piece(found, piece, copies, patterns))
 
     def must_divide(piece: Piece) -> bool:
         if piece.is_long and piece.ids[0] not in patterns and len(set(map(is_edited, piece.leaves))) > 1:
@@ -167,7 +167,7 @@ def _from_file(found: Instructions, whole: FileLesson) -> Lesson:
     )
 
 
-def _from_piece(found: Instructions, piece: Piece, copies: dict[Part, list[Part]], exact: Collection[str]) -> Lesson:
+def _from_piece(found: Instructions, piece: Piece, copies: dict[Part, list[Part]], patterns: Sequence[str]) -> Lesson:
     section, mark, own_ids = piece.section, found.marks[piece.leaves[0]], _own_ids(piece)
     is_whole = piece.parts[0] is section.part
     text = without_target_comments(piece.text)
@@ -176,7 +176,7 @@ def _from_piece(found: Instructions, piece: Piece, copies: dict[Part, list[Part]
     if not section.file.is_loaded:
         name = printable(found.tree.name(section.file.path).as_posix())
         reason = f"{CLIENT_NAMES[str(found.agent)]} does not load {name}"
-    elif not reason and is_whole and _is_short_opening(piece) and section.id not in exact:
+    elif not reason and is_whole and _is_short_opening(piece) and section.id not in patterns:
         reason = "it only introduces its file"
     return Lesson(
         own_ids=own_ids,

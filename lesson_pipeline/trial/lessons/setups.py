@@ -55,6 +55,10 @@ class SetUps:
     """A sentence about each edit that the comparison leaves out."""
 
     @property
+    def workspace(self) -> Path:
+        return self.found.tree.workspace
+
+    @property
     def has_differences(self) -> bool:
         return bool(self.differences)
 
