@@ -9,7 +9,7 @@ import numpy as np
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.stats.estimate import Flags, Floats
-from lesson_pipeline.trial.designs.design import Design
+from lesson_pipeline.trial.design import Design
 from lesson_pipeline.trial.designs.planning import next_round
 from lesson_pipeline.trial.ledger.entries import Draw, Footprint, Ledger, ScoredRun
 from lesson_pipeline.trial.subject import Edit, Subject, TriedLesson, TriedTask
@@ -78,6 +78,24 @@ class World:
             )
             for draw, reward, has, place in zip(draws, rewards.tolist(), kept, task, strict=True)
         ]
+
+
+class Habits:
+    """An agent that runs each of 150 programs in some share of its runs, and one more for each convention.
+
+    A convention is a lesson, the shares of runs without it and with it, and the number of tasks to which it applies.
+    """
+
+    def __init__(self, seed: int, conventions: Mapping[int, tuple[float, float, int]]) -> None:
+        self._conventions, random = conventions, np.random.default_rng([seed, 9])
+        self._shares, self._rank = random.beta(0.5, 4, 150), random.permutation(N_TASKS)
+
+    def __call__(self, kept: Flags, task: int, random: np.random.Generator) -> Footprint:
+        commands = [f"habit-{index}" for index in np.flatnonzero(random.random(150) < self._shares)]
+        for lesson, (without, with_it, n_tasks) in self._conventions.items():
+            if random.random() < (with_it if kept[lesson] and self._rank[task] < n_tasks else without):
+                commands.append(f"tool-{lesson}")
+        return Footprint(commands=tuple(commands))
 
 
 def rules(n: int) -> tuple[TriedLesson, ...]:

@@ -14,9 +14,11 @@ UNKNOWN_TASK = -1
 """A pair on this task counts as the worst that could have come."""
 _TASK_PRIOR_PAIRS = 6
 _LARGEST_STAKE = 0.95
-_RESERVE = 0.25
+_RESERVE = 0.1
 """Bets are sized for this share more pairs than are planned. Bets that spend all by the last planned pair would leave
 nothing to continue with."""
+_NOISE_COST = 1.3
+"""Measured in simulation. Bets that never change would have 2."""
 
 
 def loss_bound(task: Integers, loss: Floats, horizon: Integers, n_tasks: int, alpha: float, margin: float) -> float:
@@ -60,10 +62,10 @@ def _without_task_means(task: Integers, loss: Floats, n_tasks: int) -> tuple[Flo
 
 def pairs_to_prove(gap: float, variance: float, alpha: float) -> float:
     """About how many pairs prove a margin that lies `gap` above the true loss, in half of all trials."""
-    return float(-np.log(alpha) * (2 * variance / gap**2 + 1 / gap))
+    return float(-np.log(alpha) * (_NOISE_COST * variance / gap**2 + 1 / gap))
 
 
 def bound_to_hope_for(n_pairs: int, variance: float, alpha: float) -> float:
     """The inverse of `pairs_to_prove`: about the median bound, if nothing is lost."""
     a = -np.log(alpha) / max(n_pairs, 1)
-    return float(min((a + np.sqrt(a**2 + 8 * a * variance)) / 2, 1.0))
+    return float(min((a + np.sqrt(a**2 + 4 * a * _NOISE_COST * variance)) / 2, 1.0))

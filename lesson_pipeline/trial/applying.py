@@ -13,7 +13,7 @@ from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.trial.analysis.analyse import analyse
 from lesson_pipeline.trial.cutting import edits_without
 from lesson_pipeline.trial.definition import Definition, read_definition
-from lesson_pipeline.trial.designs.design import MARGIN, Slim
+from lesson_pipeline.trial.design import MARGIN, Slim
 from lesson_pipeline.trial.ledger.folder import Description, TrialFolder
 from lesson_pipeline.trial.ledger.record import Record
 from lesson_pipeline.trial.lessons.setups import SetUps, read_setups

@@ -17,7 +17,7 @@ from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.settings.loading import load_settings
 from lesson_pipeline.trial.clients.presets import PRESETS
 from lesson_pipeline.trial.definition import Definition, read_definition
-from lesson_pipeline.trial.designs.design import Design
+from lesson_pipeline.trial.design import Design
 from lesson_pipeline.trial.designs.planning import outlook, runs_used
 from lesson_pipeline.trial.ledger.folder import Description, TrialFolder
 from lesson_pipeline.trial.ledger.record import Record

@@ -16,7 +16,7 @@ from lesson_pipeline.trial.analysis.analyse import analyse
 from lesson_pipeline.trial.analysis.result import Result
 from lesson_pipeline.trial.cutting import edits_without
 from lesson_pipeline.trial.definition import Definition, read_definition
-from lesson_pipeline.trial.designs.design import MARGIN, Compare, Design, Screen, Slim
+from lesson_pipeline.trial.design import MARGIN, Compare, Design, Screen, Slim
 from lesson_pipeline.trial.ledger.entries import Ledger
 from lesson_pipeline.trial.ledger.folder import PATCH, Description, TrialFolder
 from lesson_pipeline.trial.ledger.record import Record

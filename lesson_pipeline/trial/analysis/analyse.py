@@ -29,7 +29,7 @@ from lesson_pipeline.trial.analysis.result import (
 from lesson_pipeline.trial.analysis.selection import live_proofs, own_losses, own_runs, table_of
 from lesson_pipeline.trial.analysis.slimming import Slimming
 from lesson_pipeline.trial.analysis.verdicts import Judged, judge, with_verdict
-from lesson_pipeline.trial.designs.design import Compare, Design, Screen, Slim
+from lesson_pipeline.trial.design import Compare, Design, Screen, Slim
 from lesson_pipeline.trial.ledger.entries import Ledger
 from lesson_pipeline.trial.subject import TriedTask
 

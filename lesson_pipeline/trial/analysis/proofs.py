@@ -12,12 +12,13 @@ from lesson_pipeline.stats.by_task import mean_over_tasks
 from lesson_pipeline.stats.estimate import Floats, Integers, ratio
 from lesson_pipeline.stats.loss_bound import UNKNOWN_TASK, loss_bound, pairs_to_prove
 from lesson_pipeline.trial.analysis.findings import Bound
+from lesson_pipeline.trial.analysis.holds import beliefs_about
 from lesson_pipeline.trial.analysis.run_table import RunTable
-from lesson_pipeline.trial.designs.design import Compare, Slim
+from lesson_pipeline.trial.design import Compare, Slim
 from lesson_pipeline.trial.ledger.entries import Draw, Ledger, Proof
 
 ALPHA = 0.05
-USUAL_VARIANCE = 0.14
+USUAL_VARIANCE = 0.18
 """Of the difference within a pair, in a pass-or-fail suite of which a third of the tasks can go either way."""
 _LEAST_PAIRS = 30
 _HOPELESS_SHARE = 0.7
@@ -74,12 +75,16 @@ class Pairs:
         return bool(mean - 2 * error > margin or (n >= self.n_planned and is_clear))
 
     @property
+    def variance(self) -> float:
+        """Of the difference within a pair."""
+        return (USUAL_VARIANCE + float((self.loss**2).sum())) / (len(self.loss) + 1)
+
+    @property
     def more_needed(self) -> int:
         """About how many more pairs would prove the margin."""
         n, margin = len(self.loss), self.design.margin
-        variance = (USUAL_VARIANCE * 4 + float((self.loss**2).sum())) / (n + 4)
         gap = margin - min(max(float(self.loss.sum()) / (n + _LEAST_PAIRS), 0), _HOPELESS_SHARE * margin)
-        return round(max(runs_to_prove(gap, variance, self.proof.alpha) / 2 - n, n / 2))
+        return round(max(runs_to_prove(gap, self.variance, self.proof.alpha) / 2 - n, n / 2))
 
     def total_by_task(self, values: Floats) -> Floats:
         """Sums of one value for each pair."""
@@ -129,15 +134,20 @@ def pairs_of(ledger: Ledger, design: Compare | Slim, proof: Proof) -> Pairs:
 
 def runs_to_prove(gap: float, variance: float, alpha: float) -> float:
     """The runs that prove a margin `gap` above the true loss in most trials, and not only in half."""
-    return 2 * 1.3 * pairs_to_prove(max(gap, 0.001), variance, alpha)
+    return 2 * 1.5 * pairs_to_prove(max(gap, 0.001), variance, alpha)
 
 
 def pair_variance(table: RunTable) -> float:
-    """What to expect of the difference within a pair, from how much each task's rewards have varied."""
+    """What to expect of the difference within a pair, from how much each task's rewards have varied.
+
+    The part that the coins explain is left out, since both runs of a pair have the lessons that matter.
+    """
     y = table.values(REWARD)
     task, y = table.task[~np.isnan(y)], y[~np.isnan(y)]
-    n, total, squares = (np.bincount(task, values) for values in (None, y, y**2))
+    n, total, squares = (np.bincount(task, values, len(table.tasks)) for values in (None, y, y**2))
     variances = ratio(squares - ratio(total**2, n), n - 1)
     if (n > 1).sum() < len(table.tasks) / 2 or len(y) < 2 * _LEAST_PAIRS:
         return USUAL_VARIANCE
-    return max(2 * float(np.nanmean(variances)), 0.0)
+    found = beliefs_about(table)
+    explained = (found.active[..., None] * found.effect**2 / 4).sum(axis=(0, 1))
+    return 2 * float(np.nanmean(np.maximum(variances - explained, 0)))

@@ -10,7 +10,7 @@ import numpy as np
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.stats.by_task import ALONE, Flips
 from lesson_pipeline.stats.estimate import Flags, Floats, Integers
-from lesson_pipeline.trial.designs.design import Design
+from lesson_pipeline.trial.design import Design
 from lesson_pipeline.trial.ledger.entries import RATE, ScoredRun
 from lesson_pipeline.trial.subject import TriedLesson
 

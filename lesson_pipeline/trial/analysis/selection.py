@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.trial.analysis.run_table import RunTable
-from lesson_pipeline.trial.designs.design import Compare, Design, Screen
+from lesson_pipeline.trial.design import Compare, Design, Screen
 from lesson_pipeline.trial.ledger.entries import Draw, Ledger, LostAttempt, Proof, ScoredRun
 from lesson_pipeline.trial.subject import TriedLesson
 

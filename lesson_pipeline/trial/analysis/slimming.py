@@ -20,7 +20,7 @@ from lesson_pipeline.trial.analysis.result import Held, SlimResult, SlimState
 from lesson_pipeline.trial.analysis.run_table import RunTable
 from lesson_pipeline.trial.analysis.selection import live_proofs, own_losses, own_runs, table_of
 from lesson_pipeline.trial.analysis.verdicts import Judged, judge
-from lesson_pipeline.trial.designs.design import Slim
+from lesson_pipeline.trial.design import Slim
 from lesson_pipeline.trial.ledger.entries import Draw, Ledger, Proof, ScoredRun
 from lesson_pipeline.trial.subject import TriedLesson
 
@@ -178,7 +178,7 @@ class Slimming:
     def _held(self, name: str) -> Held:
         if name in self.holds:
             return self.holds[name]
-        if not self.is_trusted and not self.proofs:
+        if not self.is_trusted:
             return Held(lesson=name, kind="in_doubt", reason="a failed check puts all results in doubt")
         if any(name in proof.cut for proof in self.proofs):
             return Held(lesson=name, kind="put_back", reason="a cut that included it could not be proved")

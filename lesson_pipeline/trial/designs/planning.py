@@ -17,7 +17,7 @@ from lesson_pipeline.trial.analysis.holds import watched_runs
 from lesson_pipeline.trial.analysis.proofs import ALPHA, pair_variance, pairs_of, runs_to_prove
 from lesson_pipeline.trial.analysis.selection import belongs, live_proofs, own_runs, table_of
 from lesson_pipeline.trial.analysis.slimming import REPAIR_RUNS, Slimming
-from lesson_pipeline.trial.designs.design import Compare, Design, Slim
+from lesson_pipeline.trial.design import Compare, Design, Slim
 from lesson_pipeline.trial.designs.drawing import Drawer
 from lesson_pipeline.trial.designs.steering import choose_tasks, in_proportion
 from lesson_pipeline.trial.ledger.entries import Draw, Ledger, Proof

@@ -14,7 +14,7 @@ from lesson_pipeline.stats.steering import log_winnings
 from lesson_pipeline.trial.analysis.evidence import MODEL_SHARE
 from lesson_pipeline.trial.analysis.holds import beliefs_about
 from lesson_pipeline.trial.analysis.run_table import RunTable
-from lesson_pipeline.trial.designs.design import Compare, Slim
+from lesson_pipeline.trial.design import Compare, Slim
 from lesson_pipeline.trial.ledger.entries import Draw
 
 EVEN_RUNS = 2

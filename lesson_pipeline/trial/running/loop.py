@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lesson_pipeline.core.errors import PipelineError, UsageError
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.wording import counted, first_few
-from lesson_pipeline.trial.designs.design import Design
+from lesson_pipeline.trial.design import Design
 from lesson_pipeline.trial.designs.planning import next_round, runs_used, still_wanted
 from lesson_pipeline.trial.ledger.entries import Draw, Ledger, ScoredRun
 from lesson_pipeline.trial.ledger.record import Note, Record

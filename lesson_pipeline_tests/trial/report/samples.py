@@ -11,7 +11,7 @@ from benchmarks.calibration.trial_worlds import World, finish
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.trial.analysis.analyse import analyse
-from lesson_pipeline.trial.designs.design import Compare, Design, Screen, Slim
+from lesson_pipeline.trial.design import Compare, Design, Screen, Slim
 from lesson_pipeline.trial.ledger.entries import Footprint, Ledger, LostAttempt
 from lesson_pipeline.trial.report.about import About, Report
 from lesson_pipeline.trial.report.publishing import publish
