@@ -6,6 +6,7 @@ A `#` in a code block, a quotation or a comment is no heading. A block that anot
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ def headings_of(text: str, *, underlined: bool | None = None) -> list[Heading]:
     """`underlined` says whether a line above `===` or `---` is a heading, if the text is not to decide that."""
     if underlined is None:
         underlined = has_no_hash_heading(text)
-    headings = _parse_headings(text, _WITH_UNDERLINED_HEADINGS if underlined else _MARKDOWN)
+    headings = list(_parse_headings(text, _WITH_UNDERLINED_HEADINGS if underlined else _MARKDOWN))
     for block in managed_blocks(text):
         if inside := [heading for heading in headings if heading.line in block]:
             whole = Heading(block.start, min(heading.level for heading in inside), inside[0].title)
@@ -125,9 +126,10 @@ def _markers(text: str) -> Iterator[tuple[int, int, set[str]]]:
         yield line, line + comment[0].count("\n"), set(words)
 
 
-def _parse_headings(text: str, parser: MarkdownIt) -> list[Heading]:
-    return [
+@lru_cache(maxsize=8)
+def _parse_headings(text: str, parser: MarkdownIt) -> tuple[Heading, ...]:
+    return tuple(
         Heading(token.map[0], int(token.tag[1]), " ".join(without_comments(words.content).split()))
         for token, words in pairwise(parser.parse(text))
         if token.type == "heading_open" and token.level == 0 and token.map
-    ]
+    )

@@ -106,7 +106,7 @@ def _about_files(found: Instructions) -> Iterator[str]:
     if found.personal:
         yield f"Personal files, which no run gets: {names(found.personal)}"
     for file in found.documents:
-        if not found.agent and file.source.path.name == AGENTS_FILE and len(file.saved.as_bytes()) > found.cap:
+        if not found.agent and file.path.name == AGENTS_FILE and len(file.saved.as_bytes()) > found.cap:
             yield (
                 f"Warning: Codex would read only the first {found.cap / 1024:g} KiB of {name_in(found, file.path)}. "
                 'If the command starts Codex, use `agent = "codex"`, or withholding one lesson lets another in.'

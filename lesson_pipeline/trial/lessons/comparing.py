@@ -26,14 +26,22 @@ class Side(NamedTuple):
     found: Instructions
     lessons: Sequence[Lesson]
 
-    @property
-    def held_leaves(self) -> set[Part]:
-        return {leaf for lesson in self.lessons if lesson.held_because for leaf in lesson.leaves}
+    def held_leaves(self, other: "Side") -> set[Part]:
+        """But for those that have only moved to another file: each side keeps them where its client finds them."""
+        found, unmoved = self.found, set(other.found.wordings.values())
+        loaded = {said for file in other.found.documents if file.is_loaded for said in file.wordings.values()}
+        leaves = {leaf for lesson in self.lessons if lesson.held_because for leaf in lesson.leaves}
+        return {leaf for leaf in leaves if found.wordings[leaf] in unmoved or found.wordings[leaf][1] not in loaded}
 
     @property
     def held_names(self) -> set[Path]:
-        wholes = [lesson.whole for lesson in self.lessons if lesson.whole and lesson.held_because]
-        return {self.found.tree.name(path) for whole in wholes for path in whole.paths}
+        """Of the skills, lesson files and rule files that are held as a whole."""
+        held = [lesson for lesson in self.lessons if lesson.held_because]
+        paths = [path for lesson in held if lesson.whole for path in lesson.whole.paths]
+        leaves = {leaf for lesson in held for leaf in lesson.leaves}
+        rules = [file for file in self.found.documents if file.source.is_rule and file.wordings]
+        paths += [file.path for file in rules if leaves.issuperset(file.wordings)]
+        return set(map(self.found.tree.name, paths))
 
 
 class _Block(NamedTuple):
@@ -88,23 +96,35 @@ def both_sides(today: Side, earlier: Side) -> tuple[Files, Files]:
     # What git ignores is in no commit, so its absence there is not an edit.
     ignored = {name for name in ours.keys() - theirs.keys() if not _is_shared(tree, name)}
     held = today.held_names | earlier.held_names
+    theirs |= _with_held_text(today, earlier)
     theirs = {name: file for name, file in theirs.items() if not is_among(name, held)}
-    new = {tree.name(file.path): file for file in today.found.documents}
-    old = {earlier.found.tree.name(file.path): file for file in earlier.found.documents}
-    held_leaves = today.held_leaves | earlier.held_leaves
-    for name in old.keys() | new.keys():
-        before, after = _blocks(old.get(name), held_leaves), _blocks(new.get(name), held_leaves)
-        merged = list(_merged(before, after))
-        if _said(merged) == _said(before):
-            continue
-        if _said(merged) != _said(after):
-            saved = (old.get(name) or new[name]).saved
-            theirs[name] = File(_joined(saved, merged).as_bytes())
-        elif name in ours:
-            theirs[name] = ours[name]
-        else:
-            theirs.pop(name, None)
     return ours, theirs | {name: file for name, file in ours.items() if name in ignored or is_among(name, held)}
+
+
+def _with_held_text(today: Side, earlier: Side) -> Files:
+    """Those of the commit's instruction files that change when they get today's text of all that is held."""
+    new, old = ({side.found.tree.name(one.path): one for one in side.found.documents} for side in (today, earlier))
+    held = today.held_leaves(earlier) | earlier.held_leaves(today)
+    before, after = ({name: _blocks(side.get(name), held) for name in {**old, **new}} for side in (old, new))
+    merged = {name: list(_merged(before[name], after[name])) for name in before}
+    main = next((name for name, file in old.items() if _is_main(earlier.found, file)), None)
+    for name, file in new.items():
+        # The commit's client might not load a new file, or might load it in place of the one that it had.
+        if main and name not in old and _is_main(today.found, file) and today.found.tree.is_shared(file.path):
+            merged[main] += merged.pop(name)
+    files = {}
+    for name, blocks in merged.items():
+        if _said(blocks) == _said(before[name]):
+            continue
+        if name in new and _said(blocks) == _said(after[name]):
+            files[name] = today.found.files[name]
+        else:
+            files[name] = File(_joined((old.get(name) or new[name]).saved, blocks).as_bytes())
+    return files
+
+
+def _is_main(found: Instructions, file: InstructionFile) -> bool:
+    return file.is_loaded and file.source.folder == found.tree.workspace and not file.source.is_rule
 
 
 def _is_shared(tree: Tree, name: Path) -> bool:

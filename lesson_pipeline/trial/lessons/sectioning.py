@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate, count
 from pathlib import Path
 
+from lesson_pipeline.catalog.documents import split_front_matter
 from lesson_pipeline.catalog.files import LessonFile
 from lesson_pipeline.catalog.ids import name_of
 from lesson_pipeline.catalog.saved_text import SavedText
@@ -78,7 +79,7 @@ def sections_of(tree: Tree, files: Sequence[InstructionFile], lesson_files: Sequ
 
 
 def wording(section: Section) -> str:
-    return wording_of(section.file.text_of(section.part.lines))
+    return wording_of(split_front_matter(section.file.text_of(section.part.lines))[1])
 
 
 def join_equal_sections(tree: Tree, sections: Sequence[Section]) -> None:

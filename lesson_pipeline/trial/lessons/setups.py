@@ -219,7 +219,7 @@ def _removal_steps(found: Instructions, lesson: Lesson, deleted: Collection[Path
 
 def _require_matches(patterns: Sequence[str], lessons: Sequence[Lesson]) -> None:
     if not lessons:
-        raise UsageError("There is nothing to vary: no lesson file, skill, rule, CLAUDE.md or AGENTS.md was found.")
+        raise UsageError("There is nothing to vary: no lesson file, skill, rule, CLAUDE.md or AGENTS.md has any text.")
     if idle := [repr(one) for one in patterns if not any(is_named(lesson.ids, [one]) for lesson in lessons)]:
         found = first_few(list(dict.fromkeys(lesson.id for lesson in lessons)), 30)
         raise UsageError(

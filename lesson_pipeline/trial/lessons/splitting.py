@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, count
+from unicodedata import normalize
 
 from lesson_pipeline.catalog.documents import without_comments
 from lesson_pipeline.catalog.ids import name_of
@@ -102,7 +103,8 @@ class Piece:
     def is_long(self) -> bool:
         """A group has no meaning of its own, so it always counts as long. So does a file that is one bare list."""
         part, file = self.parts[0], self.section.file
-        is_bare_list = part.kind == "file" and not file.source.is_rule and len(self.leaves) >= _FEWEST_IN_A_BARE_LIST
+        n_items = sum(leaf.kind == "item" for leaf in self.leaves)
+        is_bare_list = part.kind == "file" and not file.source.is_rule and n_items >= _FEWEST_IN_A_BARE_LIST
         return len(self.parts) > 1 or is_bare_list or estimate_tokens(self.text) > LONG_TOKENS
 
     @cached_property
@@ -181,5 +183,5 @@ def title_of(file: InstructionFile, part: Part) -> str:
 
 
 def slug(title: str) -> str:
-    words = re.findall(r"[^\W_]+", re.sub(r"['\u2019]|^\d+[.)] ", "", title.lower()))
+    words = re.findall(r"[^\W_]+", re.sub(r"['\u2019]|^\d+[.)] ", "", normalize("NFC", title).lower()))
     return _LOOSE_END.sub("", "-".join(words[:_NAME_WORDS])[:_NAME_LENGTH]) or "rule"

@@ -102,3 +102,25 @@ def test_one_item_cut_from_a_long_list_is_the_only_lesson_that_differs(repositor
     repository.write("CLAUDE.md", "## List\n\n" + "".join(items[:77] + items[78:]))
     edit = repository.setups(against="HEAD").subject.edit
     assert (edit.added, edit.removed, edit.reworded) == ((), ("claude/list/item-77-asks",), ())
+
+
+@pytest.mark.parametrize(("old", "new"), [("CLAUDE.md", "AGENTS.md"), ("AGENTS.md", "CLAUDE.md")])
+def test_both_sides_load_every_safety_rule_after_the_rules_move_to_another_file(repository, old, new):
+    path = repository.write(old, GIT)
+    repository.commit()
+    path.unlink()
+    security = "\n## Security\n\nHide the keys.\n"
+    repository.write(new, GIT.replace("Squash", "Keep") + security)
+    setups = repository.setups("claude-code", against="HEAD")
+    assert names(setups.files([COMPARISON])) == [old]
+    assert text(setups, COMPARISON, name=old) == GIT + security
+
+
+def test_a_deleted_rule_file_that_is_held_is_no_difference(repository):
+    repository.write("CLAUDE.md", RULES)
+    path = repository.write(".claude/rules/security.md", "Use the vault.")
+    repository.commit()
+    path.unlink()
+    setups = repository.setups(against="HEAD")
+    assert not setups.has_differences
+    assert "rules/security is not compared" in setups.unmeasured[0]
