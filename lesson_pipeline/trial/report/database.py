@@ -1,9 +1,9 @@
 """A trial's `lessons.duckdb`."""
 
-import json
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -23,17 +23,16 @@ Rows = Iterable[Mapping[str, object]]
 
 
 def write_database(path: Path, report: Report, ledger: Ledger, document: Document, text: str) -> None:
-    """`text` is the document as JSON. Each table is handed over as one JSON value, since binding rows is far slower."""
-    rows = _result_rows(report, document) | _run_rows(report, ledger)
-    with closing(connect(path, storage_version=_STORAGE_VERSION)) as connection:
+    """`text` is the document as JSON. The tables go through files, since binding rows one by one is far slower."""
+    rows, encoder = _result_rows(report, document) | _run_rows(report, ledger), msgspec.json.Encoder()
+    with TemporaryDirectory() as scratch, closing(connect(path, storage_version=_STORAGE_VERSION)) as connection:
         connection.begin()
         for name, columns in TABLES.items():
-            connection.execute(
-                f"CREATE TABLE {name} AS SELECT row.* FROM (SELECT unnest(from_json_strict(?, ?)) AS row)",
-                [msgspec.json.encode(list(rows[name])).decode(), json.dumps([columns])],
-            )
+            (lines := Path(scratch, name)).write_bytes(encoder.encode_lines(rows[name]))
+            connection.read_json(str(lines), columns=columns, format="newline_delimited").create(name)
         connection.execute("CREATE TABLE results AS SELECT ?::VARCHAR AS document", [text])
         connection.commit()
+        connection.execute("CHECKPOINT")  # Closing does that too, but would keep quiet about a full disk.
 
 
 def _result_rows(report: Report, document: Document) -> dict[str, Rows]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.paths import shell_path
 from lesson_pipeline.core.wording import counted
 from lesson_pipeline.page.effect_words import level_words, noun, tokens_text
@@ -60,6 +61,16 @@ def headline(report: Report) -> str:
     return f"On these tasks, {listed(clauses, ', and ')}."
 
 
+def next_words(report: Report) -> str:
+    """What to do. A trial that another program logged has no command, so its numbers are given in words."""
+    step = report.result.next_step
+    if report.about.command is None and step.kind == "slim":
+        return f"{step.why} Only a trial that `lesson-pipeline trial` runs can be slimmed."
+    if report.about.command is None and step.n_runs:
+        return f"{step.why} Continue to about {counted(step.n_runs, 'run')}."
+    return step.why
+
+
 def next_command(report: Report) -> str | None:
     """To paste into a shell."""
     step, about = report.result.next_step, report.about
@@ -76,22 +87,23 @@ def next_command(report: Report) -> str | None:
 
 
 def tiles(report: Report) -> list[Tile]:
-    """In a screen they count the lessons, and add up. For an edit or a cut they give what it saves and costs."""
+    """What an edit or a cut saves and costs. Where there is neither, they count the lessons, and add up."""
     result, reward = report.result, report.reward
     if comparison := result.comparison:
         edit, effect = comparison.edit, comparison.coin.effects.get(reward.name)
         after, before = (effect and phrases.levels(effect, reward)) or (None, None)
-        n_worse = len(comparison.worse_on)
-        worse = f"{n_worse:,}" if comparison.answer != "untrusted" else _UNKNOWN
+        is_worse = bool(effect and effect.harms)
+        worse = "1 or more" if is_worse and not comparison.worse_on else f"{len(comparison.worse_on):,}"
+        worse = _UNKNOWN if comparison.answer == "untrusted" or not result.n_runs else worse
         return [
             _tokens_tile(*((edit.tokens_before, edit.tokens_after) if edit else (None, None)), "Tokens saved"),
             _bound_tile(comparison.bound, result),
             _reward_tile(before, after, "your edit"),
-            Tile("Tasks shown to be worse", worse, f"of {len(result.tasks):,}", "tasks", "hurts" if n_worse else ""),
+            Tile("Tasks shown to be worse", worse, f"of {len(result.tasks):,}", "tasks", "hurts" * is_worse),
         ]
-    if slim := result.slim:
-        scores = (slim.bound.score_before, slim.bound.score_after) if slim.bound else (None, None)
-        before, after, bare = (None if one is None else level_words(reward, one) for one in (*scores, slim.score_bare))
+    if (slim := result.slim) and slim.bound:
+        scores = (slim.bound.score_before, slim.bound.score_after, slim.score_bare)
+        before, after, bare = (None if score is None else level_words(reward, score) for score in scores)
         label = "Tokens saved" if slim.is_proved else "Tokens it would save"
         return [
             _tokens_tile(slim.tokens_before, slim.tokens_after, label)._replace(tone="helps" * slim.is_proved),
@@ -114,13 +126,11 @@ def _untrusted(result: Result) -> str:
 def _comparison_headline(comparison: Comparison, result: Result) -> str:
     if comparison.answer == "untrusted":
         return _untrusted(result)
-    edit, loss, n_worse = comparison.edit, comparison.bound.loss_at_most, len(comparison.worse_on)
-    worse = f"is worse on {counted(n_worse, 'task')}" if n_worse else "does harm"
-    costs = listed([noun(result.metrics[name]) for name in comparison.coin.costs])
+    edit, loss, worse = comparison.edit, comparison.bound.loss_at_most, _how_worse(comparison, result)
     answer, it = {
         "worse": (f"Your edit {worse}.", "It"),
-        "mixed": (f"Your edit helps in places, but {worse}.", "It"),
-        "costs": (f"Your edit is worse for {costs}.", "It"),
+        "mixed": (f"Your edit helps on some tasks, but {worse}.", "It"),
+        "costs": (f"Your edit {worse}.", "It"),
         "better": ("Your edit helps on these tasks.", "It"),
         "within_margin": ("No harm shown.", "Your edit"),
         "no_harm_shown": ("No harm shown so far.", "Your edit"),
@@ -131,6 +141,24 @@ def _comparison_headline(comparison: Comparison, result: Result) -> str:
     return f"{answer} {it} {listed(facts, ', and ')}." if facts else answer
 
 
+def _how_worse(comparison: Comparison, result: Result) -> str:
+    """To follow "Your edit": the gravest thing that is shown against it."""
+    coin = comparison.coin
+    if comparison.worse_on:
+        return f"is worse on {counted(len(comparison.worse_on), 'task')}"
+    if coin.effects[REWARD].harms:
+        return "is worse on at least one task"
+    if fallen := list(dict.fromkeys(rule.check.lesson for rule in coin.rules if rule.falls)):
+        return f"makes the agent obey {phrases.names(fallen)} less often"
+    if coin.lost.follows_coin:
+        return "changes how often attempts fail with no score"
+    costs = []
+    for name in coin.costs:
+        size = phrases.drawn(coin.effects[name], result.metrics[name])
+        costs.append(size.words if size and size.tone == "hurts" else f"worsens {noun(result.metrics[name])}")
+    return listed(costs, ", and ") or "does harm"
+
+
 def _slim_headline(slim: SlimResult, result: Result) -> str:
     if slim.state == "untrusted":
         return _untrusted(result)
@@ -138,14 +166,16 @@ def _slim_headline(slim: SlimResult, result: Result) -> str:
     loss = result.loss_at_most
     if slim.state == "proved" and loss is not None:
         facts = listed(list(filter(None, (saving, _costs(result, loss)))), ", and ")
-        return f"{len(slim.cut):,} of {counted(len(result.lessons), 'lesson')} can go. That {facts} on these tasks."
-    margin = f"your margin of {loss_words(result, slim.margin)}"
+        but = f" But it is worse on {counted(len(slim.worse_on), 'task')}." * bool(slim.worse_on)
+        return f"{len(slim.cut):,} of {counted(len(result.lessons), 'lesson')} can go. That {facts}.{but}"
+    proved = "is not proved" if loss is None else f"is only proved to cost at most {loss_words(result, loss)}"
+    margin = phrases.loss_figure(result, slim.margin)[0]
     return {
         "screening": "No cut is proved yet. The trial is still finding out which lessons matter.",
-        "nothing_to_cut": "No lesson can be cut: each has a reason to stay.",
+        "nothing_to_cut": f"No lesson can be cut{' so far' * (result.next_step.kind != 'nothing')}.",
         "proving": f"No cut is proved yet. A cut of {lessons} is being put to the proof.",
-        "not_proved": f"Delete nothing yet. The cut of {lessons} is not proved to be within {margin}.",
-        "failed": f"Delete nothing. The cut of {lessons} failed its proof.",
+        "not_proved": f"Delete nothing yet. The cut of {lessons} {proved}, and your margin is {margin}.",
+        "failed": f"Delete nothing yet. The cut of {lessons} did not hold up.",
     }[slim.state]
 
 
@@ -160,11 +190,11 @@ def _tokens_tile(before: int | None, after: int | None, label: str) -> Tile:
     return Tile(label if after <= before else "Tokens added", tokens_text(abs(before - after)), remark, "lessons")
 
 
-def _bound_tile(bound: Bound | None, result: Result) -> Tile:
-    if bound is None or bound.loss_at_most is None:
+def _bound_tile(bound: Bound, result: Result) -> Tile:
+    if bound.loss_at_most is None:
         return Tile("Costs at most", _UNKNOWN, "nothing is proved", "proof")
     figure, unit = phrases.loss_figure(result, bound.loss_at_most)
-    remark = f"{unit}; your margin is {phrases.loss_figure(result, bound.margin)[0]}"
+    remark = f"{unit}; the margin is {phrases.loss_figure(result, bound.margin)[0]}"
     is_good = result.slim.is_proved if result.slim else bound.is_within_margin and not result.harms
     return Tile(
         "Costs at most", figure, remark, "proof", "helps" if is_good else "" if bound.is_within_margin else "warn"

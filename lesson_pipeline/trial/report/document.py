@@ -134,12 +134,12 @@ def _check(check: Check) -> Document:
 
 
 def _lesson(found: LessonResult, report: Report, runs: Sequence[ScoredRun], settings: Settings) -> Document:
-    lesson, obedience = found.lesson, found.obedience
+    lesson, obedience, reason = found.lesson, found.obedience, lesson_words.reason(found, report)
     return {
         "lesson": lesson.lesson,
         "verdict": found.verdict,
         "category": found.category,
-        "reason": lesson_words.reason(found, report),
+        "reason": f"{decision.headline(report)} {reason}" if report.result.comparison else reason,
         "next_step": lesson_words.next_step(found, report),
         **{key: getattr(found, key) for key in ("action", "does_harm", "metric", "finding", "dismissed", "is_to_do")},
         "gate_causal": found.finding == "hurts",

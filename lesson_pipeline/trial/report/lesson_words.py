@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lesson_pipeline.core.wording import counted
 from lesson_pipeline.page import effects
-from lesson_pipeline.page.effect_words import noun, range_words
+from lesson_pipeline.page.effect_words import metric_label, noun, range_words
 from lesson_pipeline.trial.analysis.findings import Effect
 from lesson_pipeline.trial.analysis.result import Category, LessonResult, Ruling
 from lesson_pipeline.trial.report import phrases
@@ -35,6 +35,7 @@ KINDS: dict[Category, Kind] = {
 """The most urgent first."""
 
 _MOST_BEHAVIOURS = 3
+_HELD_FOR_A_FINDING = ("helps", "needed", "changes_behaviour")
 _NO_ANSWER: dict[Ruling, str] = {
     "outdated": "The runs were made under other conditions, so they say nothing about it.",
     "nothing_passed": "No run has passed, so there is nothing to compare.",
@@ -86,12 +87,23 @@ def reason(lesson: LessonResult, report: Report) -> str:
     return " ".join(filter(None, [fate(lesson, report), *evidence(lesson, report)]))
 
 
+def in_short(lesson: LessonResult, report: Report) -> list[str]:
+    """In a slim: its fate, and the findings that its reason to stay does not already give."""
+    held = report.held.get(lesson.lesson.lesson)
+    is_told = held and held.kind in _HELD_FOR_A_FINDING and lesson.category not in ("harms", "mixed", "costs")
+    return list(filter(None, [fate(lesson, report), *(() if is_told else findings(lesson, report))]))
+
+
 def fate(lesson: LessonResult, report: Report) -> str | None:
     """In a slim, whether it goes or stays. Otherwise, why it is not varied."""
     slim, name = report.result.slim, lesson.lesson.lesson
     if slim and name in slim.cut:
         if slim.is_proved:
-            return "It is part of the proved cut."
+            return (
+                "The runs found no use for it, and it is part of the proved cut."
+                if lesson.category == "unknown"
+                else "It is part of the proved cut."
+            )
         return "It is part of a proposed cut, which is not proved, so it stays for now."
     if held := report.held.get(name):
         return f"It stays because {held.reason}."
@@ -117,8 +129,21 @@ def findings(lesson: LessonResult, report: Report) -> list[str]:
     shown = [lesson.effects[name] for name in metrics if name in lesson.effects]
     return [
         *(text for effect in shown for text in _shown(effect, effect.metric in lesson.costs, report)),
-        *(phrases.behaviour_words(each, arms) for each in lesson.behaviours[:_MOST_BEHAVIOURS]),
         *(phrases.obedience_words(each, arms) for each in lesson.rules),
+        *(phrases.behaviour_words(each, arms) for each in lesson.behaviours[:_MOST_BEHAVIOURS]),
+    ]
+
+
+def small_print(lesson: LessonResult, report: Report) -> list[str]:
+    """What only the page has room for: its other behaviours, metrics and texts, and its mishaps by arm."""
+    arms, metrics = arms_of(report), report.result.metrics
+    others = [(metric_label(metrics[name]), each) for name, each in lesson.effects.items() if name != lesson.metric]
+    others += [(f"Its earlier text {version}", each[lesson.metric]) for version, each in lesson.earlier_texts.items()]
+    sizes = [(label, phrases.drawn(effect, metrics[effect.metric])) for label, effect in others]
+    return [
+        *(phrases.behaviour_words(each, arms) for each in lesson.behaviours[_MOST_BEHAVIOURS:]),
+        *(f"{label}: {size}. {size.strength}" for label, size in sizes if size),
+        *mishaps(lesson, arms, only_uneven=False),
     ]
 
 
@@ -143,16 +168,18 @@ def _shown(effect: Effect, is_cost: bool, report: Report) -> list[str]:
         said.append(f"It {size.words}{f': {arms_of(report).both(*levels)}' if levels else ''}.")
     elif is_cost and not effect.harms:
         said.append(f"It makes {noun(metric)} much worse in a few extreme runs.")
-    on = "" if metric == report.reward else f" {noun(metric)}"
+    helps, harms = (
+        ("helps", "harms") if metric == report.reward else (f"improves {noun(metric)}", f"worsens {noun(metric)}")
+    )
     sides = (
-        ("helps", "helps", effect.helps, effect.helps_on, effect.likely_helps_on),
-        ("harms", "hurts", effect.harms, effect.harms_on, effect.likely_harms_on),
+        (helps, "helps", effect.helps, effect.helps_on, effect.likely_helps_on),
+        (harms, "hurts", effect.harms, effect.harms_on, effect.likely_harms_on),
     )
     for verb, tone, is_shown, tasks, likely in sides:
         if is_shown and tasks:
-            said.append(f"It {verb}{on} on {counted(len(tasks), 'task')}: {names(tasks)}.")
+            said.append(f"It {verb} on {counted(len(tasks), 'task')}: {names(tasks)}.")
         elif is_shown and not (size and size.tone == tone):
-            said.append(f"It {verb}{on} on at least one task{f', most likely {names(likely)}' if likely else ''}.")
+            said.append(f"It {verb} on at least one task{f', most likely {names(likely)}' if likely else ''}.")
     return said
 
 
@@ -168,7 +195,7 @@ def _scores(lesson: LessonResult, report: Report) -> str | None:
     if effect is None or size is None:
         runs = (counted(effect.n_kept, "run"), f"{effect.n_withheld:,}") if effect else ("0 runs", "0")
         return f"There are too few runs to estimate its effect: {arms_of(report).both(*runs)}."
-    if size.is_strong or size.standing == "untrusted":
+    if size.standing not in ("unsure", "early_sign"):
         return size.strength
     span = f"{range_words(size.metric, size.low, size.high)}, from {size.sample}"
     if effect.helps or effect.harms:

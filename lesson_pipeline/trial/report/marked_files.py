@@ -100,12 +100,15 @@ def _badge(lesson: LessonResult, report: Report) -> Badge:
 
 
 def _mark(lesson: LessonResult, report: Report) -> Mark:
-    """A slim leads with each lesson's fate and findings, and a screen with all its evidence."""
-    fate, evidence = lesson_words.fate(lesson, report), lesson_words.evidence(lesson, report)
-    shown = lesson_words.findings(lesson, report) if report.result.slim else evidence
-    advice = [lesson_words.next_step(lesson, report)] if lesson.is_to_do and not report.result.slim else []
-    mishaps = lesson_words.mishaps(lesson, lesson_words.arms_of(report), only_uneven=False)
-    details = [text for text in dict.fromkeys([*evidence, *mishaps]) if text not in shown]
-    said = [*filter(None, [fate]), *shown, *advice]
+    """A slim leads with each lesson's fate, and a screen with all its evidence."""
+    evidence = lesson_words.evidence(lesson, report)
+    if report.result.slim:
+        said = lesson_words.in_short(lesson, report)
+    else:
+        advice = lesson_words.next_step(lesson, report) if lesson.is_to_do else None
+        said = list(filter(None, [lesson_words.fate(lesson, report), *evidence, advice]))
+    details = [
+        text for text in dict.fromkeys([*evidence, *lesson_words.small_print(lesson, report)]) if text not in said
+    ]
     effect = lesson_words.average(lesson, report)
     return Mark(lesson.lesson.lesson, _badge(lesson, report), lesson.lesson.tokens, said, details, effect)

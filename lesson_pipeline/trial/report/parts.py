@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.paths import shell_path
 from lesson_pipeline.core.wording import counted, percent
 from lesson_pipeline.page.blocks import Item, Part
@@ -13,6 +14,8 @@ from lesson_pipeline.trial.ledger.entries import Loss
 from lesson_pipeline.trial.report import lesson_words, phrases
 from lesson_pipeline.trial.report.about import Report
 from lesson_pipeline.trial.report.phrases import CUT, EDIT, listed, loss_words
+
+ESTIMATES = "These are estimates from all the runs. The upper limit is proved from the pairs alone, so the two can differ."
 
 _MOST_LOSING_TASKS = 5
 _LOSSES: dict[Loss, str] = {
@@ -60,9 +63,14 @@ def metric_rows(comparison: Comparison, report: Report) -> list[Row]:
         metric = report.result.metrics[name]
         size, levels = phrases.drawn(effect, metric), phrases.levels(effect, metric)
         if levels:
-            text = f"{levels[1]} before your edit, and {levels[0]} after."
+            text = f"{EDIT.both(*levels)}."
             rows.append(Row(metric_label(metric), f"{text} {size.strength}" if size else text, size))
     return rows
+
+
+def edit_words(comparison: Comparison) -> str | None:
+    title = comparison.edit.title if comparison.edit else "Two set-ups are compared"
+    return f"{phrases.sentence(title)} “After your edit” means today's lessons."
 
 
 def edit_items(comparison: Comparison, report: Report) -> list[Item]:
@@ -87,20 +95,15 @@ def run_notes(report: Report) -> list[str]:
     """What became of the attempts that do not simply count, and the caller's notes."""
     result, notes = report.result, []
     if n_lost := sum(result.n_lost.values()):
-        causes = [f"in {n:,}, {_LOSSES[kind]}" for kind in _LOSSES if (n := result.n_lost.get(kind))]
-        notes.append(f"{counted(n_lost, 'attempt')} ended with no score: {'; '.join(causes)}.")
-    if result.n_put_back:
-        runs = counted(result.n_put_back, "run")
-        notes.append(f"In {runs} the agent changed a protected file, which was put back before the check.")
+        causes = [f"{_LOSSES[kind]} ({n:,})" for kind in _LOSSES if (n := result.n_lost.get(kind))]
+        notes.append(f"{counted(n_lost, 'attempt')} ended with no score: {', '.join(causes)}.")
     if result.comparison:
         notes += lesson_words.mishaps(result.comparison.coin, EDIT, only_uneven=False)
-    else:
-        for lesson in result.lessons:
-            uneven = lesson_words.mishaps(lesson, phrases.LESSON, only_uneven=True)
-            notes += [f"{phrases.code(lesson.lesson.lesson)}: {text}" for text in uneven]
     if result.n_set_aside:
         runs = counted(result.n_set_aside, "stored run")
-        notes.append(f"This result leaves out {runs}, from before a restart or from tasks that have changed.")
+        notes.append(
+            f"This result leaves out {runs}, such as those from before a restart, or of tasks that have changed."
+        )
     return [*notes, *report.about.notes]
 
 
@@ -108,13 +111,17 @@ def _comparison_parts(comparison: Comparison, report: Report) -> list[Part]:
     coin = comparison.coin
     conduct = [Item(rule.check.lesson, phrases.obedience_words(rule, EDIT)) for rule in coin.rules]
     conduct += [Item("", phrases.behaviour_words(each, EDIT)) for each in coin.behaviours]
-    likely = () if comparison.worse_on or not coin.effects else coin.effect.likely_harms_on
-    unnamed = "It is worse on at least one task. Most of the evidence comes from these, but none is proved alone."
+    reward, worse, lead = coin.effects[REWARD], comparison.worse_on, None
+    if reward.harms and not worse:
+        worse, lead = reward.likely_harms_on, "It is worse on at least one task, but the runs cannot yet say on which."
+        lead += " Most of the evidence comes from these:" * bool(worse)
+    elif not worse and comparison.answer != "untrusted":
+        lead = "No task is shown to be worse."
     return [
-        Part("The harm", [[Item("", f"The runs show that {harm}.") for harm in report.result.harms]]),
+        Part("What counts as harm", [[Item("", f"The runs show that {harm}.") for harm in report.result.harms]]),
         Part(
             "Tasks on which it is worse",
-            [unnamed if likely else None, _task_items(comparison.worse_on or likely, comparison, report)],
+            [lead, _task_items(worse, comparison, report)],
         ),
         Part("Tasks on which it is better", [_task_items(comparison.better_on, comparison, report)]),
         Part("What it costs at most", [_bound_words(comparison.bound, "your edit", report)]),
@@ -123,13 +130,10 @@ def _comparison_parts(comparison: Comparison, report: Report) -> list[Part]:
 
 
 def _task_items(tasks: Sequence[str], comparison: Comparison, report: Report) -> list[Item]:
-    """Each task on the metric for which it was named."""
-    scores: dict[str, str] = {}
-    for name, effect in reversed(list(comparison.coin.effects.items())):
-        named = {*effect.harms_on, *effect.helps_on, *effect.likely_harms_on}
-        metric, cells = report.result.metrics[name], (cell for cell in effect.by_task if cell.task in named)
-        scores |= {cell.task: f"{metric_label(metric)}: {phrases.task_words(cell, metric, EDIT)}" for cell in cells}
-    return [_task_item(task, scores.get(task, ""), report) for task in tasks]
+    cells = {cell.task: cell for cell in comparison.coin.effects[REWARD].by_task}
+    return [
+        _task_item(task, f"Reward: {phrases.task_words(cells[task], report.reward, EDIT)}", report) for task in tasks
+    ]
 
 
 def _task_item(task: str, text: str, report: Report) -> Item:
@@ -140,17 +144,13 @@ def _task_item(task: str, text: str, report: Report) -> Item:
 def _bound_words(bound: Bound, change: str, report: Report) -> str:
     result, pairs = report.result, counted(bound.n_pairs, "pair")
     if bound.loss_at_most is None:
-        return f"Nothing is proved about what {change} costs, " + (
-            "because a check has failed."
-            if bound.n_pairs
-            else "because no pair of runs, one on each side, has finished."
-        )
-    place = "within" if bound.is_within_margin else "more than"
+        cause = "a check has failed" if bound.n_pairs else "no pair of runs, one on each side, has finished"
+        return f"Nothing is proved about what {change} costs, because {cause}."
+    margin = f"your margin of {phrases.loss_figure(result, bound.margin)[0]}"
     return (
-        f"Averaged over these tasks, {change} costs at most {loss_words(result, bound.loss_at_most)}. "
-        f"That is {place} your margin of {phrases.loss_figure(result, bound.margin)[0]}. "
-        f"It is proved with {percent(1 - bound.alpha)} confidence by {pairs} of fresh runs, one before and one after. "
-        "The true cost may be far less."
+        f"Averaged over these tasks, {change} costs at most {loss_words(result, bound.loss_at_most)}, "
+        f"with {percent(1 - bound.alpha)} confidence, from {pairs} of runs. That is an upper limit, not an estimate. "
+        + (f"It is within {margin}." if bound.is_within_margin else f"It is too high to prove {margin}.")
     )
 
 
@@ -158,22 +158,24 @@ def _slim_parts(slim: SlimResult, report: Report) -> list[Part]:
     bound, reward = slim.bound, report.reward
     scores = []
     if bound and bound.score_before is not None and bound.score_after is not None:
-        scores += [f"{level_words(reward, bound.score_before)} before the cut"]
-        scores += [f"{level_words(reward, bound.score_after)} after it"]
+        scores += [f"{level_words(reward, bound.score_after)} after the cut"]
+        scores += [f"{level_words(reward, bound.score_before)} before"]
     if slim.score_bare is not None:
-        scores += [f"{level_words(reward, slim.score_bare)} with no rules at all (from {counted(slim.n_bare, 'run')})"]
+        some_stay = any(held.kind == "not_varied" for held in slim.held)
+        rules = "no rules but those that are not varied" if some_stay else "no rules at all"
+        scores += [f"{level_words(reward, slim.score_bare)} with {rules} (from {counted(slim.n_bare, 'run')})"]
     progress = None
     if bound and slim.state == "proving":
         progress = f"{bound.n_pairs:,} of the proof's {counted(bound.n_pairs_planned, 'pair')} of runs have finished."
     losses = dict(bound.lost_on if bound else ())
-    suspects = [] if slim.is_proved else [task for task in losses if task not in slim.worse_on][:_MOST_LOSING_TASKS]
+    suspects = [task for task in losses if task not in slim.worse_on and slim.state in ("not_proved", "failed")]
 
     def loss_item(task: str, sureness: str) -> Item:
         change = f"Reward {size_of(reward, -losses[task])} after the cut. " if task in losses else ""
         return _task_item(task, change + sureness, report)
 
     lost = [loss_item(task, "It is shown to be worse.") for task in slim.worse_on]
-    lost += [loss_item(task, "That may be chance.") for task in suspects]
+    lost += [loss_item(task, "That alone may be chance.") for task in suspects[:_MOST_LOSING_TASKS]]
     changed = [Item("", f"The runs show that {fall}.") for fall in slim.falls]
     changed += [Item("", phrases.behaviour_words(each, CUT)) for each in slim.behaviours]
     proof = [

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lesson_pipeline.core.metrics import Metric
+from lesson_pipeline.core.metrics import REWARD, Metric
+from lesson_pipeline.core.paths import hide_home
 from lesson_pipeline.core.wording import counted, percent
 from lesson_pipeline.page import effects
 from lesson_pipeline.page.effect_words import level_words, stated_range, tokens_words, with_and_without
@@ -12,7 +13,12 @@ from lesson_pipeline.trial.analysis.result import Result
 
 _MOST_NAMES = 3
 _PROMPT_LENGTH = 140
-_CHECKS = {"runs": "runs", "never_runs": "never runs", "changes": "changes", "never_changes": "never changes"}
+_OBEYING = {
+    "runs": "runs {}",
+    "never_runs": "does not run {}",
+    "changes": "changes {}",
+    "never_changes": "leaves {} alone",
+}
 _ANSWERS = {
     "needed": "The rule is needed",
     "obeyed_anyway": "The rule is obeyed anyway",
@@ -56,7 +62,7 @@ def sentence(clause: str) -> str:
 
 def opening(prompt: str) -> str:
     """The start of a prompt, on one line."""
-    line = " ".join(prompt.split())
+    line = " ".join(hide_home(prompt).split())
     return line if len(line) <= _PROMPT_LENGTH else line[: _PROMPT_LENGTH - 1].rstrip() + "…"
 
 
@@ -64,7 +70,7 @@ def loss_figure(result: Result, loss: float) -> tuple[str, str]:
     """A loss of reward as a number and its unit. It keeps every digit, since a bound must not be rounded down."""
     if result.is_pass_fail:
         return f"{100 * loss:g}", f"{'pass' if round(100 * loss, 6) == 1 else 'passes'} in 100"
-    low, high = result.metrics["reward"].scale
+    low, high = result.metrics[REWARD].scale
     return f"{loss * (high - low):g}", f"of reward on a scale of {low:g} to {high:g}"
 
 
@@ -105,7 +111,7 @@ def task_words(effect: TaskEffect, metric: Metric, arms: Arms) -> str:
         "no score" if mean is None else f"{level_words(metric, mean)} in {counted(n, 'run')}"
         for mean, n in ((effect.mean_with, effect.n_kept), (effect.mean_without, effect.n_withheld))
     )
-    return sentence(arms.both(kept, withheld))
+    return f"{arms.both(kept, withheld)}."
 
 
 def behaviour_words(behaviour: Behaviour, arms: Arms) -> str:
@@ -116,20 +122,17 @@ def behaviour_words(behaviour: Behaviour, arms: Arms) -> str:
 
 def obedience_words(obedience: Obedience, arms: Arms) -> str:
     """The answer of a `[[rules]]` check, with both rates. An edit is only shown to raise obedience, or to lower it."""
-    check, rates = f"{_CHECKS[obedience.check.kind]} {code(obedience.check.pattern)}", None
-    if obedience.with_lesson is not None and obedience.without_lesson is not None:
-        rates = arms.both(f"{percent(obedience.with_lesson)} of runs", percent(obedience.without_lesson))
+    obeys = "the agent " + _OBEYING[obedience.check.kind].format(code(obedience.check.pattern))
+    if obedience.with_lesson is None or obedience.without_lesson is None:
+        return f"The check that {obeys} has no answer, because {obedience.reason}."
+    rates = f"{obeys} in {arms.both(f'{percent(obedience.with_lesson)} of runs', percent(obedience.without_lesson))}"
     if arms is LESSON and obedience.answer != "unknown":
-        answer = _ANSWERS[obedience.answer]
-    elif obedience.falls or obedience.answer == "needed":
-        answer = f"The rule is obeyed {'less' if obedience.falls else 'more'} often {arms.kept}"
-    elif arms is not LESSON and rates:
-        answer = "No change in obedience is shown"
-    else:
-        answer = (
-            f"Whether the rule is {'needed' if arms is LESSON else 'obeyed'} is unknown, because {obedience.reason}"
-        )
-    return f"{answer}. Its check ({check}) passes in {rates}." if rates else f"{answer}. Its check is: {check}."
+        return f"{_ANSWERS[obedience.answer]}: {rates}."
+    if obedience.falls or obedience.answer == "needed":
+        return f"The rule is obeyed {'less' if obedience.falls else 'more'} often: {rates}."
+    if arms is LESSON:
+        return f"{sentence(rates)} Whether the rule is needed is unknown, because {obedience.reason}."
+    return f"No change is shown: {rates}."
 
 
 def by_arm_words(counts: ByArm, noun: str, arms: Arms) -> str:

@@ -45,7 +45,7 @@ def publish(result: Result, subject: Subject, ledger: Ledger, settings: Settings
             write_database(database, report, ledger, document, texts[RESULTS])
             for name in _STALE:
                 (about.out / name).unlink(missing_ok=True)
-    except (OSError, duckdb.IOException) as error:
+    except (OSError, duckdb.Error) as error:
         raise PipelineError(
             f"Cannot publish the results in {about.out}: {error}. The runs are kept. Mend that, and run again."
         ) from error

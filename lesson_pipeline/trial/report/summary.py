@@ -30,7 +30,10 @@ def summary_of(report: Report, *, is_simulated: bool = False) -> Summary:
     else:
         lessons = _cut_parts(result.slim, report) if result.slim else _screen_parts(report)
     found = [
-        Part("What to do next", [result.next_step.why, Code(command) if command else None, parts.patch_words(report)]),
+        Part(
+            "What to do next",
+            [decision.next_words(report), Code(command) if command else None, parts.patch_words(report)],
+        ),
         Part("Checks that failed", [failed]),
         *parts.answer_parts(report),
         *lessons,
@@ -63,10 +66,9 @@ def _edit_parts(comparison: Comparison, report: Report) -> list[Part]:
         Item("", f"{row.label}: {row.text}", [str(row.effect)] if row.effect else [])
         for row in parts.metric_rows(comparison, report)
     ]
-    title = phrases.sentence(comparison.edit.title) if comparison.edit else None
     return [
-        Part("Before and after", [rows]),
-        Part("The lessons that differ", [title, parts.edit_items(comparison, report)]),
+        Part("Before and after", [rows, parts.ESTIMATES if rows else None]),
+        Part("The lessons that differ", [parts.edit_words(comparison), parts.edit_items(comparison, report)]),
     ]
 
 
@@ -78,8 +80,7 @@ def _cut_parts(slim: SlimResult, report: Report) -> list[Part]:
             size = "Its size is unknown." if tokens is None else f"About {tokens_words(tokens)}."
             goes.append(Item(name, " ".join([size, *lesson_words.findings(each, report)])))
         else:
-            said = [lesson_words.fate(each, report), *lesson_words.findings(each, report)]
-            stays.append(Item(name, " ".join(filter(None, said))))
+            stays.append(Item(name, " ".join(lesson_words.in_short(each, report))))
     heading = "What goes" if slim.is_proved else "The proposed cut, which is not proved"
     return [
         Part(f"{heading} ({len(goes):,})", [goes]),

@@ -46,11 +46,11 @@ def task_lines(report: Report) -> list[TaskLine]:
     for each in result.tasks:
         task = each.task
         if task.id in cells:
-            scores = f"{metric_label(metric)}: {phrases.task_words(cells[task.id], metric, phrases.EDIT).lower()}"
+            scores = f"{metric_label(metric)}: {phrases.task_words(cells[task.id], metric, phrases.EDIT)}"
         elif each.mean is None:
-            scores = "No run has a score."
+            scores = f"{counted(each.n_runs, 'run')}."
         else:
-            scores = f"{metric_label(metric)}: {level_words(metric, each.mean)} in {counted(each.n_runs, 'run')}."
+            scores = f"{counted(each.n_runs, 'run')}. {metric_label(metric)}: {level_words(metric, each.mean)}."
         lines.append(TaskLine(task.id, task.prompt.strip(), scores, badges[task.id]))
     return lines
 
