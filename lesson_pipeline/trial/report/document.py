@@ -140,7 +140,7 @@ def _lesson(found: LessonResult, report: Report, runs: Sequence[ScoredRun], sett
         "verdict": found.verdict,
         "category": found.category,
         "reason": f"{decision.headline(report)} {reason}" if report.result.comparison else reason,
-        "next_step": lesson_words.next_step(found, report),
+        "next_step": decision.next_words(report) if report.result.comparison else lesson_words.next_step(found),
         **{key: getattr(found, key) for key in ("action", "does_harm", "metric", "finding", "dismissed", "is_to_do")},
         "gate_causal": found.finding == "hurts",
         **dict.fromkeys(("gate_observational", "gate_recent", "is_lead", "is_ghost"), False),

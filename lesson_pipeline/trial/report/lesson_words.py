@@ -76,9 +76,7 @@ def average(lesson: LessonResult, report: Report) -> effects.Effect | None:
     return phrases.drawn(effect, report.result.metrics[lesson.metric]) if effect else None
 
 
-def next_step(lesson: LessonResult, report: Report) -> str:
-    if report.result.comparison:
-        return report.result.next_step.why
+def next_step(lesson: LessonResult) -> str:
     return _NEXT_STEPS.get(lesson.ruling, _LEARN_MORE)
 
 

@@ -105,7 +105,7 @@ def _mark(lesson: LessonResult, report: Report) -> Mark:
     if report.result.slim:
         said = lesson_words.in_short(lesson, report)
     else:
-        advice = lesson_words.next_step(lesson, report) if lesson.is_to_do else None
+        advice = lesson_words.next_step(lesson) if lesson.is_to_do else None
         said = list(filter(None, [lesson_words.fate(lesson, report), *evidence, advice]))
     details = [
         text for text in dict.fromkeys([*evidence, *lesson_words.small_print(lesson, report)]) if text not in said

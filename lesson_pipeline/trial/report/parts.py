@@ -18,7 +18,7 @@ from lesson_pipeline.trial.report.phrases import CUT, EDIT, listed, loss_words
 ESTIMATES = "These are estimates from all the runs. The upper limit is proved from the pairs alone, so the two can differ."
 
 _MOST_LOSING_TASKS = 5
-_LOSSES: dict[Loss, str] = {
+LOSSES: dict[Loss, str] = {
     "crash": "the agent crashed",
     "outage": "its service failed",
     "limit": "its usage limit was reached",
@@ -95,7 +95,7 @@ def run_notes(report: Report) -> list[str]:
     """What became of the attempts that do not simply count, and the caller's notes."""
     result, notes = report.result, []
     if n_lost := sum(result.n_lost.values()):
-        causes = [f"{_LOSSES[kind]} ({n:,})" for kind in _LOSSES if (n := result.n_lost.get(kind))]
+        causes = [f"{LOSSES[kind]} ({n:,})" for kind in LOSSES if (n := result.n_lost.get(kind))]
         notes.append(f"{counted(n_lost, 'attempt')} ended with no score: {', '.join(causes)}.")
     if result.comparison:
         notes += lesson_words.mishaps(result.comparison.coin, EDIT, only_uneven=False)

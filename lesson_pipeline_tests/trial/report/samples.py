@@ -81,7 +81,8 @@ class Sample:
 
     def publish(self, out):
         report = self.report(out)
-        return publish(report.result, report.subject, self.ledger, self.design.settings, report.about)
+        publish(report.result, report.subject, self.ledger, self.design.settings, report.about)
+        return report.result
 
     def with_runs(self, change):
         return replace(self, ledger=replace(self.ledger, runs=[change(run) for run in self.ledger.runs]))
@@ -127,6 +128,17 @@ def _costlier(run):
     return structs.replace(run, scores={**run.scores, "cost_usd": cost})
 
 
+def _disobedient(found):
+    """After the edit, the agent goes back to `pip`."""
+
+    def change(run):
+        command = "pip install rich" if run.draw.coins[COMPARISON] else "uv add rich"
+        return structs.replace(run, footprint=Footprint(commands=(command,)))
+
+    subject = structs.replace(found.design.subject, rules=SUBJECT.rules)
+    return replace(found.with_runs(change), design=replace(found.design, subject=subject))
+
+
 def _with_mishaps(found):
     """With `tone`, the agent often crashes; without `secrets`, it edits the tests."""
     runs = found.ledger.runs
@@ -150,6 +162,7 @@ _STATES = {
     "screen-mishaps": lambda: _with_mishaps(sample("screen")),
     "screen-outdated": lambda: _outdated(sample("screen")),
     "edit-worse": lambda: _edit([-0.9, -0.9, 0, 0, 0, 0, 0, 0], 200),
+    "edit-worse-obedience": lambda: _disobedient(sample("edit-no_harm_shown")),
     "edit-mixed": lambda: _edit([-0.9, 0, 0, 0, 0, 0, 0.9, 0], 300),
     "edit-better": lambda: _edit([0, 0, 0, 0, 0, 0, 0.9, 0.9], 200),
     "edit-within_margin": lambda: _edit([0] * 8, 600),
