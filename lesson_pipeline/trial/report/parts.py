@@ -15,7 +15,9 @@ from lesson_pipeline.trial.report import lesson_words, phrases
 from lesson_pipeline.trial.report.about import Report
 from lesson_pipeline.trial.report.phrases import CUT, EDIT, listed, loss_words
 
-ESTIMATES = "These are estimates from all the runs. The upper limit is proved from the pairs alone, so the two can differ."
+ESTIMATES = (
+    "These are estimates from all the runs. The upper limit is proved from the pairs alone, so the two can differ."
+)
 
 _MOST_LOSING_TASKS = 5
 LOSSES: dict[Loss, str] = {

@@ -13,7 +13,9 @@ from lesson_pipeline_tests.trial.report.samples import sample
 
 def words(markup):
     """What a reader of the page, or of the Markdown, sees."""
-    return " ".join(unescape(re.sub(r"</?(?:code|wbr)>|[`\\]", "", re.sub(r"<(?!/?code|wbr)[^<>]*>", " ", markup))).split())
+    return " ".join(
+        unescape(re.sub(r"</?(?:code|wbr)>|[`\\]", "", re.sub(r"<(?!/?code|wbr)[^<>]*>", " ", markup))).split()
+    )
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Files:
     @property
     def badges(self):
         """By lesson, in the order of the page."""
-        return {name: label for label, name in re.findall(r'"badge">([^<]*)</span> <span class="name">([^<]*)', self.html)}
+        return {
+            name: label for label, name in re.findall(r'"badge">([^<]*)</span> <span class="name">([^<]*)', self.html)
+        }
 
     def lesson(self, name):
         return next(each for each in self.document["lessons"] if each["lesson"] == f"claude/{name}")

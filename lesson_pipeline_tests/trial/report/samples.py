@@ -93,17 +93,12 @@ def _conduct(has, task, random):
     return Footprint(commands=("uv add rich" if obeys else "pip install rich",))
 
 
-def _project(*, is_mixed=False, is_redundant=False):
-    """`migrations` decides the first two tasks, and `packages` what the agent runs. `keep-it-short` may cut both ways.
-
-    If they are redundant, any one of the idle lessons is enough to pass two more tasks, which a screen hardly sees.
-    """
+def _project(*, is_mixed=False):
+    """`migrations` decides the first two tasks, `packages` what the agent runs. `keep-it-short` may be mixed."""
     base, effects = np.array([0.05, 0.05, 0.98, 0.98, 0.98, 0.98, 0.98, 0.02]), np.zeros((len(LESSONS), len(TASKS)))
     effects[0, :2] = 0.9
     if is_mixed:
         effects[5, 2], effects[5, 7] = -0.95, 0.95
-    if is_redundant:
-        base[3:5], effects[np.ix_([1, 3, 5, 6], [3, 4])] = 0, 1
     return World(base, effects, LESSONS, conduct=_conduct)
 
 
@@ -126,6 +121,15 @@ def _edit(changes, n_runs, *, is_graded=False):
 def _costlier(run):
     cost = (0.4 if run.draw.coins[COMPARISON] else 0.2) + run.draw.number % 7 / 100
     return structs.replace(run, scores={**run.scores, "cost_usd": cost})
+
+
+def _broken_by_the_cut(run):
+    is_cut = run.draw.stage == "pair" and not all(run.draw.coins.values())
+    return (
+        structs.replace(run, scores={"reward": 0.0})
+        if is_cut and run.draw.task in ("fix-rounding", "add-a-flag")
+        else run
+    )
 
 
 def _disobedient(found):
@@ -174,7 +178,7 @@ _STATES = {
     "slim-proved": lambda: _played(_project(), Slim(SUBJECT, SETTINGS), 800),
     "slim-proving": lambda: _first(sample("slim-proved"), sample("slim-proved").ledger.proofs[0].first_run + 59),
     "slim-not_proved": lambda: _played(_project(), Slim(SUBJECT, SETTINGS), 240),
-    "slim-failed": lambda: _played(_project(is_redundant=True), Slim(SUBJECT, SETTINGS), 240),
+    "slim-failed": lambda: sample("slim-proved").with_runs(_broken_by_the_cut),
     "slim-nothing_to_cut": lambda: replace(
         sample("screen"),
         design=Slim(

@@ -97,7 +97,9 @@ def test_a_lesson_that_cuts_both_ways_says_so(published):
     files = published("screen")
     assert files.badges["claude/keep-it-short"] == "Helps and harms"
     assert "It helps on 1 task: speed-up-export. It harms on 1 task: rename-a-field." in files.page
-    assert files.page.startswith("On these tasks, 1 lesson both helps and harms, 1 helps, 1 changes what the agent does")
+    assert files.page.startswith(
+        "On these tasks, 1 lesson both helps and harms, 1 helps, 1 changes what the agent does"
+    )
 
 
 def test_behaviours_and_obedience_have_both_rates(published):

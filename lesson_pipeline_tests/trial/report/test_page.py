@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from msgspec import structs
 
 from benchmarks.calibration.trial_worlds import World, rules
-from lesson_pipeline.trial.designs.design import Screen
+from lesson_pipeline.trial.design import Screen
 from lesson_pipeline.trial.ledger.entries import Draw, Ledger
 from lesson_pipeline.trial.report.html import page_of
 from lesson_pipeline.trial.report.summary import print_summary
@@ -70,7 +70,9 @@ def _with_markup(found):
         documents={MARKUP: (Passage(MARKUP),)},
         edit=subject.edit and structs.replace(subject.edit, title=MARKUP, earlier=marked(subject.edit.earlier)),
     )
-    found = found.with_runs(lambda run: structs.replace(run, draw=structs.replace(run.draw, task=run.draw.task + MARKUP)))
+    found = found.with_runs(
+        lambda run: structs.replace(run, draw=structs.replace(run.draw, task=run.draw.task + MARKUP))
+    )
     proofs = [structs.replace(proof, subject=subject.version) for proof in found.ledger.proofs]
     return Sample(replace(found.design, subject=subject), replace(found.ledger, proofs=proofs))
 

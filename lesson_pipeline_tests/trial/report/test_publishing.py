@@ -32,7 +32,12 @@ def test_results_have_the_weekly_keys_and_what_scripts_read(published):
     document, lesson = files.document, files.lesson("migrations")
     assert set(document) == set(Results.__annotations__)
     assert (document["trial"]["n_runs"], document["actions"]) == (300, ["claude/keep-it-short"])
-    assert (lesson["verdict"], lesson["does_harm"], lesson["is_to_do"], lesson["obedience"]) == ("keep", False, False, None)
+    assert (lesson["verdict"], lesson["does_harm"], lesson["is_to_do"], lesson["obedience"]) == (
+        "keep",
+        False,
+        False,
+        None,
+    )
     causal = lesson["estimates"]["reward"]["causal"]
     assert causal["seq_low"] < 2 * 0.9 / 8 < causal["seq_high"]
     assert [row["task"] for row in lesson["by_task"] if row["standing"] == "strong"] == list(PROMPTS)[:2]
@@ -42,13 +47,19 @@ def test_results_have_the_weekly_keys_and_what_scripts_read(published):
 
 
 def test_only_a_failed_remark_is_a_note(published):
-    failed = {check["name"]: check["is_note"] for check in published("screen-mishaps").document["checks"] if not check["passed"]}
+    failed = {
+        check["name"]: check["is_note"]
+        for check in published("screen-mishaps").document["checks"]
+        if not check["passed"]
+    }
     assert failed == {"lost_attempts": False, "files_put_back": True}
 
 
 def test_the_tables_hold_the_ledger_and_the_estimates(published):
     loaded, runs = api.load(published("screen").out), sample("screen").ledger.runs
-    assert loaded.table("sessions").select("task", "reward").rows() == [(run.draw.task, run.scores["reward"]) for run in runs]
+    assert loaded.table("sessions").select("task", "reward").rows() == [
+        (run.draw.task, run.scores["reward"]) for run in runs
+    ]
     assert loaded.table("sessions")["ended_at"][0] == runs[0].started.replace(tzinfo=None)
     assert loaded.table("grades")["value"].sum() == sum(run.scores["reward"] for run in runs)
     withheld = loaded.table("assignments").filter(lesson="claude/tone", arm="withheld").height
@@ -93,14 +104,20 @@ def test_no_file_names_a_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     found, text = sample("edit-worse"), "Read /home/grace/notes.md\n/Users/grace/x"
     tasks = tuple(structs.replace(task, prompt=text) for task in TASKS)
-    subject = structs.replace(found.design.subject, tasks=tasks, lessons=tuple(structs.replace(one, body=text) for one in LESSONS))
+    subject = structs.replace(
+        found.design.subject, tasks=tasks, lessons=tuple(structs.replace(one, body=text) for one in LESSONS)
+    )
     found = replace(found, design=replace(found.design, subject=subject), ledger=replace(found.ledger, changes=[text]))
     report, out = found.report(), tmp_path / "my app/trial"
-    about = replace(report.about, source=out.parent, out=out, command=("lesson-pipeline", "trial", str(out.parent)), notes=(text,))
+    about = replace(
+        report.about, source=out.parent, out=out, command=("lesson-pipeline", "trial", str(out.parent)), notes=(text,)
+    )
     document = publish(report.result, subject, found.ledger, found.design.settings, about)
     assert document["trial"]["next_command"] == "lesson-pipeline trial ~/'my app' --restart --runs 200"
     loaded = api.load(out)
-    texts = [str(loaded.table(name).rows()) for name in loaded.tables] + [(out / name).read_text() for name in FILES[1:]]
+    texts = [str(loaded.table(name).rows()) for name in loaded.tables] + [
+        (out / name).read_text() for name in FILES[1:]
+    ]
     assert not [text for text in texts if "grace" in text or tmp_path.name in text]
 
 
