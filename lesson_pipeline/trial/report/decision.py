@@ -22,12 +22,6 @@ TRUST = {
 SCOPE = "These results are about these tasks and this agent. Real work may need a lesson that no task here does."
 
 _UNTRUSTED = "These results cannot be trusted"
-_INSTRUCTIONS = {
-    "apply": "To make the cut, run this.",
-    "mend": "Mend that first: the failed check says how.",
-    "restart": "Undo the change, or start again.",
-    "undo": "Take it back, or mend it and compare again.",
-}
 _DESIGNS = {"screen": "Lesson trial", "compare": "Lesson comparison", "slim": "Slimming trial"}
 _UNKNOWN = "–"
 
@@ -74,7 +68,7 @@ def next_words(report: Report) -> str:
         return f"{step.why} Only a trial that `lesson-pipeline trial` runs can be slimmed."
     if report.about.command is None and step.n_runs:
         return f"{step.why} Continue to about {counted(step.n_runs, 'run')}."
-    return " ".join(filter(None, (step.why, _INSTRUCTIONS.get(step.kind))))
+    return step.why
 
 
 def next_command(report: Report) -> str | None:

@@ -43,7 +43,7 @@ def explanation(connection: duckdb.DuckDBPyConnection, document: Document, lesso
     prompts = dict(connection.sql("SELECT task, prompt FROM tasks").fetchall())
     return document | {
         "lessons": [found],
-        "history": [],
+        "history": [_history_row(found, document["week"])] if found["estimates"] else [],
         "prompts": {task: prompts[task] for task in tasks},
         "typical_runs": [dict(zip(("task", "arm", "reward", "transcript"), row, strict=True)) for row in examples],
     }
@@ -81,6 +81,14 @@ def print_explanation(explained: Document) -> None:
         screen.section("Runs to read", "To read, not to judge by: single runs vary widely.")
         for run in runs:
             screen.line(f"  {run}")
+
+
+def _history_row(lesson: Document, week: str) -> Document:
+    """A trial has one result, where the weekly job has one for each week."""
+    causal = lesson["estimates"][lesson["metric"]]["causal"]
+    row = {"week": week, "metric": lesson["metric"], "verdict": lesson["verdict"], "causal_delta": causal["delta"]}
+    same = ("n_kept", "n_withheld", "ci_low", "ci_high", "q_value", "e_value")
+    return row | {"n_with": None, "observational_delta": None} | {key: causal[key] for key in same}
 
 
 def _telling_tasks(lesson: Document) -> list[Document]:

@@ -15,10 +15,6 @@ from lesson_pipeline.trial.report import lesson_words, phrases
 from lesson_pipeline.trial.report.about import Report
 from lesson_pipeline.trial.report.phrases import CUT, EDIT, listed, loss_words
 
-ESTIMATES = (
-    "These are estimates from all the runs. The upper limit is proved from the pairs alone, so the two can differ."
-)
-
 _MOST_LOSING_TASKS = 5
 LOSSES: dict[Loss, str] = {
     "crash": "the agent crashed",
@@ -70,9 +66,17 @@ def metric_rows(comparison: Comparison, report: Report) -> list[Row]:
     return rows
 
 
+def estimate_words(comparison: Comparison) -> str | None:
+    if comparison.bound.loss_at_most is None:
+        return None
+    return "These are estimates from all the runs. The upper limit is proved from the pairs alone, so they can differ."
+
+
 def edit_words(comparison: Comparison) -> str | None:
     title = comparison.edit.title if comparison.edit else "Two set-ups are compared"
-    return f"{phrases.sentence(title)} “After your edit” means today's lessons."
+    is_known = comparison.edit and (comparison.edit.added or comparison.edit.removed or comparison.edit.reworded)
+    unknown = "" if is_known else " These runs did not record a lesson that differs."
+    return f"{phrases.sentence(title)} “After your edit” means today's lessons.{unknown}"
 
 
 def edit_items(comparison: Comparison, report: Report) -> list[Item]:

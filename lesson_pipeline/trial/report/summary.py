@@ -11,7 +11,7 @@ from lesson_pipeline.trial.report.about import About, Report
 from lesson_pipeline.trial.subject import Subject
 
 _MOST_ITEMS = 30
-_UNKNOWN = "Nothing shows yet whether these matter, which does not make them useless"
+_UNKNOWN = "Unknown does not mean useless. No effect is shown so far for"
 
 
 def print_summary(result: Result, subject: Subject, about: About) -> None:
@@ -56,7 +56,7 @@ def _screen_parts(report: Report) -> list[Part]:
             for each in lessons
             if each.lesson.lesson not in quiet
         ]
-        rest = f"{_UNKNOWN}: {phrases.names(quiet, _MOST_ITEMS)}." if quiet else None
+        rest = f"{_UNKNOWN} {phrases.names(quiet, _MOST_ITEMS)}." if quiet else None
         found.append(Part(f"{kind.label} ({len(lessons):,})", [items, rest]))
     return found
 
@@ -67,7 +67,7 @@ def _edit_parts(comparison: Comparison, report: Report) -> list[Part]:
         for row in parts.metric_rows(comparison, report)
     ]
     return [
-        Part("Before and after", [rows, parts.ESTIMATES if rows else None]),
+        Part("Before and after", [rows, parts.estimate_words(comparison)]),
         Part("The lessons that differ", [parts.edit_words(comparison), parts.edit_items(comparison, report)]),
     ]
 

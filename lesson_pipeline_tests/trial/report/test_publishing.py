@@ -165,6 +165,7 @@ def test_explain_leads_to_typical_runs_with_and_without_the_lesson(published, ca
     print_explanation(json.loads(to_json(found)))
     printed = words(capsys.readouterr().out)
     assert [lesson["lesson"] for lesson in found["lessons"]] == ["claude/migrations"]
+    assert [(row["verdict"], row["n_kept"] + row["n_withheld"]) for row in found["history"]] == [("keep", 300)]
     assert "Move addresses into a table of their own." in printed
     assert [(run["arm"], run["reward"]) for run in found["typical_runs"][:2]] == [("kept", 1), ("withheld", 0)]
     for each in found["typical_runs"]:
