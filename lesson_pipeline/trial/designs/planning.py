@@ -64,11 +64,8 @@ def next_round(ledger: Ledger, design: Design, n_runs: int, seed: int) -> Round:
 def still_wanted(ledger: Ledger, design: Design) -> list[Draw]:
     """Those of `ledger.unscored` to start, or to start again, in order."""
     proofs, tasks = live_proofs(ledger, design)[-1:], {task.id for task in design.subject.tasks}
-    if isinstance(design, Slim) and proofs and ledger.unscored:
-        pairs = pairs_of(ledger, design, proofs[0])
-        is_repairing = any(each.stage == "screen" and each.proof == proofs[0].first_run for each in ledger.unscored)
-        if pairs.is_within_margin or is_repairing:
-            proofs = []
+    if isinstance(design, Slim) and proofs and ledger.unscored and pairs_of(ledger, design, proofs[0]).is_within_margin:
+        proofs = []
     live = {proof.first_run for proof in proofs}
     wanted = (draw for draw in ledger.unscored if draw.task in tasks and belongs(draw, design, live))
     return sorted(wanted, key=lambda draw: draw.number)
@@ -141,12 +138,13 @@ def _comparing(ledger: Ledger, design: Compare, under_way: list[Draw], left: int
 
 
 def _screen_runs_wanted(slimming: Slimming, n_under_way: int, n_runs: int, left: int) -> int:
-    """Half of all runs; and more for a lesson that has had few, as long as a quarter is left for the proof."""
+    """With the bare runs, half of all; and more for a lesson that has had few, as long as a quarter is left for the proof."""
     table = slimming.table
     watched = watched_runs(table).sum(axis=0)[[not lesson.stays_because for lesson in table.lessons]]
     short = min(_WATCHED_RUNS - int(watched.min(initial=_WATCHED_RUNS)) - n_under_way, left - n_runs // 4)
     is_behind = watched.min(initial=len(table.runs)) < len(table.runs) / 2
-    return max(min(n_runs // 2 - len(table.runs) - n_under_way, left), short if is_behind else 0, 0)
+    to_half = n_runs // 2 - len(slimming.runs) - n_under_way - _bare_runs_wanted(slimming, n_runs)
+    return max(min(to_half, left), short if is_behind else 0, 0)
 
 
 def _bare_runs_wanted(slimming: Slimming, n_runs: int) -> int:
