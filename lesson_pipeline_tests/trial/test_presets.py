@@ -224,6 +224,11 @@ def test_what_would_change_the_rules_that_are_loaded_is_refused(at, agent, args,
     assert named in objection if named else objection is None
 
 
+def test_the_settings_of_a_teams_hook_are_not_refused(at):
+    write(at.workspace, {".claude/settings.json": {"claudeMdExcludes": ["**/.claude/rules/lesson-hook-notice.md"]}})
+    assert PRESETS["claude-code"].objection([], True, at.workspace) is None
+
+
 @pytest.mark.parametrize(("value", "is_refused"), [("1", True), ("true", True), ("0", False), ("", False)])
 def test_a_variable_that_turns_the_rules_off_is_refused_when_it_is_on(at, monkeypatch, value, is_refused):
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_CLAUDE_MDS", value)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lesson_pipeline.catalog.documents import as_texts, section
+from lesson_pipeline.catalog.instructions import SUBFOLDER_NOTICE
 from lesson_pipeline.core.wording import counted, first_few
 from lesson_pipeline.harness.agents import claude_code
 from lesson_pipeline.harness.agents.claude_code.transcript import TOKEN_KEYS
@@ -69,12 +70,14 @@ def _objections(args: Sequence[str], needs_hook: bool, workspace: Path) -> Itera
     for given in values_of(args, "--settings"):
         sources["--settings"] = (parse_row(given.encode()) or {}) if "{" in given else read_settings(workspace / given)
     has_skills = any(workspace.glob(".claude/skills/*/SKILL.md"))
-    keys = ["claudeMdExcludes", *["skillOverrides"] * has_skills, *["disableAllHooks"] * needs_hook]
+    keys = [*["skillOverrides"] * has_skills, *["disableAllHooks"] * needs_hook]
     for place, settings in sources.items():
         for name, reason in _REASON_BY_VARIABLE.items():
             if is_on(section(settings, "env").get(name)):
                 yield f"with {name} set in {place}, {reason}. Unset it."
-        for key in filter(settings.get, keys):
+        # `lesson-hook setup --team` excludes a notice of its own, which is no rule.
+        excludes_rules = any(not one.endswith(SUBFOLDER_NOTICE) for one in as_texts(settings.get("claudeMdExcludes")))
+        for key in (*["claudeMdExcludes"] * excludes_rules, *filter(settings.get, keys)):
             yield f"with `{key}` in {place}, {_OTHER_RULES}. Take it out for the trial."
     tools, denied = values_of(args, "--tools"), values_of(args, "--disallowedTools", "--disallowed-tools")
     lacks_tool = (tools and not _names("Skill|default", tools)) or _names("Skill", denied)

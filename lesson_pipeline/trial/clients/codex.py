@@ -68,7 +68,7 @@ def login_variables() -> Collection[str]:
     keys = (text_in(provider, "env_key") for provider in providers)
     headers = (name for provider in providers for name in section(provider, "env_http_headers").values())
     of_cloud = ["AWS_*"] if _uses_bedrock() else []
-    return ("OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", *filter(None, keys), *headers, *of_cloud)
+    return ("OPENAI_*", "CODEX_API_KEY", "CODEX_*_TOKEN*", *filter(None, keys), *headers, *of_cloud)
 
 
 def _folder() -> Path:
@@ -181,11 +181,9 @@ def launch(
 
 
 def _without_servers(copy: Path) -> list[str]:
-    """The arguments that turn off the project's MCP servers."""
-    servers = tomlkit.inline_table()
-    servers.update(
-        {name: {"enabled": False} for name in section(read_settings(copy / _PROJECT_SETTINGS), "mcp_servers")}
-    )
+    """The arguments that turn off the project's MCP servers. Codex wants a command or an address even so."""
+    listed, servers = section(read_settings(copy / _PROJECT_SETTINGS), "mcp_servers"), tomlkit.inline_table()
+    servers.update({name: only(section(listed, name), ("command", "url")) | {"enabled": False} for name in listed})
     return ["--config", f"mcp_servers={servers.as_string()}"] if servers else []
 
 
