@@ -1,7 +1,7 @@
 """The chain from the logs to the report, as Dagster's UI shows it.
 
 The UI's search looks at the names of assets and groups, and not at descriptions, columns or tags. So each group's
-name holds the words that a new user would search for.
+name holds the words that a new user would search for. The graph has room for about 16 characters.
 """
 
 from typing import NamedTuple
@@ -16,26 +16,28 @@ class Group(NamedTuple):
 
 
 INGESTION = Group(
-    "raw_jsonl_logs_to_duckdb", "Read the raw JSONL logs into DuckDB", ("raw_outcomes", "raw_records", "raw_dropout")
+    "jsonl_to_duckdb", "Read the raw JSONL logs into DuckDB", ("raw_outcomes", "raw_records", "raw_dropout")
 )
 LINKING = Group(
     "linking", "Join the logs into sessions, and match each to a category", ("sessions", "category_match", "lessons")
 )
 OBSERVATIONAL = Group(
-    "observational_leave_one_out", "Compare sessions with and without each lesson", ("observational_loo",)
+    "leave_one_out",
+    "Compare sessions with and without each lesson (observational leave-one-out)",
+    ("observational_loo",),
 )
 HOLDOUT = Group(
-    "holdout_causal_estimate",
+    "causal_estimate",
     "Estimate each lesson's causal effect from the holdout",
     ("holdout_causal", "holdout_by_version"),
 )
 BIAS = Group(
-    "selection_bias_and_sign_flips",
-    "Find the gap between those two estimates, and where the sign flips",
+    "bias_sign_flips",
+    "Find the selection-bias gap between those two, and the sign flips",
     ("selection_bias",),
 )
 KPI = Group(
-    "lesson_delta_kpi_and_plateau",
+    "lesson_delta_kpi",
     "Compute the weekly KPI `lesson_delta`, and detect a plateau",
     ("weekly_kpi", "plateau"),
 )
