@@ -220,7 +220,7 @@ class ProjectRun:
             return
         try:
             self.require_current(COMPUTED_TABLES)
-            remaining = "the asset `report`"
+            remaining = "the asset `report`, which also fills in `weekly_snapshot`"
         except PipelineError:
             remaining = "all assets, since some tables are missing or out of date"
         message = f"This run has published nothing so far. Unless more steps are to follow, materialize {remaining}."

@@ -5,6 +5,9 @@ Runs launched from the asset graph take the location's executor, which definitio
 
 import dagster as dg
 
-from lesson_pipeline import definitions
+from lesson_pipeline.weekly.orchestration.job import definitions_for, project_from_environment
+from lesson_pipeline.weekly.orchestration.names import Names
 
-defs = dg.Definitions.merge(definitions.defs, dg.Definitions(executor=dg.in_process_executor))
+defs = dg.Definitions.merge(
+    definitions_for(project_from_environment(), Names()), dg.Definitions(executor=dg.in_process_executor)
+)

@@ -212,6 +212,6 @@ def test_a_run_that_publishes_nothing_ends_its_log_with_what_to_materialize(hist
         assert "materialize all assets" in last_message(instance, execute(history, "quarantine", instance=instance))
         again = execute(history, *first_of_three, instance=instance)
         assert again.success
-        assert last_message(instance, again).endswith("materialize the asset `report`.")
+        assert "materialize the asset `report`" in last_message(instance, again)
     assert execute(history, "report").success
     assert api.load(history.out).table("sessions").height == 3001
