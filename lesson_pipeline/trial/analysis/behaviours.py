@@ -79,7 +79,7 @@ def conduct_of(table: RunTable) -> list[Conduct]:
         return Behaviour(name=name, with_lesson=kept, without_lesson=withheld, e_value=float(e[lesson, act]))
 
     conduct = []
-    for lesson, has_both in enumerate((found.counts > 0).all(axis=0)):
+    for lesson, has_both in enumerate(found.counts.min(axis=0) > 0):
         ranked = [act for act in np.argsort(-e[lesson], kind="stable").tolist() if has_both[act]]
         clear = ranked[:1] + [act for act in ranked[1:] if e[lesson, act] >= MOST_BEHAVIOURS / level]
         shown = _without_repeats(clear, acts, facts > 0) if is_selected[lesson] else []

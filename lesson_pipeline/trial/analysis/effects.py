@@ -57,7 +57,7 @@ def _select(table: RunTable, e: Floats) -> Flags:
         [[name in (REWARD, targets.get(lesson)) for lesson, _ in table.texts] for name in table.metrics], dtype=bool
     )
     attempts, tried = np.ones(len(table.texts)), Counter[str]()
-    for coin, is_tested in enumerate(~np.isnan(e).all(axis=(0, 1))):
+    for coin, is_tested in enumerate(np.isfinite(e).sum(axis=(0, 1)) > 0):
         tried[table.texts[coin][0]] += int(is_tested)
         attempts[coin] = max(tried[table.texts[coin][0]], 1)
     level = table.design.settings.holdout.e_level
@@ -123,7 +123,7 @@ def _on_tasks(
     # Most of the tests temper large differences, so the means of the tasks that gave the evidence must agree.
     agrees = np.nansum(np.log(np.maximum(evidence.by_task, 1)) * gain, axis=-1) > 0
     is_somewhere = is_named.any(axis=-1) | (is_selected & agrees & (measured.metric.kind == "score"))
-    is_shown = on_average | (is_somewhere & ~np.isin(standing, ["untrusted", "graded_only", "capped"]))
+    is_shown: Flags = on_average | (is_somewhere & ~np.isin(standing, ["untrusted", "graded_only", "capped"]))
     is_likely = (gain > 0) & (evidence.by_task > _LIKELY_E) & ~is_named.any(axis=-1, keepdims=True)
 
     def tasks(side: int, are: Flags, size: Floats, most: int | None = None) -> list[tuple[str, ...]]:

@@ -118,7 +118,7 @@ def lost_by_arm(table: RunTable, lost: Sequence[LostAttempt]) -> list[ByArm]:
     A run is repeated with the same coins, so the test counts each run once, however often it was lost.
     """
     flips, places = table.flips, {run.draw.number: place for place, run in enumerate(table.runs)}
-    scored, rows = flips.by_arm().sum(axis=-1).astype(int), []
+    scored, rows = flips.by_arm().sum(axis=-1).astype(int).tolist(), []
     p_values = np.full((2, len(table.lessons)), np.nan)
     for index, (lesson, coin) in enumerate(zip(table.lessons, table.current, strict=True)):
         of_text = set(flips.run[flips.coin == coin].tolist()) if lost else set()
@@ -129,9 +129,9 @@ def lost_by_arm(table: RunTable, lost: Sequence[LostAttempt]) -> list[ByArm]:
             and (each.draw.number not in places or places[each.draw.number] in of_text)
         ]
         counts = Counter(is_kept for _, is_kept in own)
-        rows.append((counts[True], counts[True] + scored[0, coin], counts[False], counts[False] + scored[1, coin]))
+        rows.append((counts[True], counts[True] + scored[0][coin], counts[False], counts[False] + scored[1][coin]))
         for test, left_out in enumerate((_IN_BURSTS, ()) if own else ()):
             runs = {each.draw.number: is_kept for each, is_kept in own if each.kind not in left_out}
             p_values[test, index] = binomial_p_value(*np.array([sum(runs.values()), len(runs), (1 - RATE) * len(runs)]))
     follows = stands_out(p_values.ravel(), table.design.settings.checks).reshape(2, -1).any(axis=0)
-    return [ByArm(*map(int, row), follows_coin=bool(flag)) for row, flag in zip(rows, follows, strict=True)]
+    return [ByArm(*row, flag) for row, flag in zip(rows, np.asarray(follows).tolist(), strict=True)]

@@ -25,7 +25,7 @@ the cut grows bolder with the budget."""
 
 
 def holds_of(screen: Judged) -> dict[str, Held]:
-    """The lessons that stay whatever they are worth, each with its first reason. One that `may_cut` cannot lift wins."""
+    """The lessons that stay whatever they are worth, each with its first reason."""
     table, held = screen.table, {}
     watched, mentions = watched_runs(table), _Mentions(table)
     for place, result in enumerate(screen.lessons):

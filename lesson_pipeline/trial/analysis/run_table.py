@@ -29,8 +29,9 @@ class RunTable:
         self.task: Integers = np.array([places[name] for name in names], dtype=np.int64)
         self._today = {lesson.lesson: lesson.version for lesson in lessons}
         self._coins: dict[Text, int] = {}
+        self._last_versions: dict[str, str] = {}
         self.flips = self._read_flips()
-        last = dict(list(self._coins))
+        last = self._last_versions
         today = [self._text(name, version or last.get(name, "")) for name, version in self._today.items()]
         self.current: Integers = np.array([self._coin(text) for text in today], dtype=np.int64)
         """The coin of each of `lessons`."""
@@ -60,7 +61,7 @@ class RunTable:
     def favour(self) -> Floats:
         """For each run, how much likelier its task was to be chosen than in an even draw."""
         even = 1 / max(len(self.tasks), 1)
-        return np.array([run.draw.share or even for run in self.runs]) / even
+        return np.array([(run.draw.share or even) / even for run in self.runs], dtype=np.float64)
 
     @cached_property
     def lacking(self) -> Flags:
@@ -78,6 +79,7 @@ class RunTable:
             names = (tuple(run.draw.coins), run.versions)
             if names != known:  # Nearly every run has the same texts as the one before it.
                 known, own = names, [self._coin(self._text(name, run.versions.get(name, ""))) for name in names[0]]
+                self._last_versions.update(run.versions)
             coins.append(own)
         place = np.repeat(np.arange(len(coins)), [len(own) for own in coins])
         coin = np.fromiter(chain.from_iterable(coins), np.int64, len(place))

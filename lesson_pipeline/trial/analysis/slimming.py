@@ -166,7 +166,7 @@ class Slimming:
             is_proved=self.state == "proved",
             tokens_before=before,
             tokens_after=before and max(before - saved, 0),
-            bound=self.pairs and self.pairs.bound(self.is_trusted),
+            bound=self.pairs.bound(self.is_trusted) if self.pairs else None,
             attempt=len(self.proofs),
             score_bare=None if isnan(score_bare) else score_bare,
             n_bare=len(bare.runs),

@@ -138,7 +138,7 @@ def _comparing(ledger: Ledger, design: Compare, under_way: list[Draw], left: int
 
 
 def _screen_runs_wanted(slimming: Slimming, n_under_way: int, n_runs: int, left: int) -> int:
-    """With the bare runs, half of all; and more for a lesson that has had few, as long as a quarter is left for the proof."""
+    """With the bare runs, half of all. A lesson that has had few gets more, while a quarter is left for the proof."""
     table = slimming.table
     watched = watched_runs(table).sum(axis=0)[[not lesson.stays_because for lesson in table.lessons]]
     short = min(_WATCHED_RUNS - int(watched.min(initial=_WATCHED_RUNS)) - n_under_way, left - n_runs // 4)
