@@ -99,7 +99,7 @@ def test_the_model_gets_the_kept_rules_and_nothing_withheld_or_of_the_users_own(
 
     rows = trial(project, *[work_below.get(agent) or shell(agent, "cd api"), finish(agent)] * 4, runs=4)
     lessons = json.loads((project.path / "lesson-trial/lesson-trial.json").read_text())["subject"]["lessons"]
-    advice = {lesson["id"]: named_in(lesson["body"]) for lesson in lessons}
+    advice = {lesson["lesson"]: named_in(lesson["body"]) for lesson in lessons}
     kept, withheld = ([set().union(*(advice[one["path"]] for one in row[arm])) for row in rows] for arm in ARMS)
     only_its_own = {"claude-code": {"imported", "naming"}, "codex": set(), "gptme": {"gemini"}}[agent]
     assert set().union(*kept) == set().union(*withheld) == {"style", "nested", "deploy", "pushing", *only_its_own}
@@ -114,7 +114,7 @@ def test_a_committed_hook_delivers_from_the_copy_once_and_logs_no_live_session(p
     project.write("AGENTS.md", "## Style\n\nHere is advice about style.\n")
     for name in ("pushing", "deploying", "shipping"):
         project.add_lesson(name, keywords=["git push"])
-    project.ours("lesson-hook", "setup", "--settings", ".claude/settings.json", "--workspace", ".", "--write")
+    project.ours("lesson-hook", "setup", "--team", "--write")
     describe(project, "claude-code")
     rows = trial(project, runs=2, LESSON_DROPOUT_EPSILON="1")
     for arm in ARMS:
@@ -302,9 +302,9 @@ def test_claude_code_is_allowed_no_tool_unasked_and_its_turn_limit_is_a_failure(
 
 
 def test_codexs_own_sandbox_works_inside_ours(project):
-    """Ours lets a run write in its home, and Codex's does not."""
+    """Ours lets a run write in `.git`, and Codex's does not."""
     describe(project, "codex", "--sandbox", "workspace-write", check="test -e made")
-    (row,) = trial(project, shell("codex", "touch ~/outside || touch made"))
+    (row,) = trial(project, shell("codex", "touch .git/new || touch made"))
     assert row["reward"] == 1
 
 

@@ -14,8 +14,8 @@ from lesson_pipeline.catalog.documents import section
 from lesson_pipeline.core.errors import UsageError
 from lesson_pipeline.core.wording import first_few
 from lesson_pipeline.harness.adoption.command_line import Command
-from lesson_pipeline.harness.adoption.file_changes import make_changes
-from lesson_pipeline.harness.adoption.plugin_config import with_plugin
+from lesson_pipeline.harness.adoption.file_changes import FileChange, make_changes
+from lesson_pipeline.harness.adoption.plugin_config import PLUGIN, with_plugin
 from lesson_pipeline.harness.agents import gptme
 from lesson_pipeline.harness.log_files import Row, text_in
 from lesson_pipeline.trial.clients.headless import (
@@ -178,6 +178,7 @@ def launch(
 def _add_plugin(copy: Path, hook: str) -> None:
     shared, local = copy / gptme.TEAM_SETTINGS, copy / gptme.LOCAL_SETTINGS
     changes = list(with_plugin(copy, shared, local, Command(hook, None, False, None)))
+    changes.append(FileChange(copy / PLUGIN / ".gitignore", b"__pycache__\n"))  # That is not the agent's work.
     for path in (change.path for change in changes):
         if not path.resolve().is_relative_to(copy.resolve()):
             raise UsageError(
