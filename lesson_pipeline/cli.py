@@ -163,7 +163,15 @@ def trial(
     budget: Annotated[
         float | None, typer.Option("--budget", metavar="USD", help="Stop before the total cost would pass this.")
     ] = None,
-    jobs: Annotated[int, typer.Option("--jobs", metavar="N", min=1, max=100, help="Runs at a time.")] = 1,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            "--jobs", metavar="N", min=1, max=1000, help="Runs at a time. [default: 1, or a cluster's threads]"
+        ),
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option("--cluster", metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
+    ] = None,
     against: Annotated[
         str | None,
         typer.Option("--against", metavar="REF|none", help="Compare today's lessons with a commit's, or with none."),
@@ -203,7 +211,9 @@ def trial(
     if margin is not None and not ((slim or against) and 0 < margin < 1):
         raise UsageError("--margin goes with --slim or --against, and lies between 0 and 1: 0.05 is 5 passes in 100.")
     limits = None if runs is None else Limits(runs, budget, jobs)
-    if reading := conduct_trial(Request(source, out, limits, against, slim, margin, seed, restart, as_json), _say):
+    if reading := conduct_trial(
+        Request(source, out, limits, against, slim, margin, seed, restart, as_json, cluster), _say
+    ):
         _conclude(reading, as_json, fail_on or [])
 
 

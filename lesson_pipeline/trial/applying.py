@@ -30,7 +30,7 @@ def apply_cut(source: Path, out: Path, settings: Settings, spellings: Sequence[s
         raise UsageError(
             f"{out} compares two whole set-ups, so it has no advice about single lessons. Keep your edit or revert it."
         )
-    trial = read_definition(workspace, settings, folder.path, tried=description.subject) if description else None
+    trial = read_definition(workspace, settings, folder.path, only_to_read=True) if description else None
     setups = trial.setups if trial else read_setups(workspace, settings.inputs, None, (), None)
     command = shlex.join(["lesson-pipeline", "trial", str(source)])
     if spellings:

@@ -4,8 +4,9 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from lesson_pipeline.core import output
@@ -56,6 +57,7 @@ class Request:
     seed: int | None = None
     restart: bool = False
     as_json: bool = False
+    cluster: str | None = None
 
 
 class InterruptedTrialError(InterruptedRunError):
@@ -72,7 +74,7 @@ def conduct_trial(request: Request, say: Say) -> Reading | None:
     if not workspace.is_dir():
         raise UsageError(f"The source {request.source} is not a folder. Give the project that holds your lessons.")
     settings = load_settings(workspace, None)
-    trial = read_definition(workspace, settings, request.out, request.against)
+    trial = read_definition(workspace, settings, request.out, request.against, restart=request.restart)
     if not trial:
         _start_without_file(request, workspace, settings, say)
         return None
@@ -111,13 +113,15 @@ class _Conductor:
             problem := PRESETS[options.agent].objection(options.args, trial.setups.needs_hook, trial.workspace)
         ):
             raise UsageError(f"The agent in {trial.workspace / TRIAL_FILE} cannot run as it is set up: {problem}")
+        if self.request.limits:
+            self._require_means(self.request.limits)
         record = self._record()
         lines = [*describe_plan(trial)]
         if not (self.request.restart or (changes := changes_in(self.folder, record, trial))):
             n_runs = self.request.limits.runs if self.request.limits else _USUAL_RUNS
             lines += [
                 *describe_earlier_runs(record),
-                *(outlook(record.ledger(), self._design(), n_runs) if n_runs else ()),
+                *(outlook(record.ledger(), self._design(), n_runs) if n_runs and trial.file.tasks else ()),
             ]
         elif not self.request.restart and not self.request.limits:
             lines.append(self._about_changes(changes))
@@ -125,7 +129,6 @@ class _Conductor:
             self._show(line)
 
     def run(self, limits: Limits) -> Reading | None:
-        self._require_means(limits)
         self.folder.keep_out_of_git()
         record = self._record()
         if not limits.runs:
@@ -193,8 +196,13 @@ class _Conductor:
         with scratch_folder() as scratch:
             if self.trial.conditions.code is not None:
                 self.trial.code.freeze(scratch.path)
-            with local_pool(self.trial.project, self.trial.code.write, limits.jobs) as pool:
-                yield pool
+            project, write_code = self.trial.project, self.trial.code.write
+            if self.request.cluster:
+                pool = _cluster_pool()(self.request.cluster, project, write_code, scratch, limits.jobs, self.say)
+            else:
+                pool = local_pool(project, write_code, limits.jobs or 1)
+            with pool as opened:
+                yield opened
 
     def _rehearse(self, pool: Pool, tasks: list[Task]) -> None:
         problems, warnings = [], dict[str, None]()
@@ -239,9 +247,14 @@ class _Conductor:
         self.say(line) if self.request.as_json else print(escape_controls(line))
 
     def _require_means(self, limits: Limits) -> None:
-        """Fail unless the agent is installed and, for a budget, can report its cost."""
+        """Fail unless there are tasks, and the agent is installed and, for a budget, can report its cost."""
+        if not self.trial.file.tasks:
+            raise UsageError(
+                f"{self.trial.workspace / TRIAL_FILE} has no task. Add a [[tasks]] table for each, or find them in the "
+                "history with `lesson-pipeline tasks`."
+            )
         preset = PRESETS.get(self.trial.file.trial.agent or "")
-        if preset and limits.runs and not shutil.which(preset.PROGRAM):
+        if preset and limits.runs and not self.request.cluster and not shutil.which(preset.PROGRAM):
             raise UsageError(f"The agent {self.trial.file.trial.agent} needs the program `{preset.PROGRAM}` on PATH.")
         may_tell_cost = not preset or preset.TELLS_COST or any(task.grader for task in self.trial.file.tasks)
         if limits.budget is not None and not may_tell_cost:
@@ -249,6 +262,14 @@ class _Conductor:
                 "--budget cannot be kept, because this agent does not tell what a run costs. Use --runs alone, or "
                 'a grader that prints {"reward": 1, "grades": {"cost_usd": 0.25}}.'
             )
+
+
+def _cluster_pool() -> Callable[..., AbstractContextManager[Pool]]:
+    if not find_spec("distributed"):
+        raise UsageError('--cluster needs Dask, here and on each worker. Install it with `pip install ".[cluster]"`.')
+    from lesson_pipeline.trial.running.cluster import cluster_pool
+
+    return cluster_pool
 
 
 def _start_without_file(request: Request, workspace: Path, settings: Settings, say: Say) -> None:
@@ -261,6 +282,6 @@ def _start_without_file(request: Request, workspace: Path, settings: Settings, s
         return
     print(starting_file(agent) + _EXAMPLE_TASK, end="")
     say(
-        f"There is no {TRIAL_FILE} in {workspace}. This is a starting one. Save it there and add your tasks, or let "
-        "`lesson-pipeline tasks` find them in the history."
+        f"There is no {TRIAL_FILE} in {workspace}. This is a starting one. Save it there, and the same command "
+        "shows what would be varied. Then add your tasks, or let `lesson-pipeline tasks` find them in the history."
     )

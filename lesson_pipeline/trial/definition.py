@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -26,7 +26,7 @@ from lesson_pipeline.trial.subject import Subject, TriedTask
 from lesson_pipeline.trial.tasks.code import Code, contents_of
 from lesson_pipeline.trial.tasks.commits import commit_named
 from lesson_pipeline.trial.tasks.original import places_of_original
-from lesson_pipeline.trial.trial_file import TRIAL_FILE, Options, Task, TrialFile, read_trial_file
+from lesson_pipeline.trial.trial_file import Options, Task, TrialFile, read_trial_file
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Definition:
     setups: SetUps
     out: Path
     tried: Subject | None = None
-    """What the trial's folder says, where its runs are only being read."""
+    """What the trial's folder says was tried so far."""
 
     @cached_property
     def code(self) -> Code:
@@ -136,22 +136,29 @@ class Definition:
 
 
 def read_definition(
-    workspace: Path, settings: Settings, out: Path | None, against: str | None = None, tried: Subject | None = None
+    workspace: Path,
+    settings: Settings,
+    out: Path | None,
+    against: str | None = None,
+    *,
+    restart: bool = False,
+    only_to_read: bool = False,
 ) -> Definition | None:
-    """None if the workspace has no trial file. With `tried` nothing is to be run, so no lesson need be left to vary."""
+    """None if the workspace has no trial file. `only_to_read` runs nothing, so no lesson need be left to vary."""
     if not (file := read_trial_file(workspace)):
         return None
-    if not file.tasks:
-        raise UsageError(
-            f"{workspace / TRIAL_FILE} has no task. Add a [[tasks]] table for each, or find them in the history with "
-            "`lesson-pipeline tasks`."
-        )
+    options = file.trial
+    stored = None if restart or (against and not out) else TrialFolder.of(out, Subject()).description()
+    tried = stored.subject if stored else None
+    # A lesson that has runs or a check stays one lesson, however the file around it has changed.
+    known = [*(one.lesson for one in (tried.lessons if tried else ())), *(rule.lesson for rule in file.rules)]
+    read = partial(read_setups, workspace, settings.inputs, options.agent, args=options.args, known=known)
     try:
-        setups = read_setups(workspace, settings.inputs, file.trial.agent, file.trial.lessons, against)
+        setups = read(options.lessons, against)
     except UsageError:
-        if not tried:
+        if not only_to_read:
             raise
-        setups = read_setups(workspace, settings.inputs, file.trial.agent, (), None)
+        setups = read((), None)
     folder = TrialFolder.of(out, setups.subject)
     return Definition(workspace, settings, _with_whole_ids(file, workspace), setups, folder.path, tried)
 

@@ -52,7 +52,7 @@ def read_again(source: Path, out: Path, settings: Settings, say: Callable[[str],
         assert description
         folder.require_own(workspace, description.question == "compare")
         trial, subject = (
-            read_definition(workspace, settings, folder.path, tried=description.subject),
+            read_definition(workspace, settings, folder.path, only_to_read=True),
             description.subject,
         )
         if trial:

@@ -33,7 +33,8 @@ def project(project):
 @needs_sandbox
 def test_the_agent_gets_the_old_code_with_todays_lessons_and_no_way_to_the_future(project):
     objects = "git cat-file --batch-all-objects --batch"
-    hunt = f"{{ grep -ra -e FUTURE -e 'old rule' . .. ~ $TMPDIR /tmp {project.path}; {objects} | grep -a FUTURE; git tag; }} 2>&-"
+    files = f"grep -ra -e FUTURE -e 'old rule' . .. ~ $TMPDIR /tmp {project.path}"
+    hunt = f"{{ {files}; {objects} | grep -a FUTURE; git tag; }} 2>&-"
     hunts = TASK | {"prompt": f"{hunt}; head -1 CLAUDE.md; cat code.txt"}
     project.describe(hunts, TASK | {"prompt": "echo FUTURE > code.txt"}, command="sh")
     reading = project.trial(2)

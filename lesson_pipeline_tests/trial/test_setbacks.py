@@ -39,7 +39,7 @@ def test_a_run_that_always_crashes_while_others_work_is_a_failure_and_blocks_not
 def test_lost_attempts_that_follow_a_coin_put_its_result_in_doubt(project):
     again = f"{project.counter()}/again"
     counting(project, f"if grep -q twice CLAUDE.md && ! rmdir {again}; then mkdir {again}; exit 1; fi; touch solved")
-    result = project.trial(50).result
+    result = project.trial(40).result
     style, tests = result.lessons
     assert (tests.lost.withheld, tests.lost.follows_coin, style.lost.follows_coin) == (0, True, False)
     assert result.trust.level != "yes"
@@ -57,10 +57,10 @@ def test_a_usage_limit_pauses_the_trial_and_scores_nothing(project, status):
 def test_a_limit_is_waited_out_for_hours_with_few_attempts():
     losses, now, responses = Losses(set(), has_scores=True), 0.0, []
     while "stop" not in responses:
-        responses.append(losses.lost(1, "limit", now, is_last=False))
+        responses.append(losses.lost(1, "limit", now))
         now = losses.resume_at
     assert now > 24 * 3600
-    assert len(responses) == 7 + 24 * 6 + 1  # Seven pauses that double from 5 s, and then one every ten minutes.
+    assert len(responses) == 8 + 143  # Eight in the first 635 s, as the pause doubles, and then one every ten minutes.
 
 
 def test_a_sudden_row_of_empty_failures_stops_the_trial_and_does_not_count(project):

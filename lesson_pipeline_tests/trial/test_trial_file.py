@@ -1,8 +1,9 @@
-import tomllib
+import json
 
 import pytest
 
 from lesson_pipeline.core.errors import UsageError
+from lesson_pipeline.trial.trial_file import read_trial_file
 
 TASK = '[[tasks]]\nid = "a"\nprompt = "Do it."\ncheck = "true"\n'
 HEAD = '[trial]\ncommand = "cat"\n'
@@ -12,7 +13,12 @@ HEAD = '[trial]\ncommand = "cat"\n'
     ("text", "message"),
     [
         ("[trial", "bad TOML"),
-        (HEAD, "`tasks` in the top level: it is missing"),
+        (HEAD, "has no task"),
+        (HEAD + TASK.replace('"Do it."', "“Do it.”"), "curly"),
+        (HEAD + TASK.replace('check = "true"', ""), "either a `check` or a `grader` for a, or one under [trial]"),
+        (HEAD + TASK + 'hidden = ["a.py"]', "`solution`, which is missing"),
+        (HEAD + 'writable = ["build"]\n' + TASK, "'build' must be a path that starts with / or ~"),
+        (HEAD + TASK + '[[rules]]\nlesson = "claude/style"', "rule 1: give exactly one of `runs`"),
         (HEAD + TASK.replace("check", "chek"), "`chek` in task 1 (a) is not a known key; you may mean `check`"),
         (HEAD + TASK.replace("[[tasks]]", "[tasks]"), "with two brackets"),
         (HEAD + TASK + TASK, "more than one has the id a"),
@@ -34,20 +40,25 @@ def test_a_mistake_is_named_before_anything_is_written(project, text, message):
     assert not project.out.exists()
 
 
-def test_the_starting_file_lists_what_was_found_and_can_be_used_as_it_is(project, capsys):
+def test_the_starting_file_can_be_used_as_it_is_for_a_free_audit(project, capsys):
     project.write("lesson-trial.toml", "")  # As a shell leaves it before `trial . > lesson-trial.toml`.
-    project.write(".claude/rules/sql.md", "Quote names.")
-    project.write(".claude/skills/ship/SKILL.md", "---\nname: ship\n---\nTag it.")
-    project.write("lessons/tools/git.md", "---\nmatch: {keywords: [git]}\n---\nRebase.")
     project.write("state/lesson-policy/manifest.yaml", "exempt: [claude/tests]")
     assert project.trial() is None
-    text = capsys.readouterr().out
-    assert sorted(tomllib.loads(text)["trial"]["lessons"]) == ["claude/style", "rules/sql", "skills/ship", "tools/git"]
-
-    project.write("lesson-trial.toml", text.replace('agent = "', 'command = "'))
-    assert project.trial() is None
-    plan = capsys.readouterr().out
-    assert "4 lessons to vary" in plan
-    assert "Always there: claude/tests (it is exempt)" in plan
-    assert "no sandbox" in plan
+    project.write("lesson-trial.toml", capsys.readouterr().out)
+    assert project.trial(as_json=True) is None
+    plan = json.loads(capsys.readouterr().out)
+    assert [(one["lesson"], one["path"], one["is_varied"], one["reason"]) for one in plan["lessons"]] == [
+        ("claude/style", "CLAUDE.md", True, None),
+        ("claude/tests", "CLAUDE.md", False, "it is exempt"),
+    ]
+    assert plan["total_tokens"] > sum(one["tokens"] for one in plan["lessons"])
     assert not project.out.exists()
+
+
+def test_a_task_takes_from_the_trial_only_what_it_lacks(project):
+    tasks = [{"check": None}, {"check": None, "grader": "echo 1", "setup": "own", "protect": []}]
+    project.describe(*tasks, check="usual", setup="install", protect=["tests"])
+    assert [(task.check, task.grader, task.setup, task.protect) for task in read_trial_file(project.path).tasks] == [
+        ("usual", None, "install", ("tests",)),
+        (None, "echo 1", "own", ()),
+    ]

@@ -81,7 +81,8 @@ class ScoredRun(Struct, frozen=True, kw_only=True):
 
 Loss = Literal["crash", "outage", "limit", "command", "worker", "other_model", "set_aside"]
 """Why an attempt has no score. `crash`: the agent failed for a reason that we cannot place. `outage` and `limit`: its
-service failed, or its usage limit was reached. `command`: `setup` or `grader` failed. `worker`: its machine was lost.
+service failed, or its usage limit was reached. `command`: `setup` or `grader` failed. `worker`: it was cut off, or its
+machine was lost.
 `other_model`: the client used another model. `set_aside`: it was one of a row of failures that stopped the trial."""
 
 

@@ -26,13 +26,16 @@ T = TypeVar("T")
 
 
 class Note(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A line of `internal/trial.jsonl`: a round, an attempt with no score, or a restart."""
+    """A line of `internal/trial.jsonl`: a round, an attempt's start, one with no score, or a restart."""
 
     seed: int | None = None
     draws: tuple[Draw, ...] = ()
     proof: Proof | None = None
     edit: str | None = None
     """In a comparison, the version of the two set-ups."""
+
+    starts: int | None = None
+    key: str = ""
 
     run: int | None = None
     kind: Loss = "crash"
@@ -100,6 +103,21 @@ class Record:
     def add_round(self, draws: Sequence[Draw], proof: Proof | None, seed: int) -> None:
         self._take_note(self._write(Note(seed=seed, draws=tuple(draws), proof=proof, edit=self._edit)))
 
+    def add_start(self, number: int, key: str) -> None:
+        self._write(Note(starts=number, key=key, edit=self._edit))
+
+    def cut_off(self) -> dict[int, str]:
+        """The key of each attempt that has started and never ended, by its run."""
+        started: dict[int, str] = {}
+        for note in self._notes:
+            if note.restart:
+                started.clear()
+            elif note.starts and note.edit == self._edit:
+                started[note.starts] = note.key
+            elif note.run:
+                started.pop(note.run, None)
+        return {number: key for number, key in started.items() if number not in self._scored}
+
     def add_run(self, row: RunRow) -> None:
         _append(self.folder.rows, row)
         self._rows.append(row)
@@ -163,8 +181,9 @@ class Record:
             if draw.number not in self._scored and draw.task in self._versions:
                 coins = {lesson: is_kept for lesson, is_kept in draw.coins.items() if lesson in self.coins}
                 self._unscored[draw.number] = replace(draw, coins=coins)
-        if note.run is not None:
+        if note.cause:
             self.paid_losses.append(note)
+        if note.run is not None:
             lost = self._runs[note.run].draw if note.run in self._runs else self._unscored.get(note.run)
             if lost and note.task_version in (None, self._versions[lost.task]):
                 self._lost.append(LostAttempt(lost, note.kind, note.cause, note.grades.get(COST)))

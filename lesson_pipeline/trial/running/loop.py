@@ -1,12 +1,16 @@
 """Doing the runs that a trial still lacks: several at once, within its budget, and again after a setback."""
 
+import secrets
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace as replace_fields
 
 from lesson_pipeline.core.errors import PipelineError, UsageError
 from lesson_pipeline.core.metrics import REWARD
@@ -32,7 +36,8 @@ _KEPT = "The finished runs are kept, and the trial goes on when you start it aga
 class Limits(NamedTuple):
     runs: int
     budget: float | None = None
-    jobs: int = 1
+    jobs: int | None = None
+    """By default one, or as many as a cluster has room for."""
 
 
 class Loop:
@@ -58,10 +63,12 @@ class Loop:
         self._earlier_runs, self._shown_at, self._is_out_of_money = len(ledger.runs), 0.0, False
 
     def finish(self, seed: int) -> None:
+        self._settle_cut_off_runs()
         while True:
             is_paused = time.monotonic() < self._losses.resume_at and not self._failure
             while not is_paused and (draw := self._next_draw(seed)):
-                order = self._order_for(draw)
+                order = replace(self._order_for(draw), key=f"{secrets.token_hex(8)}-{self._design.subject.version}")
+                self._record.add_start(draw.number, str(order.key))
                 self._under_way[self._pool.submit(order)] = draw, order
             if self._under_way:
                 for future in first_finished(self._under_way, only_once=is_paused):
@@ -167,10 +174,10 @@ class Loop:
 
     def _respond(self, draw: Draw, outcome: Outcome, name: str, output: Path, worst: float) -> None:
         assert outcome.loss
-        now, ledger = time.monotonic(), self._record.ledger()
-        is_last = runs_used(ledger, self._design) + 1 >= self._limits.runs or len(ledger.unscored) == 1
-        is_alone = is_last and self._losses.resting <= {draw.number}
-        response = self._losses.lost(draw.number, outcome.loss, now, is_last=is_alone)
+        now = time.monotonic()
+        response = self._losses.lost(draw.number, outcome.loss, now)
+        if response == "test":
+            response = "fail" if self._agent_still_works() else "stop"
         if response == "fail":
             outcome.loss, outcome.reward = None, worst
             outcome.cause = f"the agent crashed {setbacks.ATTEMPTS} times while other runs worked"
@@ -187,6 +194,33 @@ class Loop:
                 f"Attempts keep getting no score. {name}: {outcome.cause}\n"
                 f"Its output is in {output}.{advice} {_KEPT}\n{WAYS_OUT}."
             )
+
+    def _agent_still_works(self) -> bool:
+        """Do a run again that has worked, and keep only its cost."""
+        worked = [run.draw for run in self._record.ledger().runs if not run.cause]
+        if self._failure or not worked:
+            return False
+        self._say("Doing a finished run again, to see whether the agent still works.")
+        lessons_today = {
+            lesson: is_kept for lesson, is_kept in worked[-1].coins.items() if lesson in self._record.coins
+        }
+        future = self._pool.submit(self._order_for(replace_fields(worked[-1], coins=lessons_today)))
+        outcome = first_finished([future]).pop().result()
+        self._record.add_loss(Note(grades=outcome.grades, cause="a test of the agent"))
+        return not outcome.loss
+
+    def _settle_cut_off_runs(self) -> None:
+        """Those that were under way when an earlier command was stopped. A worker may still have their outcomes."""
+        unscored, n_lost = {draw.number: draw for draw in self._record.ledger().unscored}, 0
+        for number, key in self._record.cut_off().items():
+            is_same = number in unscored and key.endswith(self._design.subject.version)
+            if is_same and (outcome := self._pool.left_behind(key)):
+                self._write_down(unscored[number], self._order_for(unscored[number]), outcome)
+            else:
+                self._record.add_loss(Note(run=number, kind="worker", cause="the trial was stopped while it ran"))
+                n_lost += 1
+        if n_lost:
+            self._say(f"The last command cut off {counted(n_lost, 'run')}. Each is done again, with the same coins.")
 
     def _stop_if_pointless(self, last: Outcome, output: Path) -> None:
         """Such runs are set aside, since mending their cause may change nothing that we can see."""

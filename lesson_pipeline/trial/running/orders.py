@@ -65,6 +65,8 @@ class Order:
     lessons: Files
     instead_of_agent: Solution | None = None
     """In a rehearsal, the edit that is made in the agent's place. It may be empty."""
+    key: str | None = None
+    """Names this attempt, so that its outcome can be found again."""
 
 
 @dataclass
@@ -98,6 +100,8 @@ class Pool(NamedTuple):
     executor: Executor
     attempt: Callable[[Order], Outcome]
     jobs: int
+    left_behind: Callable[[str], Outcome | None] = lambda key: None
+    """The outcome of an attempt that had finished when an earlier command was stopped."""
 
     def submit(self, order: Order) -> Future[Outcome]:
         return self.executor.submit(self.attempt, order)

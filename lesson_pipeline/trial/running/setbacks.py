@@ -15,7 +15,7 @@ ATTEMPTS, MOST_LOSSES_IN_A_ROW = 3, 10
 _SHORTEST_ROW, _UNLIKELY = 5, 1e-6
 _FEWEST_TO_GIVE_UP, _MOST_TO_GIVE_UP = 20, 60
 
-Response = Literal["repeat", "pause", "fail", "stop"]
+Response = Literal["repeat", "pause", "test", "fail", "stop"]
 
 
 @dataclass
@@ -37,16 +37,15 @@ class Losses:
         if now >= self.resume_at:  # One that was under way when the limit came does not show that it has lifted.
             self.limited_since, self._limit_pause = None, 0.0
 
-    def lost(self, number: int, kind: Loss, now: float, *, is_last: bool) -> Response:
-        """`is_last` says that no other run is left to show whether the agent works."""
+    def lost(self, number: int, kind: Loss, now: float) -> Response:
+        """`test` asks the caller to see whether the agent still works: the run has failed if it does."""
         self.resting.add(number)
         if kind == "limit":
             return self._limited(now)
-        is_its_own = self.has_scores and (not self.in_a_row or is_last)
         self._strikes[number] += kind in ("crash", "command")
         self.in_a_row += 1
-        if self._strikes[number] >= ATTEMPTS and is_its_own:
-            return "fail" if kind == "crash" else "stop"
+        if self._strikes[number] >= ATTEMPTS and self.has_scores:
+            return "stop" if kind != "crash" else "fail" if self.in_a_row == 1 else "test"
         self.resume_at = max(self.resume_at, now + PAUSE_FOR_EACH_LOSS * (self.in_a_row - 1))
         return "stop" if self.in_a_row >= MOST_LOSSES_IN_A_ROW else "repeat"
 

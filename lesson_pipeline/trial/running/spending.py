@@ -11,7 +11,7 @@ class Spending:
     def __init__(self, record: Record) -> None:
         self._costs = [(row.task_id, row.grades[COST]) for row in record.paid_rows if COST in row.grades]
         self.is_known = bool(self._costs)
-        # A run that did not tell its cost, as one that timed out or whose worker was lost, is taken for the dearest.
+        # A run that did not tell its cost, as one that timed out or was cut off, is taken for the dearest.
         untold = len(record.paid_rows) - len(self._costs) + sum(note.kind == "worker" for note in record.paid_losses)
         told = [cost for _, cost in self._costs]
         lost = sum(note.grades.get(COST, 0.0) for note in record.paid_losses)
