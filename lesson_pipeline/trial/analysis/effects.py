@@ -123,13 +123,13 @@ def _on_tasks(
     # Most of the tests temper large differences, so the means of the tasks that gave the evidence must agree.
     agrees = np.nansum(np.log(np.maximum(evidence.by_task, 1)) * gain, axis=-1) > 0
     is_somewhere = is_named.any(axis=-1) | (is_selected & agrees & (measured.metric.kind == "score"))
-    is_shown: Flags = on_average | (is_somewhere & ~np.isin(standing, ["untrusted", "graded_only", "capped"]))
+    is_shown = np.asarray(on_average | (is_somewhere & ~np.isin(standing, ["untrusted", "graded_only", "capped"])))
     is_likely = (gain > 0) & (evidence.by_task > _LIKELY_E) & ~is_named.any(axis=-1, keepdims=True)
 
     def tasks(side: int, are: Flags, size: Floats, most: int | None = None) -> list[tuple[str, ...]]:
         return [
             tuple(table.tasks[task] for task in sorted(np.flatnonzero(row), key=lambda task: -sizes[task])[:most])
-            for row, sizes in zip(are[side] & is_shown[side][:, None], size[side], strict=True)
+            for row, sizes in zip(are[side] & is_shown[side, :, None], size[side], strict=True)
         ]
 
     is_decisive = is_named.any(axis=0)

@@ -1,4 +1,4 @@
-import random
+from itertools import count
 
 import pytest
 
@@ -88,16 +88,16 @@ def test_a_check_is_needed_obeyed_anyway_or_ignored():
 
 
 def test_a_guard_that_is_sometimes_breached_without_its_lesson_is_not_obeyed_anyway():
-    chance = random.Random(1)
+    runs_without = count(1)
 
     def agent(has, task):
         return {
             "reward": 1,
-            "footprint": Footprint(changed=(".env",) * ("guard" not in has and chance.random() < 0.05)),
+            "footprint": Footprint(changed=(".env",) * ("guard" not in has and next(runs_without) in (20, 70))),
         }
 
     design = screen("guard", rules=(RuleCheck("guard", "never_changes", ".env"),))
-    assert result_of(design, agent, 120).lessons[0].obedience.answer == "unknown"
+    assert result_of(design, agent, 200).lessons[0].obedience.answer == "unknown"
 
 
 def test_without_commands_a_check_rests_on_what_was_printed_or_is_unknown():

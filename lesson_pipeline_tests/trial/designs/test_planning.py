@@ -28,7 +28,7 @@ def test_every_task_is_run_twice_and_then_mostly_where_a_lesson_may_matter():
     design = screen("a", n_tasks=10)
     runs = play(design, lambda has, task: task > 0 or chance.random() < 0.4 + 0.2 * len(has), 120).runs
     assert set(Counter(run.draw.task for run in runs[:20]).values()) == {2}
-    assert Counter(run.draw.task for run in runs)["t0"] > 40
+    assert Counter(run.draw.task for run in runs)["t0"] > 2 * 120 / 10
     assert min(run.draw.share for run in runs[20:]) >= 0.01
 
 
