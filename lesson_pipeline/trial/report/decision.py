@@ -90,16 +90,15 @@ def tiles(report: Report) -> list[Tile]:
     """What an edit or a cut saves and costs. Where there is neither, they count the lessons, and add up."""
     result, reward = report.result, report.reward
     if comparison := result.comparison:
-        edit, effect = comparison.edit, comparison.coin.effects.get(reward.name)
-        after, before = (effect and phrases.levels(effect, reward)) or (None, None)
-        is_worse = bool(effect and effect.harms)
-        worse = "1 or more" if is_worse and not comparison.worse_on else f"{len(comparison.worse_on):,}"
+        edit, effect = comparison.edit, comparison.coin.effects[REWARD]
+        after, before = phrases.levels(effect, reward) or (None, None)
+        worse = "1 or more" if effect.harms and not comparison.worse_on else f"{len(comparison.worse_on):,}"
         worse = _UNKNOWN if comparison.answer == "untrusted" or not result.n_runs else worse
         return [
             _tokens_tile(*((edit.tokens_before, edit.tokens_after) if edit else (None, None)), "Tokens saved"),
             _bound_tile(comparison.bound, result),
             _reward_tile(before, after, "your edit"),
-            Tile("Tasks shown to be worse", worse, f"of {len(result.tasks):,}", "tasks", "hurts" * is_worse),
+            Tile("Tasks shown to be worse", worse, f"of {len(result.tasks):,}, by their reward", "tasks", "hurts" * effect.harms),
         ]
     if (slim := result.slim) and slim.bound:
         scores = (slim.bound.score_before, slim.bound.score_after, slim.score_bare)

@@ -194,7 +194,7 @@ def _lesson(found: LessonResult, report: Report, runs: Sequence[ScoredRun], sett
 
 
 def _estimate(effect: Effect) -> Document:
-    return {column: getattr(effect, column, None) for column in ESTIMATE} | _NEVER_IN_A_TRIAL
+    return {column: getattr(effect, column, None) for column in (*ESTIMATE, "mean_without")} | _NEVER_IN_A_TRIAL
 
 
 def _recent_runs(lesson: str, runs: Sequence[ScoredRun], about: About, most: int) -> list[Document]:

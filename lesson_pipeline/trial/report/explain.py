@@ -107,15 +107,8 @@ def _table(screen: Screen, heading: str, remark: str, rows: Sequence[Sequence[st
 
 
 def _average_row(row: Document, metric: Metric, arms: Arms) -> tuple[str, str]:
-    fields = {field: row[field] for field in Effect.__struct_fields__ if field in row}
-    without = None if row["delta"] is None else row["mean_with"] - row["delta"]
-    effect = Effect(metric=metric.name, mean_without=without, **fields)
-    size, levels = phrases.drawn(effect, metric), phrases.levels(effect, metric)
-    if size is None or levels is None:
-        return metric_label(
-            metric
-        ), f"No estimate, from {arms.both(counted(effect.n_kept, 'run'), f'{effect.n_withheld:,}')}."
-    return metric_label(metric), f"{size}: {arms.both(*levels)}. {size.strength}"
+    effect = Effect(metric=metric.name, **{field: row[field] for field in Effect.__struct_fields__ if field in row})
+    return metric_label(metric), phrases.average_words(effect, metric, arms)
 
 
 def _task_row(row: Document, prompts: dict[str, str], metric: Metric, arms: Arms) -> tuple[str, str]:

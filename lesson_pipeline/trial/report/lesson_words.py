@@ -44,7 +44,6 @@ _NO_ANSWER: dict[Ruling, str] = {
     "inverted": "The grade that it is judged on looks upside down, so any verdict could be backwards.",
     "no_grades": "None of its runs has the grade that it is judged on.",
     "new_text": "Its text is new, and no run has tried it yet.",
-    "no_variation": "Within each task, every run has scored the same.",
     "missing_unevenly": "Scores are missing more often in one arm than in the other, so the rest cannot be trusted.",
     "lost_unevenly": "Attempts end with no score more often in one arm, so the scores cannot be trusted.",
     "hurts_if_graded": "The runs that have a score show harm, but that reverses if the others count as failures.",
@@ -72,8 +71,7 @@ def arms_of(report: Report) -> Arms:
 
 def average(lesson: LessonResult, report: Report) -> effects.Effect | None:
     """Its average effect on the metric that it is judged on."""
-    effect = lesson.effects.get(lesson.metric)
-    return phrases.drawn(effect, report.result.metrics[lesson.metric]) if effect else None
+    return phrases.drawn(lesson.effect, report.result.metrics[lesson.metric])
 
 
 def next_step(lesson: LessonResult) -> str:
@@ -124,7 +122,7 @@ def findings(lesson: LessonResult, report: Report) -> list[str]:
     """What it is shown to do: to scores and amounts, to what the agent does, and to its rules' checks."""
     arms = arms_of(report)
     metrics = dict.fromkeys((lesson.metric, *lesson.costs, *lesson.gains))
-    shown = [lesson.effects[name] for name in metrics if name in lesson.effects]
+    shown = [lesson.effects[name] for name in metrics]
     return [
         *(text for effect in shown for text in _shown(effect, effect.metric in lesson.costs, report)),
         *(phrases.obedience_words(each, arms) for each in lesson.rules),
@@ -137,10 +135,9 @@ def small_print(lesson: LessonResult, report: Report) -> list[str]:
     arms, metrics = arms_of(report), report.result.metrics
     others = [(metric_label(metrics[name]), each) for name, each in lesson.effects.items() if name != lesson.metric]
     others += [(f"Its earlier text {version}", each[lesson.metric]) for version, each in lesson.earlier_texts.items()]
-    sizes = [(label, phrases.drawn(effect, metrics[effect.metric])) for label, effect in others]
     return [
         *(phrases.behaviour_words(each, arms) for each in lesson.behaviours[_MOST_BEHAVIOURS:]),
-        *(f"{label}: {size}. {size.strength}" for label, size in sizes if size),
+        *(f"{label}: {phrases.average_words(each, metrics[each.metric], arms)}" for label, each in others if lesson.n_flipped),
         *mishaps(lesson, arms, only_uneven=False),
     ]
 
@@ -187,12 +184,10 @@ def _scores(lesson: LessonResult, report: Report) -> str | None:
         return _NO_ANSWER[lesson.ruling]
     if lesson.ruling == "not_varied":
         return None
-    effect, size = lesson.effects.get(lesson.metric), average(lesson, report)
-    if effect and effect.skip_reason == "no_variation":
-        return _NO_ANSWER["no_variation"]
-    if effect is None or size is None:
-        runs = (counted(effect.n_kept, "run"), f"{effect.n_withheld:,}") if effect else ("0 runs", "0")
-        return f"There are too few runs to estimate its effect: {arms_of(report).both(*runs)}."
+    effect, size = lesson.effect, average(lesson, report)
+    if size is None:
+        metric = report.result.metrics[lesson.metric]
+        return f"{metric_label(metric)}: {phrases.average_words(effect, metric, arms_of(report))}"
     if size.standing not in ("unsure", "early_sign"):
         return size.strength
     span = f"{range_words(size.metric, size.low, size.high)}, from {size.sample}"

@@ -122,7 +122,7 @@ def _comparison_parts(comparison: Comparison, report: Report) -> list[Part]:
         worse, lead = reward.likely_harms_on, "It is worse on at least one task, but the runs cannot yet say on which."
         lead += " Most of the evidence comes from these:" * bool(worse)
     elif not worse and comparison.answer != "untrusted":
-        lead = "No task is shown to be worse."
+        lead = "No task's reward is shown to fall."
     return [
         Part("What counts as harm", [[Item("", f"The runs show that {harm}.") for harm in report.result.harms]]),
         Part(

@@ -46,7 +46,8 @@ def code(name: str) -> str:
 
 
 def names(found: Sequence[str], most: int = _MOST_NAMES) -> str:
-    """`a`, `b` and 4 more."""
+    """`a`, `b` and 4 more. One more is named, which is no longer."""
+    most += len(found) == most + 1
     return listed([*map(code, found[:most]), *([f"{len(found) - most:,} more"] if found[most:] else [])])
 
 
@@ -103,6 +104,17 @@ def levels(effect: Effect | TaskEffect, metric: Metric) -> tuple[str, str] | Non
         return None
     agreeing = with_and_without(metric, effect.mean_with, effect.delta) if effect.delta else None
     return agreeing or (level_words(metric, effect.mean_with), level_words(metric, effect.mean_without))
+
+
+def average_words(effect: Effect, metric: Metric, arms: Arms) -> str:
+    """The estimate with both levels; or the levels alone, where there is no estimate."""
+    size, means = drawn(effect, metric), levels(effect, metric)
+    if size and means:
+        return f"{size}: {arms.both(*means)}. {size.strength}"
+    runs = arms.both(counted(effect.n_kept, "run"), f"{effect.n_withheld:,}")
+    if effect.skip_reason == "no_variation" and means:
+        return f"{arms.both(*means)}. It has never varied within a task."
+    return f"{f'{arms.both(*means)}. ' if means else ''}There are too few runs for an estimate: {runs}."
 
 
 def task_words(effect: TaskEffect, metric: Metric, arms: Arms) -> str:

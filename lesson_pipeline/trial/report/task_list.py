@@ -106,10 +106,7 @@ def _badges(report: Report) -> defaultdict[str, list[Badge]]:
             badges[task].append(Badge(f"Better {change}", "helps"))
         return badges
     for each in result.lessons:
-        effect = each.effects.get(each.metric)
-        for verb, tone, tasks in (
-            (("harms", "hurts", effect.harms_on), ("helps", "helps", effect.helps_on)) if effect else ()
-        ):
+        for verb, tone, tasks in (("harms", "hurts", each.effect.harms_on), ("helps", "helps", each.effect.helps_on)):
             for task in tasks:
                 badges[task].append(Badge(f"{each.lesson.lesson} {verb}", tone))
     return badges

@@ -11,7 +11,7 @@ from lesson_pipeline.trial.analysis.result import Category, ComparisonAnswer, Ru
 from lesson_pipeline.trial.ledger.entries import Loss
 from lesson_pipeline.trial.report import lesson_words, parts
 from lesson_pipeline.trial.report.summary import print_summary
-from lesson_pipeline_tests.trial.report.conftest import words
+from lesson_pipeline_tests.trial.report.conftest import files_of, words
 from lesson_pipeline_tests.trial.report.samples import LESSONS, PROMPTS, STATES, sample
 
 SCREENS, EDITS, SLIMS = ([state for state in STATES if state.startswith(kind)] for kind in ("screen", "edit", "slim"))
@@ -75,7 +75,7 @@ def test_a_comparison_gives_its_bound_its_saving_its_lessons_and_its_tasks(publi
             assert float(bound) == pytest.approx(trial["loss_at_most"] * (100 if files.result.is_pass_fail else 1))
             assert f"your edit costs at most {bound} " in text
         assert ("No harm shown" in text) <= (not files.result.harms)
-        assert ("No task is shown to be worse" in text) == (not trial["worse_on"] and files.result.is_healthy)
+        assert ("reward is shown to fall" in text) == (not trial["worse_on"] and files.result.is_healthy)
     assert re.findall(r"(\S+) Reward: [^“]{,70} Worse after your edit", files.page) == sorted(trial["worse_on"])
 
 
@@ -110,6 +110,13 @@ def test_behaviours_and_obedience_have_both_rates(published):
     assert re.search(r"With it, the agent runs `uv` in 9\d% of runs, against [\d.]+% without\.", lesson["reason"])
     needed = r"The rule is needed: the agent does not run `pip install` in 9\d% of runs with it, and [\d.]+% without"
     assert re.search(needed, lesson["reason"])
+
+
+def test_grades_that_never_vary_are_given_with_their_levels(tmp_path):
+    scores = {"reward": 1.0, "changelog": 0.0}
+    files = files_of(sample("screen").with_runs(lambda run: replace(run, scores=scores)), tmp_path)
+    assert files.lesson("tone")["reason"] == "Reward: 1.00 with it, and 1.00 without. It has never varied within a task."
+    assert "Changelog: 0.00 with it, and 0.00 without." in files.page
 
 
 def test_an_edit_that_breaks_only_a_convention_is_not_called_harmless(published):

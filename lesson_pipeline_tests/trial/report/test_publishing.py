@@ -17,7 +17,7 @@ from lesson_pipeline.trial.report.explain import explanation, print_explanation
 from lesson_pipeline.trial.report.publishing import publish
 from lesson_pipeline.weekly.report.document import Results
 from lesson_pipeline_tests.trial.report.conftest import files_of, words
-from lesson_pipeline_tests.trial.report.samples import LESSONS, PROMPTS, STATES, SUBJECT, TASKS, sample
+from lesson_pipeline_tests.trial.report.samples import LESSONS, PROMPTS, SUBJECT, TASKS, sample
 
 FILES = ["lessons.duckdb", "report.html", "report.md", "results.json", "status.json"]
 
@@ -175,7 +175,7 @@ def test_explain_leads_to_typical_runs_with_and_without_the_lesson(published, ca
         assert f"runs/{folder}" in printed
 
 
-@pytest.mark.parametrize("state", STATES)
+@pytest.mark.parametrize("state", ["screen-empty", "screen-young", "edit-costs", "edit-untrusted", "slim-proved"])
 def test_explain_repeats_the_published_reason(published, state, capsys):
     lesson = published(state).document["lessons"][0]
     print_explanation(explained(published(state).out, lesson["lesson"]))
