@@ -1,6 +1,7 @@
 """What a report leads with: the answer in a sentence, the next command, and the figures behind them."""
 
 from typing import NamedTuple
+from urllib.parse import quote
 
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.paths import shell_path
@@ -98,7 +99,13 @@ def tiles(report: Report) -> list[Tile]:
             _tokens_tile(*((edit.tokens_before, edit.tokens_after) if edit else (None, None)), "Tokens saved"),
             _bound_tile(comparison.bound, result),
             _reward_tile(before, after, "your edit"),
-            Tile("Tasks shown to be worse", worse, f"of {len(result.tasks):,}, by their reward", "tasks", "hurts" * effect.harms),
+            Tile(
+                "Tasks shown to be worse",
+                worse,
+                f"of {len(result.tasks):,}, by their reward",
+                "tasks",
+                "hurts" * effect.harms,
+            ),
         ]
     if (slim := result.slim) and slim.bound:
         scores = (slim.bound.score_before, slim.bound.score_after, slim.score_bare)
@@ -110,8 +117,9 @@ def tiles(report: Report) -> list[Tile]:
             _reward_tile(before, after, "the cut"),
             Tile("Reward with no rules", bare or _UNKNOWN, f"from {counted(slim.n_bare, 'run')}", "proof"),
         ]
+    first = {each.category: f"lesson/{quote(each.lesson.lesson)}" for each in reversed(result.lessons)}
     return [
-        Tile(kind.label, f"{n:,}", "lesson" if n == 1 else "lessons", "lessons", kind.tone)
+        Tile(kind.label, f"{n:,}", "lesson" if n == 1 else "lessons", first[category], kind.tone)
         for category, kind in KINDS.items()
         if (n := result.categories.get(category))
     ]

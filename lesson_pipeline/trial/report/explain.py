@@ -114,9 +114,8 @@ def _average_row(row: Document, metric: Metric, arms: Arms) -> tuple[str, str]:
 def _task_row(row: Document, prompts: dict[str, str], metric: Metric, arms: Arms) -> tuple[str, str]:
     cell = TaskEffect(*(row[field] for field in TaskEffect.__struct_fields__))
     prompt = phrases.opening(prompts[cell.task])
-    return cell.task, f"{phrases.task_words(cell, metric, arms)} {phrases.sureness(cell)}" + f" “{prompt}”" * bool(
-        prompt
-    )
+    said = f"{phrases.task_words(cell, metric, arms)} {phrases.sureness(cell)}"
+    return cell.task, f"{said} “{prompt}”" if prompt else said
 
 
 def _run_row(run: Document, reward: Metric, arms: Arms) -> str:

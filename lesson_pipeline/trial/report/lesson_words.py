@@ -137,7 +137,11 @@ def small_print(lesson: LessonResult, report: Report) -> list[str]:
     others += [(f"Its earlier text {version}", each[lesson.metric]) for version, each in lesson.earlier_texts.items()]
     return [
         *(phrases.behaviour_words(each, arms) for each in lesson.behaviours[_MOST_BEHAVIOURS:]),
-        *(f"{label}: {phrases.average_words(each, metrics[each.metric], arms)}" for label, each in others if lesson.n_flipped),
+        *(
+            f"{label}: {phrases.average_words(each, metrics[each.metric], arms)}"
+            for label, each in others
+            if lesson.n_flipped
+        ),
         *mishaps(lesson, arms, only_uneven=False),
     ]
 

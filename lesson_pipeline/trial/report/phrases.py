@@ -113,7 +113,7 @@ def average_words(effect: Effect, metric: Metric, arms: Arms) -> str:
         return f"{size}: {arms.both(*means)}. {size.strength}"
     runs = arms.both(counted(effect.n_kept, "run"), f"{effect.n_withheld:,}")
     if effect.skip_reason == "no_variation" and means:
-        return f"{arms.both(*means)}. It has never varied within a task."
+        return f"{arms.both(*means)}. Within each task, all runs score the same."
     return f"{f'{arms.both(*means)}. ' if means else ''}There are too few runs for an estimate: {runs}."
 
 

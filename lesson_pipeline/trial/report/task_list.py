@@ -14,6 +14,7 @@ from lesson_pipeline.trial.report.marked_files import Badge
 
 _MOST_COLUMNS = 32
 _MOST_ROWS = 100
+_RUNS_FOR_FULL_COLOUR = 10
 
 
 class TaskLine(NamedTuple):
@@ -29,7 +30,7 @@ class Cell(NamedTuple):
     tone: str
     """`helps` or `hurts` on strong evidence; else `up`, `down` or `level`; `empty` with no estimate."""
     weight: int
-    """The size of the difference, from 0 to 100."""
+    """The size of the difference, from 0 to 100, and less where it rests on few runs."""
     text: str
 
 
@@ -56,7 +57,7 @@ def task_lines(report: Report) -> list[TaskLine]:
 
 
 def grid_of(report: Report) -> Grid | None:
-    """Of many tasks or lessons it has those with the most evidence, still in their files' order."""
+    """None if it would show only chance. Of many tasks or lessons it has the clearest, in their files' order."""
     metric = report.main_metric
     found = {
         each.lesson.lesson: {cell.task: cell for cell in each.effects[metric.name].by_task if cell.delta is not None}
@@ -68,7 +69,8 @@ def grid_of(report: Report) -> Grid | None:
     for lesson, cells in found.items():
         for task, cell in cells.items():
             by_task[task], by_lesson[lesson] = max(by_task[task], cell.e_value), max(by_lesson[lesson], cell.e_value)
-    if report.result.comparison or not by_task:
+    is_shown = any(cell.standing == "strong" for cells in found.values() for cell in cells.values())
+    if report.result.comparison or not is_shown:
         return None
     tasks, lessons = (
         _clearest(list(report.prompts), by_task, _MOST_COLUMNS),
@@ -92,8 +94,9 @@ def _cell(effect: TaskEffect | None, metric: Metric, reach: float) -> Cell:
     if not gain:
         return Cell("level", 0, text)
     better, worse = ("helps", "hurts") if effect.standing == "strong" else ("up", "down")
+    weight = min(effect.n_kept, effect.n_withheld, _RUNS_FOR_FULL_COLOUR) / _RUNS_FOR_FULL_COLOUR
     text = f"{size_of(metric, effect.delta)}: {text} {phrases.sureness(effect)}"
-    return Cell(better if gain > 0 else worse, round(100 * abs(gain) / reach), text)
+    return Cell(better if gain > 0 else worse, round(100 * weight * abs(gain) / reach), text)
 
 
 def _badges(report: Report) -> defaultdict[str, list[Badge]]:

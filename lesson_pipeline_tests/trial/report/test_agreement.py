@@ -115,7 +115,10 @@ def test_behaviours_and_obedience_have_both_rates(published):
 def test_grades_that_never_vary_are_given_with_their_levels(tmp_path):
     scores = {"reward": 1.0, "changelog": 0.0}
     files = files_of(sample("screen").with_runs(lambda run: replace(run, scores=scores)), tmp_path)
-    assert files.lesson("tone")["reason"] == "Reward: 1.00 with it, and 1.00 without. It has never varied within a task."
+    assert (
+        files.lesson("tone")["reason"]
+        == "Reward: 1.00 with it, and 1.00 without. Within each task, all runs score the same."
+    )
     assert "Changelog: 0.00 with it, and 0.00 without." in files.page
 
 

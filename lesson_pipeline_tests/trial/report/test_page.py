@@ -100,7 +100,11 @@ def test_a_trial_of_2000_tasks_and_60_lessons_stays_small(visit, tmp_path):
     world = World(np.full(2000, 0.1), effects, rules(60))
     names, tasks = [lesson.lesson for lesson in world.lessons], world.subject.tasks
     draws = [
-        Draw(number=index + 1, task=tasks[index % 200].id, coins=dict(zip(names, coins, strict=True)))
+        Draw(
+            number=index + 1,
+            task=tasks[index % 200 if index < 400 else -1].id,
+            coins=dict(zip(names, coins, strict=True)),
+        )
         for index, coins in enumerate((random.random((600, 60)) < 0.5).tolist())
     ]
     report = Sample(Screen(world.subject, SETTINGS), Ledger(world.score(draws, random))).report()
@@ -109,5 +113,6 @@ def test_a_trial_of_2000_tasks_and_60_lessons_stays_small(visit, tmp_path):
     page = visit(tmp_path)
     assert page.locator("h1").text_content() == "On these tasks, 1 lesson helps, and 59 are unknown."
     assert (page.locator(".tasks li").count(), page.locator("#tasks > ul li").count()) == (2000, 40)
-    assert page.locator(".grid [scope=col]").count() == 32
+    columns = page.locator(".grid [scope=col]").all_text_contents()
+    assert (len(columns), columns[-1]) == (32, "task-1999")
     assert (tmp_path / "report.html").stat().st_size < 1_000_000
