@@ -85,5 +85,5 @@ def _policy(path: Path) -> Policy:
         return read_policy(path)
     except DocumentError as error:
         raise PipelineError(
-            f"Cannot read the policy manifest {path}: {error}. Mend it, since it says which lessons are exempt."
+            f"Cannot read the policy manifest {path}: {error}. Correct it, since it says which lessons are exempt."
         ) from error

@@ -20,7 +20,7 @@ def load_settings(source: Path, config: Path | None) -> Settings:
         return Settings.model_validate(read_settings_file(path, must_exist=config is not None))
     except DocumentError as error:
         raise UsageError(
-            f"Cannot read the settings file {path}: {error}. Mend it, or pass another --config."
+            f"Cannot read the settings file {path}: {error}. Correct it, or pass another --config."
         ) from error
     except ValidationError as error:
         problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())

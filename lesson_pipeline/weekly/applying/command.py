@@ -8,8 +8,8 @@ from lesson_pipeline.catalog.settings_file import folder_of
 from lesson_pipeline.core.paths import hide_home, realpath
 from lesson_pipeline.core.wording import escape_controls
 from lesson_pipeline.settings.loading import load_settings
-from lesson_pipeline.weekly.applying.advice import read_advice
 from lesson_pipeline.weekly.applying.editing import prepare_edits
+from lesson_pipeline.weekly.applying.published_advice import read_advice
 from lesson_pipeline.weekly.ingest.discovery import require_source
 
 _NO_TO_DO = "Nothing to change. To archive a lesson anyway, name it. To archive the prune list, add --prune."

@@ -1,5 +1,6 @@
 """The edits that carry out some steps. Either all of them can be made, or none is."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from lesson_pipeline.catalog.workspace_edits import BY_HAND, WorkspaceEdits
 from lesson_pipeline.catalog.yaml_text import load_mapping
 from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline.core.paths import realpath
-from lesson_pipeline.weekly.applying.advice import Advice, LessonStep
+from lesson_pipeline.weekly.applying.published_advice import Advice, LessonStep
 
 _CORE = "validated_core"
 _STATUSES = {"archive": "archived", "unarchive": "active"}
@@ -38,7 +39,7 @@ class _Editor:
             policy = read_policy(self._manifest)
             self._listing = read_text(self._manifest) if self._manifest.exists() else ""
         except DocumentError as error:
-            raise PipelineError(f"Cannot read the policy manifest {self._manifest}: {error}. Mend it.") from error
+            raise PipelineError(f"Cannot read the policy manifest {self._manifest}: {error}. Correct it.") from error
         self._policy = policy.resolved(LessonIds(advice.lessons).resolve)
 
     def take(self, step: LessonStep) -> str:
@@ -53,7 +54,7 @@ class _Editor:
             if step.action == "promote":
                 return self._promote(step.lesson)
             raise DocumentError("the run found no file for it; the setting inputs.lesson_dirs names the lesson folders")
-        path = self._workspace / step.file
+        path = self._workspace / os.path.expanduser(step.file)
         try:
             text = read_text(path)
         except DocumentError as error:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import polars as pl
 
 from lesson_pipeline.core.errors import PipelineError
+from lesson_pipeline.weekly.ingest.columns import is_unread
 from lesson_pipeline.weekly.ingest.discovery import LogFile
 from lesson_pipeline.weekly.ingest.outcome_rows import LISTS, NO_LIST
-from lesson_pipeline.weekly.ingest.values import DECLARED_KEY, EARLIEST, NO_VALUE, Bounds
+from lesson_pipeline.weekly.ingest.values import DECLARED_KEY, EARLIEST, NO_VALUE, OTHER_CELLS_KEY, ParseOptions
 from lesson_pipeline.weekly.weeks import DAY
 
 _NUMBERS = ("reward", "base_reward", "outcome", "epsilon", "all_off_rate")
@@ -54,16 +55,23 @@ class Records(NamedTuple):
     """`line`, `list` and `path` of the lists that hold only simple paths. The records have those lists empty."""
 
 
-def as_records(table: Cells, found: dict[str, str], file: LogFile, bounds: Bounds) -> Records:
+def as_records(table: Cells, found: dict[str, str], file: LogFile, parsing: ParseOptions) -> Records:
     """`found` gives the column of each of our keys."""
     rows, every_cell = table.rows, pl.col(r"^c\d+$")
     columns = dict(zip(rows.columns[1:], table.names, strict=True))
     is_header = pl.all_horizontal(pl.col(own).eq_missing(columns[own]) for own in rows.select(every_cell).columns)
+    others = [
+        pl.col(own).fill_null("") for own, name in columns.items() if is_unread(name, parsing.declared, parsing.columns)
+    ]
+    other_cells = (
+        [pl.concat_str(others, separator=",").alias(OTHER_CELLS_KEY)] if parsing.adds_rows_up and others else []
+    )
     cells = (
         rows.remove(is_header | pl.all_horizontal(every_cell.str.strip_chars().fill_null("") == ""))
         .select(
             "line",
             pl.concat_str(every_cell.fill_null(""), separator=",").alias("text"),
+            *other_cells,
             *(_filled(rows.columns[1 + table.names.index(name)], ours).alias(ours) for ours, name in found.items()),
         )
         .with_columns(pl.lit(None, pl.String).alias(key) for key in ("session_id", "timestamp") if key not in found)
@@ -71,10 +79,10 @@ def as_records(table: Cells, found: dict[str, str], file: LogFile, bounds: Bound
     grades, lists = [key for key in found if key.startswith("grades.")], [key for key in LISTS if key in found]
     numbers = [key for key in found if key in _NUMBERS] + grades
     written = [key for key in numbers if found[key] not in table.typed]
-    cells = cells.with_columns(_numbers(cells, written, file, bounds, doubts_point=table.suggests_decimal_comma))
+    cells = cells.with_columns(_numbers(cells, written, file, parsing, doubts_point=table.suggests_decimal_comma))
     cells = cells.with_columns(
         pl.col("session_id").fill_null(""),
-        _typed(_times(cells, file, bounds)),
+        _typed(_times(cells, file, parsing)),
         *(_typed(cells[key]) for key in numbers),
         *_lists(lists, has_rate="epsilon" in found),
     )
@@ -116,11 +124,11 @@ def _lists(keys: list[str], *, has_rate: bool) -> list[pl.Expr]:
 
 
 def _numbers(
-    cells: pl.DataFrame, keys: list[str], file: LogFile, bounds: Bounds, *, doubts_point: bool
+    cells: pl.DataFrame, keys: list[str], file: LogFile, parsing: ParseOptions, *, doubts_point: bool
 ) -> list[pl.Series]:
     """The columns with decimal points, and without currency signs or separators of thousands."""
     columns = [cells[key] for key in keys]
-    doubts_point |= bounds.decimal_mark == ","
+    doubts_point |= parsing.decimal_mark == ","
     if not doubts_point and not any(column.str.contains(r"[,\s$€£'’]|\..*\.").any() for column in columns):
         return columns
     bare = [column.str.replace_all(_ORNAMENTS, "") for column in columns]
@@ -128,7 +136,7 @@ def _numbers(
     marks = [{mark for mark, only in ((".", a & ~b), (",", b & ~a)) if only.any()} for a, b in fits]
     numbers = []
     for column, text, (point, comma), own in zip(columns, bare, fits, marks, strict=True):
-        shown = {bounds.decimal_mark} if bounds.decimal_mark else own or set().union(*marks)
+        shown = {parsing.decimal_mark} if parsing.decimal_mark else own or set().union(*marks)
         unclear = point & comma & text.str.contains("[.,]" if doubts_point or "," in shown else ",")
         if len(shown) != 1 and unclear.any():
             raise _ambiguous(cells, column, unclear, file, "a decimal or a thousands mark", 'decimal_mark = "," or "."')
@@ -139,14 +147,14 @@ def _numbers(
     return numbers
 
 
-def _times(cells: pl.DataFrame, file: LogFile, bounds: Bounds) -> pl.Series:
+def _times(cells: pl.DataFrame, file: LogFile, parsing: ParseOptions) -> pl.Series:
     """The column in ISO 8601 or epoch seconds. A cell in no known form stays, for the parser to refuse."""
     text = cells["timestamp"]
     if text.str.contains(r"^(\d{4}-\d\d-\d\d($|[T ]\d\d:[^M]*$)|\d{10,}(\.\d*)?$)").all():
         return text
     parts = text.str.replace_all(r"\s+", " ").str.extract_groups(_DATE_AND_TIME).struct.unnest()
 
-    day, is_unclear = _days(parts["date"], bounds)
+    day, is_unclear = _days(parts["date"], parsing)
     if is_unclear.any():
         setting = 'date_order = "day-first", "month-first" or "year-first"'
         raise _ambiguous(cells, text, is_unclear, file, "the day, the month or the year first", setting)
@@ -163,7 +171,7 @@ def _times(cells: pl.DataFrame, file: LogFile, bounds: Bounds) -> pl.Series:
     ).to_series()
 
 
-def _days(written: pl.Series, bounds: Bounds) -> tuple[pl.Series, pl.Series]:
+def _days(written: pl.Series, parsing: ParseOptions) -> tuple[pl.Series, pl.Series]:
     """The dates, and which of them differ between the orders that fit the whole column."""
     dates = written.str.replace_all(r"[.-]", "/").to_frame("date")
 
@@ -172,10 +180,10 @@ def _days(written: pl.Series, bounds: Bounds) -> tuple[pl.Series, pl.Series]:
         return pl.when(parsed.dt.year() >= 1970).then(parsed)
 
     readings = dates.select(**{order: read(forms) for order, forms in _ORDERS.items()})
-    if bounds.date_order:
-        orders = [bounds.date_order]
+    if parsing.date_order:
+        orders = [parsing.date_order]
     else:
-        is_possible = pl.col("year-first").dt.epoch("s").is_between(EARLIEST, bounds.now + DAY)
+        is_possible = pl.col("year-first").dt.epoch("s").is_between(EARLIEST, parsing.now + DAY)
         readings = readings.with_columns(pl.when(is_possible).then("year-first"))
         n_dates = readings.select(pl.coalesce(pl.all())).to_series().count()
         orders = [order for order in _ORDERS if readings[order].count() == n_dates] or list(_ORDERS)

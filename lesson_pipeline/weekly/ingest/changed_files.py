@@ -12,12 +12,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lesson_pipeline.core.errors import PipelineError
+from lesson_pipeline.weekly.ingest.chunks import CHUNK_BYTES, read_bytes, read_text
 from lesson_pipeline.weekly.ingest.discovery import LogFile, is_table, stamp_of, unreadable
 from lesson_pipeline.weekly.ingest.exports import read_table
 from lesson_pipeline.weekly.ingest.framing import Framer, Place
 from lesson_pipeline.weekly.ingest.rows import Exceptions, FileSink, Rows
-from lesson_pipeline.weekly.ingest.text import CHUNK_BYTES, read_bytes, read_text
-from lesson_pipeline.weekly.ingest.values import Bounds
+from lesson_pipeline.weekly.ingest.values import ParseOptions
 
 _SETTLE_SECONDS = 1.0
 _ATTEMPTS = 5
@@ -33,7 +33,7 @@ class Progress(Struct, frozen=True, gc=False):
     resume_line: int = 1
 
 
-class Task(Struct, frozen=True, gc=False):
+class FileToRead(Struct, frozen=True, gc=False):
     """A file that may have changed."""
 
     file_id: int
@@ -65,28 +65,28 @@ class Batch(NamedTuple):
     n_bytes: int
 
 
-def read_batch(tasks: Sequence[Task], bounds: Bounds, exceptions: Exceptions | None = None) -> Batch:
+def read_batch(to_read: Sequence[FileToRead], parsing: ParseOptions, exceptions: Exceptions | None = None) -> Batch:
     """Read the files in this process."""
     rows = Rows()
-    files = [read for task in tasks if (read := _read_steadily(task, rows, bounds, exceptions or {}))]
-    return Batch(files, rows.frames(), rows.count, sum(task.file.size for task in tasks))
+    files = [read for job in to_read if (read := _read_steadily(job, rows, parsing, exceptions or {}))]
+    return Batch(files, rows.frames(), rows.count, sum(job.file.size for job in to_read))
 
 
-def _read_steadily(task: Task, rows: Rows, bounds: Bounds, exceptions: Exceptions) -> FileRead | None:
+def _read_steadily(job: FileToRead, rows: Rows, parsing: ParseOptions, exceptions: Exceptions) -> FileRead | None:
     """Read until the bytes that were parsed are still the file's bytes afterwards."""
     for _ in range(_ATTEMPTS):
         first_row = rows.count
         try:
-            with open(task.file.path, "rb", buffering=0) as opened:
+            with open(job.file.path, "rb", buffering=0) as opened:
                 status = os.fstat(opened.fileno())
                 age = time.time() - status.st_ctime
                 # A small file is copied at once, which saves system calls and narrows the window for a writer.
                 file = io.BytesIO(opened.read(status.st_size)) if status.st_size <= CHUNK_BYTES else opened
                 stamp = stamp_of(status)
                 checksum = _checksum(file, status.st_size)
-                sink = FileSink(rows, task.file, task.file_id, bounds, exceptions)
-                read = _read(task, file, Progress(stamp, status.st_size, checksum), sink, bounds)
-                has_shrunk = status.st_size < task.before.size
+                sink = FileSink(rows, job.file, job.file_id, parsing, exceptions)
+                read = _read(job, file, Progress(stamp, status.st_size, checksum), sink, parsing)
+                has_shrunk = status.st_size < job.before.size
                 if has_shrunk and 0 <= age < _SETTLE_SECONDS:  # It may be a rewrite that has only begun.
                     time.sleep(_SETTLE_SECONDS - age)
                 is_same = stamp_of(os.fstat(opened.fileno())) == stamp
@@ -97,29 +97,29 @@ def _read_steadily(task: Task, rows: Rows, bounds: Bounds, exceptions: Exception
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise unreadable(task.file.path, error) from error
+            raise unreadable(job.file.path, error) from error
         rows.discard_from(first_row)
     raise PipelineError(
-        f"{task.file.path} was rewritten during each of {_ATTEMPTS} tries to read it. Run again when it is at rest."
+        f"{job.file.path} was rewritten during each of {_ATTEMPTS} tries to read it. Run again when it is at rest."
     )
 
 
-def _read(task: Task, file: BinaryIO, now: Progress, sink: FileSink, bounds: Bounds) -> FileRead:
-    before = task.before
-    if before.checksum == now.checksum and not task.reread:
-        return FileRead(task.file_id, replace(before, stamp=now.stamp), None)
+def _read(job: FileToRead, file: BinaryIO, now: Progress, sink: FileSink, parsing: ParseOptions) -> FileRead:
+    before = job.before
+    if before.checksum == now.checksum and not job.reread:
+        return FileRead(job.file_id, replace(before, stamp=now.stamp), None)
     start = resume = Place()
-    if is_table(task.file.file):
-        read_table(task.file, file, now.size, sink, bounds)
+    if is_table(job.file.file):
+        read_table(job.file, file, now.size, sink, parsing)
     else:
         has_grown = before.checksum is not None and now.size > before.size
-        if has_grown and not task.reread and _checksum(file, before.size) == before.checksum:
+        if has_grown and not job.reread and _checksum(file, before.size) == before.checksum:
             start = Place(before.resume_offset, before.resume_line)
-        elif task.stored is not None:
-            sink.stored = dict(task.stored.iter_rows())
+        elif job.stored is not None:
+            sink.stored = dict(job.stored.iter_rows())
         resume = Framer(read_text(file, now.size), sink, start).run()
     now = Progress(size=now.size) if sink.depends_on_clock else Progress(now.stamp, now.size, now.checksum, *resume)
-    return FileRead(task.file_id, now, start.line, sink.unchanged)
+    return FileRead(job.file_id, now, start.line, sink.unchanged)
 
 
 def _checksum(file: BinaryIO, size: int) -> str:

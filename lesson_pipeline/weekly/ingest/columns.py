@@ -58,6 +58,16 @@ def keys_in_other_use(declared: Iterable[str], columns: dict[str, str]) -> set[s
     return unread | {key for key in DESIGN if plain_name(columns.get(key, key)) in taken or key in declared}
 
 
+def is_unread(name: str, declared: Iterable[str], columns: dict[str, str]) -> bool:
+    """Whether nothing is read from a key or column, or from any part of it."""
+    return _is_unread(name, (*declared, *columns.values()))
+
+
+@lru_cache(maxsize=1000)
+def _is_unread(name: str, named: tuple[str, ...]) -> bool:
+    return plain_name(name).partition(".")[0] not in {plain_name(key).partition(".")[0] for key in (*OUR_KEYS, *named)}
+
+
 def match_columns(names: Collection[str], declared: Iterable[str], columns: dict[str, str]) -> dict[str, str]:
     """For each of our keys, and each `grades.NAME`, which of a table's `names` holds it."""
     theirs = {plain_name(name): name for name in names}

@@ -12,7 +12,7 @@ import polars as pl
 from lesson_pipeline.weekly.ingest.cells import Cells
 from lesson_pipeline.weekly.ingest.columns import OTHER_NAMES, guess_mapping, match_columns, plain_name
 from lesson_pipeline.weekly.ingest.framing import MAX_RECORD
-from lesson_pipeline.weekly.ingest.values import Bounds
+from lesson_pipeline.weekly.ingest.values import ParseOptions
 
 MAX_COLUMNS = 5000
 _HEADER_WITHIN_LINES = 50
@@ -35,12 +35,14 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def split_csv(database: duckdb.DuckDBPyConnection, path: Path, text: str, bounds: Bounds, *, is_whole: bool) -> Cells:
+def split_csv(
+    database: duckdb.DuckDBPyConnection, path: Path, text: str, parsing: ParseOptions, *, is_whole: bool
+) -> Cells:
     """The cells below the header. `path` is a scratch file. Raises `ValueError` with the cause."""
     if text.startswith("PK\x03\x04"):
         raise ValueError("it is a workbook or a zip archive, not text")
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-    header = _find_header(text, bounds)
+    header = _find_header(text, parsing)
     if not header.names:
         return Cells([], pl.DataFrame(), [])
     if len(header.names) > MAX_COLUMNS:
@@ -73,13 +75,13 @@ def split_csv(database: duckdb.DuckDBPyConnection, path: Path, text: str, bounds
     faults = [(line, raw, _REASONS.get(why, why.lower())) for line, raw, why in rejects if raw.strip(header.separator)]
     frame = pl.DataFrame(rows).insert_column(0, lines.alias("line"))
     cells = Cells(header.names, frame, faults, suggests_decimal_comma=header.separator == ";")
-    _refuse_mixed_rows(cells, header, bounds)
+    _refuse_mixed_rows(cells, header, parsing)
     return cells
 
 
-def _refuse_mixed_rows(cells: Cells, header: Header, bounds: Bounds) -> None:
+def _refuse_mixed_rows(cells: Cells, header: Header, parsing: ParseOptions) -> None:
     """Quarantining such a row would not do: it hides other rows, or changes what their cells mean."""
-    time_column = match_columns(header.names, bounds.declared, bounds.columns).get("timestamp")
+    time_column = match_columns(header.names, parsing.declared, parsing.columns).get("timestamp")
     if time_column is None:
         return
     at, every_cell = header.names.index(time_column), pl.exclude("line")
@@ -111,11 +113,13 @@ def _plain_names(cells: Iterable[str]) -> list[str]:
     return [name for cell in cells if (name := plain_name(cell.strip(' "')))]
 
 
-def _find_header(text: str, bounds: Bounds) -> Header:
+def _find_header(text: str, parsing: ParseOptions) -> Header:
     """Of the first lines, the one that names most of what we read. Titles and notes may stand above it."""
 
     def merit(header: Header) -> tuple[int, int]:
-        known = match_columns(header.names, bounds.declared, bounds.columns) | guess_mapping(OTHER_NAMES, header.names)
+        known = match_columns(header.names, parsing.declared, parsing.columns) | guess_mapping(
+            OTHER_NAMES, header.names
+        )
         return len(known), len(header.names)
 
     candidates = []

@@ -14,34 +14,34 @@ from lesson_pipeline.core.connection import connect
 from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline.core.text import decode
 from lesson_pipeline.weekly.ingest.cells import Cells, as_records
+from lesson_pipeline.weekly.ingest.chunks import DAMAGE, read_unzipped
 from lesson_pipeline.weekly.ingest.columns import find_nested, match_columns, plain_name
 from lesson_pipeline.weekly.ingest.csv_text import split_csv
 from lesson_pipeline.weekly.ingest.discovery import LogFile
 from lesson_pipeline.weekly.ingest.rows import FileSink
-from lesson_pipeline.weekly.ingest.text import DAMAGE, read_unzipped
-from lesson_pipeline.weekly.ingest.values import Bounds
+from lesson_pipeline.weekly.ingest.values import ParseOptions
 
 MAX_TEXT = 1 << 30
 
 
 def read_table(
-    file: LogFile, opened: BinaryIO, size: int, sink: FileSink, bounds: Bounds, limit: int | None = None
+    file: LogFile, opened: BinaryIO, size: int, sink: FileSink, parsing: ParseOptions, limit: int | None = None
 ) -> None:
     """Hand every row to the sink; or with a `limit`, the first few."""
-    cells = read_cells(file, opened, size, bounds, limit)
-    found = match_columns(cells.names, bounds.declared, bounds.columns)
+    cells = read_cells(file, opened, size, parsing, limit)
+    found = match_columns(cells.names, parsing.declared, parsing.columns)
     plain = [plain_name(name) for name in cells.names]
     if repeated := [name for name in found.values() if plain.count(plain_name(name)) > 1]:
         raise PipelineError(f"{file.path} has two columns named {repeated[0]}. Rename or remove one.")
     for line, text, reason in cells.rejects:
         sink.reject(line, text, reason)
     if cells.rows.height:
-        records = as_records(cells, found, file, bounds)
+        records = as_records(cells, found, file, parsing)
         del cells
         sink.load_table(*records)
 
 
-def read_cells(file: LogFile, opened: BinaryIO, size: int, bounds: Bounds, limit: int | None = None) -> Cells:
+def read_cells(file: LogFile, opened: BinaryIO, size: int, parsing: ParseOptions, limit: int | None = None) -> Cells:
     """The table's cells; or with a `limit`, its first few."""
     with tempfile.TemporaryDirectory() as folder, connect(Path(folder, "scratch.duckdb")) as database:
         copy = Path(folder, "table")  # Also because DuckDB takes `*` and `[` in a name for a pattern.
@@ -49,13 +49,15 @@ def read_cells(file: LogFile, opened: BinaryIO, size: int, bounds: Bounds, limit
             opened.seek(0)
             if opened.read(4) == b"PAR1" or ".parquet" in Path(file.file).name.lower():
                 copy.symlink_to(Path(file.path).absolute())
-                return _with_nested(_parquet_cells(database, copy, limit), bounds)
+                return _with_nested(_parquet_cells(database, copy, limit), parsing)
             errors = "replace" if limit else "surrogateescape"  # A sample may end inside a character.
             text = decode(b"".join(_within_limit(read_unzipped(opened, size), limit)), errors)
-            return _with_nested(split_csv(database, copy, text, bounds, is_whole=not limit), bounds)
+            return _with_nested(split_csv(database, copy, text, parsing, is_whole=not limit), parsing)
         except (duckdb.Error, csv.Error, ValueError, *DAMAGE) as error:
             cause = str(error).replace(str(copy), file.file).splitlines()[0]
-            raise PipelineError(f"Cannot read the table {file.path}: {cause}. Mend it, or export it again.") from error
+            raise PipelineError(
+                f"Cannot read the table {file.path}: {cause}. Correct it, or export it again."
+            ) from error
 
 
 def _within_limit(chunks: Iterator[bytes], limit: int | None) -> Iterator[bytes]:
@@ -82,9 +84,9 @@ def _parquet_cells(database: duckdb.DuckDBPyConnection, path: Path, limit: int |
     return Cells(table.columns, pl.DataFrame(rows.pl()).with_row_index("line", 1), [], typed)
 
 
-def _with_nested(cells: Cells, bounds: Bounds) -> Cells:
+def _with_nested(cells: Cells, parsing: ParseOptions) -> Cells:
     """With a column for each dotted path in the settings that leads into cells that hold JSON."""
-    for path in dict.fromkeys(bounds.columns.values()):
+    for path in dict.fromkeys(parsing.columns.values()):
         holders = [name for name in cells.names if plain_name(path).startswith(f"{plain_name(name)}.")]
         if holders and plain_name(path) not in map(plain_name, cells.names):
             holder = max(holders, key=len)

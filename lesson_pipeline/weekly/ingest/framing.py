@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from lesson_pipeline.weekly.ingest.text import DAMAGE
+from lesson_pipeline.weekly.ingest.chunks import DAMAGE
 
 MAX_RECORD = 16 << 20
 KEPT_OF_OVERSIZED = 64 << 10

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from lesson_pipeline.weekly.ingest.values import BadRowError, Bounds, Parsed, row_type
+from lesson_pipeline.weekly.ingest.values import BadRowError, Parsed, ParseOptions, row_type
 from lesson_pipeline.weekly.tables.stored import RAW_TRANSCRIPT_LESSONS, RAW_TRANSCRIPTS
 
 CONVERSATION = r"(^|[/\\])(conversation\.jsonl(\.gz)?)?$"
@@ -23,11 +23,11 @@ class Message(Struct, gc=False):
     timestamp: Any = None
 
 
-def parse_message(row: Message, row_id: int, bounds: Bounds) -> Parsed:
+def parse_message(row: Message, row_id: int, parsing: ParseOptions) -> Parsed:
     """The message's time and the lessons that it injects. Output that quotes an injection does not start as one."""
     injects = row.role == "system" and isinstance(row.content, str) and row.content.startswith("# Relevant Lessons")
     ts = None
     with suppress(BadRowError):  # The time only tells apart records that share a transcript.
-        ts = bounds.time(str(row.timestamp), "timestamp")
+        ts = parsing.time(str(row.timestamp), "timestamp")
     paths = _LESSON_PATH.findall(row.content) if injects else ()
     return Parsed(_Row(ts=ts), [_LessonRow(row_id=row_id, path=path) for path in paths])

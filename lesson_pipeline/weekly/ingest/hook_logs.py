@@ -5,9 +5,9 @@ from typing import Any
 from msgspec import Struct
 
 from lesson_pipeline.weekly.ingest.values import (
-    Bounds,
     Number,
     Parsed,
+    ParseOptions,
     Score,
     Share,
     flag,
@@ -63,7 +63,7 @@ class Injection(Struct, gc=False):
     lessons: list[str | Injected]
 
 
-def parse_dropout(record: Dropout, row_id: int, bounds: Bounds) -> Parsed:
+def parse_dropout(record: Dropout, row_id: int, parsing: ParseOptions) -> Parsed:
     """The row and its flips."""
     flips = [
         _FlipRow(row_id=row_id, is_kept=is_kept, path=flip.strip() or refuse_empty("path"))
@@ -82,7 +82,7 @@ def parse_dropout(record: Dropout, row_id: int, bounds: Bounds) -> Parsed:
     ]
     row = _DropoutRow(
         session_id=record.session_id.strip() or refuse_empty("session_id"),
-        ts=bounds.time(record.ts, "ts"),
+        ts=parsing.time(record.ts, "ts"),
         epsilon=share(record.epsilon, "epsilon"),
         lists_kept=record.matched is not None,
         category=record.category,
@@ -94,7 +94,7 @@ def parse_dropout(record: Dropout, row_id: int, bounds: Bounds) -> Parsed:
     return Parsed(row, flips)
 
 
-def parse_injection(record: Injection, row_id: int, bounds: Bounds) -> Parsed:
+def parse_injection(record: Injection, row_id: int, parsing: ParseOptions) -> Parsed:
     """The row and its lessons."""
     lessons = [
         _InjectedRow(row_id=row_id, path=entry.strip() or refuse_empty("path"))
@@ -111,7 +111,7 @@ def parse_injection(record: Injection, row_id: int, bounds: Bounds) -> Parsed:
     ]
     return Parsed(
         _InjectionRow(
-            session_id=record.session_id.strip() or refuse_empty("session_id"), ts=bounds.time(record.ts, "ts")
+            session_id=record.session_id.strip() or refuse_empty("session_id"), ts=parsing.time(record.ts, "ts")
         ),
         lessons,
     )

@@ -8,12 +8,25 @@ from typing import Any
 
 import msgspec
 
-from lesson_pipeline.weekly.ingest.columns import find_nested, keys_in_other_use, metrics_at_top_level, plain_name
+from lesson_pipeline.weekly.ingest.columns import (
+    find_nested,
+    is_unread,
+    keys_in_other_use,
+    metrics_at_top_level,
+    plain_name,
+)
 from lesson_pipeline.weekly.ingest.gptme_transcripts import Message, parse_message
 from lesson_pipeline.weekly.ingest.hook_logs import Dropout, Injection, parse_dropout, parse_injection
 from lesson_pipeline.weekly.ingest.outcome_rows import Outcome, parse_outcome
 from lesson_pipeline.weekly.ingest.session_records import Record, parse_record
-from lesson_pipeline.weekly.ingest.values import DECLARED_KEY, BadRowError, Bounds, Parsed, with_labels
+from lesson_pipeline.weekly.ingest.values import (
+    DECLARED_KEY,
+    OTHER_CELLS_KEY,
+    BadRowError,
+    Parsed,
+    ParseOptions,
+    with_labels,
+)
 from lesson_pipeline.weekly.tables.declaration import Table
 from lesson_pipeline.weekly.tables.stored import RAW_DROPOUT, RAW_INJECTIONS, RAW_OUTCOMES, RAW_RECORDS, RAW_TRANSCRIPTS
 
@@ -30,7 +43,7 @@ class Log:
     title: str
     table: Table
     decode: Callable[[bytes], Any]
-    parse: Callable[[Any, int, Bounds], Parsed]
+    parse: Callable[[Any, int, ParseOptions], Parsed]
 
 
 _Outcome, _Record = with_labels(Outcome, RAW_OUTCOMES), with_labels(Record, RAW_RECORDS)
@@ -47,14 +60,14 @@ GRADED_LOGS = {"outcomes": _Outcome, "pair_log": _Outcome, "records": _Record}
 """The logs that hold rewards and grades. Only their reading depends on the settings."""
 
 
-def decoder_for(log: str, bounds: Bounds) -> Callable[[bytes], Any]:
+def decoder_for(log: str, parsing: ParseOptions) -> Callable[[bytes], Any]:
     """Decodes a record, with the keys that the settings map and the metrics that they declare."""
-    columns = bounds.columns if log == "outcomes" else {}
-    if log not in GRADED_LOGS or not (columns or bounds.declared):
+    columns = parsing.columns if log == "outcomes" else {}
+    if log not in GRADED_LOGS or not (columns or parsing.declared):
         return LOGS[log].decode
-    metrics = metrics_at_top_level(bounds.declared, columns)
+    metrics = metrics_at_top_level(parsing.declared, columns)
     paths = {ours: theirs for ours, theirs in columns.items() if "." in theirs}
-    unread = dict.fromkeys(keys_in_other_use(bounds.declared, columns))
+    unread = dict.fromkeys(keys_in_other_use(parsing.declared, columns))
 
     def decode(data: bytes) -> Any:
         keys = _decode_object(data)
@@ -64,6 +77,9 @@ def decoder_for(log: str, bounds: Bounds) -> Callable[[bytes], Any]:
         if "reward" in mapped:
             mapped.setdefault("base_reward", None)  # It would go before the reward that the settings name.
         declared = {metric: mapped.get(metric, plain.get(plain_name(metric))) for metric in metrics}
+        if parsing.adds_rows_up and log != "records":
+            others = {key: value for key, value in keys.items() if is_unread(key, parsing.declared, columns)}
+            mapped[OTHER_CELLS_KEY] = json.dumps(others, sort_keys=True)
         return msgspec.convert(keys | mapped | unread | {DECLARED_KEY: declared}, GRADED_LOGS[log])
 
     return decode

@@ -1,6 +1,7 @@
 """The one-file format, and the pair log, which is the same with fewer keys."""
 
 import re
+import zlib
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +11,11 @@ from msgspec import Struct, field
 from lesson_pipeline.weekly.ingest.values import (
     DECLARED_KEY,
     NO_VALUE,
+    OTHER_CELLS_KEY,
     BadRowError,
-    Bounds,
     Number,
     Parsed,
+    ParseOptions,
     Score,
     flag,
     from_json,
@@ -64,12 +66,13 @@ class Outcome(Struct, gc=False):
     delivered_anyway: list[str | Entry] | str | None = None
     matched_at_start: list[str | Entry] | str | None = None
     declared: dict[str, Any] | None = field(default=None, name=DECLARED_KEY)
+    other_cells: str | None = field(default=None, name=OTHER_CELLS_KEY)
 
 
 _decode_list = msgspec.json.Decoder(list[str | Entry]).decode
 
 
-def parse_outcome(record: Outcome, row_id: int, bounds: Bounds) -> Parsed:
+def parse_outcome(record: Outcome, row_id: int, parsing: ParseOptions) -> Parsed:
     """The row, its lessons and its grades."""
     lists = {key: entries for key in LISTS if (entries := getattr(record, key)) is not None}
     lessons = [
@@ -82,10 +85,10 @@ def parse_outcome(record: Outcome, row_id: int, bounds: Bounds) -> Parsed:
     ]
     row = _Row(
         session_id=record.session_id.strip() or refuse_empty("session_id"),
-        ts=bounds.time(record.timestamp, "timestamp"),
-        reward=_reward(record, bounds),
-        reward_low=bounds.reward_scale[0],
-        reward_high=bounds.reward_scale[1],
+        ts=parsing.time(record.timestamp, "timestamp"),
+        reward=_reward(record, parsing),
+        reward_low=parsing.reward_scale[0],
+        reward_high=parsing.reward_scale[1],
         category=record.category,
         logged=record,
         all_off=flag(record.all_off, "all_off"),
@@ -93,17 +96,18 @@ def parse_outcome(record: Outcome, row_id: int, bounds: Bounds) -> Parsed:
         epsilon=share(record.epsilon, "epsilon"),
         lists=" ".join(lists),
         transcript_path=record.transcript_path,
+        other_cells=zlib.crc32(record.other_cells.encode()) if record.other_cells else None,
     )
-    return Parsed(row, lessons, bounds.grades(_grades(record), row_id, _GradeRow, strict=True))
+    return Parsed(row, lessons, parsing.grades(_grades(record), row_id, _GradeRow, strict=True))
 
 
-def _reward(record: Outcome, bounds: Bounds) -> float | None:
+def _reward(record: Outcome, parsing: ParseOptions) -> float | None:
     outcome = None
     if type(record.outcome) in (int, float, str):
         with suppress(BadRowError):  # A word such as "productive" is no reward, and no error.
             outcome = number(record.outcome, "outcome")
     for key, value in (("base_reward", record.base_reward), ("reward", record.reward), ("outcome", outcome)):
-        if value is not None and (reward := bounds.reward(value, key)) is not None:
+        if value is not None and (reward := parsing.reward(value, key)) is not None:
             return reward
     return None
 

@@ -13,12 +13,20 @@ import polars as pl
 
 from lesson_pipeline.weekly.ingest.discovery import LogFile
 from lesson_pipeline.weekly.ingest.logs import LOGS, MAX_DEPTH, decoder_for, respell
-from lesson_pipeline.weekly.ingest.values import BadRowError, Bounds, FutureTimeError, count, label, row_type, segment
+from lesson_pipeline.weekly.ingest.values import (
+    BadRowError,
+    FutureTimeError,
+    ParseOptions,
+    count,
+    label,
+    row_type,
+    segment,
+)
 from lesson_pipeline.weekly.tables.declaration import Table
 from lesson_pipeline.weekly.tables.keys import LABELS
 from lesson_pipeline.weekly.tables.stored import LOG_TABLES, RAW_OUTCOME_LESSONS, RAW_QUARANTINE
 
-Exceptions = Mapping[int, Bounds | None]
+Exceptions = Mapping[int, ParseOptions | None]
 """By their digests, the rows that keep earlier scales, and with None those that were forgotten."""
 
 _BAD = (msgspec.DecodeError, ValueError)
@@ -92,13 +100,13 @@ def _column(rows: list[Any], name: str, dtype: pl.DataType) -> pl.Series:
 class FileSink:
     """Parses one file's records into `rows`."""
 
-    def __init__(self, rows: Rows, file: LogFile, file_id: int, bounds: Bounds, exceptions: Exceptions) -> None:
+    def __init__(self, rows: Rows, file: LogFile, file_id: int, parsing: ParseOptions, exceptions: Exceptions) -> None:
         self.depends_on_clock = False
         self.stored: dict[int, int] = {}
         """By their digests, the ids of stored rows that need no parsing. Each that is found moves to `unchanged`."""
         self.unchanged: dict[int, int] = {}
-        self._rows, self._file_id, self._bounds, self._exceptions = rows, file_id, bounds, exceptions
-        self._log, self._decode, self._owner = LOGS[file.log], decoder_for(file.log, bounds), file.owner
+        self._rows, self._file_id, self._parsing, self._exceptions = rows, file_id, parsing, exceptions
+        self._log, self._decode, self._owner = LOGS[file.log], decoder_for(file.log, parsing), file.owner
         self._own_rows = rows.pending[self._log.table]
         self._lessons, *self._grades = (rows.pending[part] for part in LOG_TABLES[self._log.table])
         # Messages name no session, and equal ones in two transcripts are no duplicates.
@@ -153,7 +161,7 @@ class FileSink:
         except UnicodeEncodeError:  # Half a character of UTF-16.
             data = text.encode(errors="surrogatepass")
         digest, named = self._digest(data), _SESSION_ID.search(text)
-        if self._exceptions.get(digest, self._bounds):
+        if self._exceptions.get(digest, self._parsing):
             row = _QuarantinedRow(
                 row_id=self._rows.count,
                 file_id=self._file_id,
@@ -171,8 +179,8 @@ class FileSink:
 
     def _add(self, line: int, data: bytes, record: Any) -> None:
         digest, row_id = self._digest(data), self._rows.count
-        if bounds := self._exceptions.get(digest, self._bounds):
-            parsed = self._log.parse(record, row_id, bounds)
+        if parsing := self._exceptions.get(digest, self._parsing):
+            parsed = self._log.parse(record, row_id, parsing)
             row = parsed.row
             row.row_id, row.file_id, row.line, row.digest = row_id, self._file_id, line, digest
             if self._salt:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline.settings.declarations import Inputs
+from lesson_pipeline.weekly.ingest.chunks import read_text
 from lesson_pipeline.weekly.ingest.columns import OTHER_NAMES, find_nested, match_columns, plain_name
 from lesson_pipeline.weekly.ingest.discovery import LogFile, find_logs, is_table
 from lesson_pipeline.weekly.ingest.exports import read_cells, read_table
 from lesson_pipeline.weekly.ingest.framing import Framer, Place
 from lesson_pipeline.weekly.ingest.rows import FileSink, Rows
-from lesson_pipeline.weekly.ingest.text import read_text
-from lesson_pipeline.weekly.ingest.values import Bounds
+from lesson_pipeline.weekly.ingest.values import ParseOptions
 
 _HEAD_BYTES = 256 << 10
 _HEAD_ROWS = 500
@@ -27,13 +27,16 @@ _HOOK_REMARKS = ("harness_version", "unreadable_lines", "grader_error")
 def guess_first_day(source: Path, inputs: Inputs, now: datetime) -> date:
     """The earliest time in the heads of a few files of each log, else today."""
     anything = (-1e300, 1e300)
-    rows, bounds = Rows(), Bounds(now.timestamp(), anything, anything, {}, inputs.columns, inputs.date_order, ".")
+    rows, parsing = (
+        Rows(),
+        ParseOptions(now.timestamp(), anything, anything, {}, inputs.columns, inputs.date_order, "."),
+    )
     for _, files in groupby(find_logs(source, inputs).files, key=lambda file: file.log):
         for file in islice(files, _FILES_PER_LOG):
-            sink = FileSink(rows, file, 0, bounds, {})
+            sink = FileSink(rows, file, 0, parsing, {})
             with suppress(OSError, PipelineError), open(file.path, "rb") as opened:  # The run will say what is wrong.
                 if is_table(file.file):
-                    read_table(file, opened, file.size, sink, bounds, _HEAD_ROWS)
+                    read_table(file, opened, file.size, sink, parsing, _HEAD_ROWS)
                 else:
                     Framer(islice(read_text(opened, _HEAD_BYTES), 1), sink, Place()).run()
     times = [ts for frame in rows.frames().values() if "ts" in frame.columns for ts in frame["ts"].drop_nulls()]
@@ -50,26 +53,26 @@ class Comparison(NamedTuple):
     """Theirs that the settings map."""
 
 
-def compare_keys(file: LogFile, bounds: Bounds) -> Comparison:
+def compare_keys(file: LogFile, parsing: ParseOptions) -> Comparison:
     """By the head of a file of outcome rows."""
-    keys = _Keys([theirs for theirs in bounds.columns.values() if "." in theirs])
+    keys = _Keys([theirs for theirs in parsing.columns.values() if "." in theirs])
     with suppress(OSError), open(file.path, "rb") as opened:
         if is_table(file.file):
-            keys.names = dict.fromkeys(read_cells(file, opened, file.size, bounds, _HEAD_ROWS).names)
+            keys.names = dict.fromkeys(read_cells(file, opened, file.size, parsing, _HEAD_ROWS).names)
         else:
             Framer(islice(read_text(opened, _HEAD_BYTES), 1), keys, Place()).run()
     if not keys.names:
         return Comparison([], [], [])
-    found = match_columns(keys.names, bounds.declared, bounds.columns)
+    found = match_columns(keys.names, parsing.declared, parsing.columns)
     if not is_table(file.file):  # In JSON, our own keys count only as we spell them.
-        mapped = {plain_name(theirs) for theirs in bounds.columns.values()}
+        mapped = {plain_name(theirs) for theirs in parsing.columns.values()}
         metrics = {key for key, name in found.items() if key.startswith("grades.") and "." not in name}
         found = {key: name for key, name in found.items() if key in (name, *metrics) or plain_name(name) in mapped}
     missing = [key for key in OTHER_NAMES if key not in found and not (key == "reward" and "base_reward" in found)]
     used = {*found.values(), *_HOOK_REMARKS, *(name.partition(".")[0] for name in found.values())}
     unused = [name for name in keys.names if name and name not in used]
     theirs = {"", *map(plain_name, keys.names)}
-    return Comparison(missing, unused, [name for name in bounds.columns.values() if plain_name(name) not in theirs])
+    return Comparison(missing, unused, [name for name in parsing.columns.values() if plain_name(name) not in theirs])
 
 
 class _Keys:

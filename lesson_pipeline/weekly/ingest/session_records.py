@@ -4,7 +4,16 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from lesson_pipeline.weekly.ingest.values import DECLARED_KEY, Bounds, Number, Parsed, Score, label, number, row_type
+from lesson_pipeline.weekly.ingest.values import (
+    DECLARED_KEY,
+    Number,
+    Parsed,
+    ParseOptions,
+    Score,
+    label,
+    number,
+    row_type,
+)
 from lesson_pipeline.weekly.tables.stored import RAW_RECORD_GRADES, RAW_RECORD_LESSONS, RAW_RECORDS
 from lesson_pipeline.weekly.weeks import DAY
 
@@ -56,9 +65,9 @@ class Record(Struct, gc=False):
     declared: dict[str, Any] | None = field(default=None, name=DECLARED_KEY)
 
 
-def parse_record(record: Record, row_id: int, bounds: Bounds) -> Parsed:
+def parse_record(record: Record, row_id: int, parsing: ParseOptions) -> Parsed:
     """The row, its lessons and its grades."""
-    ts = bounds.time(record.end_time, "end_time") if record.end_time else bounds.time(record.timestamp, "timestamp")
+    ts = parsing.time(record.end_time, "end_time") if record.end_time else parsing.time(record.timestamp, "timestamp")
     journal = None if (record.journal_path or "").endswith(".md") else record.journal_path
     meta = record.llm_judge_meta or JudgeMeta()
     row = _Row(
@@ -68,9 +77,9 @@ def parse_record(record: Record, row_id: int, bounds: Bounds) -> Parsed:
         cc_session_uuid=label(record.cc_session_uuid),
         session_label=label(record.session_label),
         trajectory_path=label(record.trajectory_path or journal),
-        reward=bounds.reward(record.trajectory_grade, "trajectory_grade"),
-        reward_low=bounds.reward_scale[0],
-        reward_high=bounds.reward_scale[1],
+        reward=parsing.reward(record.trajectory_grade, "trajectory_grade"),
+        reward_low=parsing.reward_scale[0],
+        reward_high=parsing.reward_scale[1],
         category=record.category,
         recommended_category=record.recommended_category,
         logged=record,
@@ -90,8 +99,8 @@ def parse_record(record: Record, row_id: int, bounds: Bounds) -> Parsed:
     logged = (record.declared or {}) | {key: value for key, value in (record.grades or {}).items() if value is not None}
     if record.judge_status == "no_score":
         logged.pop("alignment", None)
-    grades = bounds.grades(logged, row_id, _GradeRow, strict=False)
+    grades = parsing.grades(logged, row_id, _GradeRow, strict=False)
     has_judge_score = record.llm_judge_score is not None and record.judge_status != "no_score"
     if has_judge_score and all(grade.metric != "alignment" for grade in grades):
-        grades += bounds.grades({"alignment": record.llm_judge_score}, row_id, _GradeRow, strict=True)
+        grades += parsing.grades({"alignment": record.llm_judge_score}, row_id, _GradeRow, strict=True)
     return Parsed(row, lessons, grades)

@@ -28,6 +28,8 @@ KNOWN_GRADES = ("productivity", "alignment", "harm")
 MAX_AMOUNT = 1e30
 DECLARED_KEY = "lesson-pipeline:declared"
 """Under this key a reader hands a parser the metrics that it found in top-level keys or columns."""
+OTHER_CELLS_KEY = "lesson-pipeline:other"
+"""And under this one, where rows are added up, the text of all that is not read."""
 
 EARLIEST = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 _MILLISECONDS_FROM = 1e11
@@ -69,7 +71,7 @@ def with_labels(record: type[Struct], table: Table) -> type[Struct]:
 
 
 @dataclass(frozen=True)
-class Bounds:
+class ParseOptions:
     """How a run reads values, and which it accepts."""
 
     now: float
@@ -79,6 +81,8 @@ class Bounds:
     columns: dict[str, str] = field(default_factory=dict)
     date_order: str | None = None
     decimal_mark: str | None = None
+    adds_rows_up: bool = False
+    """Some metric is the sum of a session's rows."""
 
     def time(self, value: Number, key: str) -> float:
         """Epoch seconds, from ISO 8601 text or epoch seconds or milliseconds."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lesson_pipeline.weekly.ingest.git import COMMITTED
-from lesson_pipeline.weekly.ingest.sightings import Sighting
+from lesson_pipeline.weekly.ingest.commits import COMMITTED
+from lesson_pipeline.weekly.ingest.file_history import FileState
 from lesson_pipeline.weekly.linking.timeline import Calendar, Stretch, changes_in, find_stretches
 
 
@@ -20,28 +20,28 @@ class Edit(NamedTuple):
 
 def find_edits(
     texts: list[Stretch],
-    sightings: Sequence[Sighting],
-    promotions: Sequence[Sighting],
+    file_history: Sequence[FileState],
+    promotions: Sequence[FileState],
     calendar: Calendar,
     *,
     graduated: bool,
 ) -> Iterator[Edit]:
     """All but renames. Taking a lesson out of use is a promotion if it has `graduated` to an always-loaded file."""
-    keywords = find_stretches(sightings, lambda row: row.keywords, calendar)
+    keywords = find_stretches(file_history, lambda row: row.keywords, calendar)
     for kind, stretches, commits in (
-        ("rewrite", texts, {row.version: row.commit for row in sightings if row.source == COMMITTED}),
-        ("keywords", keywords, {row.keywords: row.commit for row in sightings if row.source == COMMITTED}),
+        ("rewrite", texts, {row.version: row.commit for row in file_history if row.source == COMMITTED}),
+        ("keywords", keywords, {row.keywords: row.commit for row in file_history if row.source == COMMITTED}),
     ):
         for old, new in changes_in(stretches):
             yield Edit(new.since, kind, old.value, new.value, commits.get(old.value))
 
     # What already held at the first look at a lesson was not seen to change.
-    first_look = min(map(_moment, sightings), default=calendar.now)
+    first_look = min(map(_moment, file_history), default=calendar.now)
     promoted = {row.promoted_to: row for row in sorted(promotions, key=_moment, reverse=True)}
     edits = {
         to: Edit(row.since, "promotion", None, to) for to, row in promoted.items() if to and _moment(row) > first_look
     }
-    statuses = find_stretches(sightings, lambda row: row.status, calendar)
+    statuses = find_stretches(file_history, lambda row: row.status, calendar)
     archivals = [
         Edit(new.since, "archival", old.value, new.value) for old, new in changes_in(statuses) if old.value == "active"
     ]
@@ -50,5 +50,5 @@ def find_edits(
     yield from (*archivals, *edits.values())
 
 
-def _moment(row: Sighting) -> float:
+def _moment(row: FileState) -> float:
     return row.since if row.commit else row.first_seen

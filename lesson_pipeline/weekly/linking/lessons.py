@@ -14,7 +14,7 @@ from lesson_pipeline.catalog.ids import SKILL_PREFIX, LessonIds, name_of
 from lesson_pipeline.core.wording import first_few
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.settings.lesson_catalog import Catalog
-from lesson_pipeline.weekly.ingest.sightings import DELETED, Sighting
+from lesson_pipeline.weekly.ingest.file_history import DELETED, FileState
 from lesson_pipeline.weekly.linking.edits import Edit, find_edits
 from lesson_pipeline.weekly.linking.renames import Names
 from lesson_pipeline.weekly.linking.screening import start_of_history
@@ -36,7 +36,7 @@ _MOST_NAMESAKES = 3
 
 
 @dataclass
-class _Dossier:
+class _LessonFacts:
     """All that is known of one lesson, under any of its names. Lists are in time order."""
 
     file: tuple[str, LessonFile] | None = None
@@ -46,8 +46,8 @@ class _Dossier:
     tokens: dict[str, int] = field(default_factory=dict)
     """By version."""
     logged: list[Point] = field(default_factory=list)
-    sightings: list[Sighting] = field(default_factory=list)
-    promotions: list[Sighting] = field(default_factory=list)
+    file_history: list[FileState] = field(default_factory=list)
+    promotions: list[FileState] = field(default_factory=list)
     renames: list[Edit] = field(default_factory=list)
     same_versions: list[tuple[str, ...]] = field(default_factory=list)
     graduated_to: str | None = None
@@ -61,30 +61,30 @@ def identify_lessons(
     days = logged.days.filter(pl.col("first") >= start)
     spellings = [*logged.spellings["path"], *catalog.policy.exempt, *catalog.policy.validated_core]
     spellings += [*settings.lessons.same_versions, *settings.lessons.graduated]
-    spellings += [row.lesson for row in seen.sightings if row.promoted_to]
-    names = Names(spellings, days, seen.sightings, catalog, settings.lessons)
-    dossiers = _gather(names, logged.spellings, days, seen, catalog, settings)
-    _date_first_files(dossiers, start)
+    spellings += [row.lesson for row in seen.file_history if row.promoted_to]
+    names = Names(spellings, days, seen.file_history, catalog, settings.lessons)
+    facts = _gather(names, logged.spellings, days, seen, catalog, settings)
+    _date_first_files(facts, start)
     policy = catalog.policy.resolved(names.resolve)
-    placed = LessonIds(lesson for lesson, known in dossiers.items() if known.spellings and "/" in lesson)
+    placed = LessonIds(lesson for lesson, known in facts.items() if known.spellings and "/" in lesson)
 
     calendar = Calendar(seen.now, logged.session_times.drop_nulls().sort().to_list())
 
     lessons, versions, edits = [], [], []
-    for lesson, known in dossiers.items():
-        texts, merged = text_stretches(known.sightings, known.logged, known.same_versions, calendar)
+    for lesson, known in facts.items():
+        texts, merged = text_stretches(known.file_history, known.logged, known.same_versions, calendar)
         rows = version_rows(texts, merged, known.logged, known.first_seen, start or seen.now)
-        in_file = known.sightings[-1].version if known.file and known.sightings else None
+        in_file = known.file_history[-1].version if known.file and known.file_history else None
         version = in_file or rows[-1]["version"]
         for each in rows:
             body = None if each["version"] == in_file else seen.texts.get(each["version"])
             versions.append(each | {"lesson": lesson, "tokens": known.tokens.get(each["version"]), "body": body})
         row = _describe(lesson, known, catalog, names.today, placed) | {"policy": policy.class_of(lesson)}
         lessons.append(row | {"version": None if version == UNKNOWN else version, "tokens": known.tokens.get(version)})
-        found = find_edits(texts, known.sightings, known.promotions, calendar, graduated=bool(row["graduated_to"]))
+        found = find_edits(texts, known.file_history, known.promotions, calendar, graduated=bool(row["graduated_to"]))
         in_order = sorted((*found, *known.renames), key=lambda edit: edit[:2])
         edits += [edit._asdict() | {"lesson": lesson} for edit in in_order if edit.at > start]
-    problems = [*seen.problems, *_mistakes(names, dossiers, catalog, settings)]
+    problems = [*seen.problems, *_mistakes(names, facts, catalog, settings)]
     return {
         LESSONS: _framed(LESSONS, lessons),
         LESSON_VERSIONS: _framed(LESSON_VERSIONS, versions),
@@ -95,42 +95,42 @@ def identify_lessons(
 
 def _gather(
     names: Names, spellings: pl.DataFrame, days: pl.DataFrame, seen: SeenLessons, catalog: Catalog, settings: Settings
-) -> dict[str, _Dossier]:
-    """A dossier for each lesson that has a file or occurs in a log."""
-    dossiers: dict[str, _Dossier] = defaultdict(_Dossier)
+) -> dict[str, _LessonFacts]:
+    """The facts of each lesson that has a file or occurs in a log."""
+    facts: dict[str, _LessonFacts] = defaultdict(_LessonFacts)
     for lesson, file in catalog.files.items():
-        dossiers[lesson].file = catalog.paths[lesson], file
+        facts[lesson].file = catalog.paths[lesson], file
     ids = {path: names.resolve(path) for path in spellings["path"]}
     for path, title in spellings.select("path", "title").iter_rows():
-        known = dossiers[ids[path]]
+        known = facts[ids[path]]
         known.spellings.append(path)
         known.title = title or known.title
-    _add_logs(dossiers, days.with_columns(lesson=pl.col("path").replace(ids)))
-    for row in sorted(seen.sightings, key=lambda row: (row.last_seen == seen.now and not row.commit, row.since)):
+    _add_logs(facts, days.with_columns(lesson=pl.col("path").replace(ids)))
+    for row in sorted(seen.file_history, key=lambda row: (row.last_seen == seen.now and not row.commit, row.since)):
         lesson = names.resolve(row.lesson)
-        known = dossiers[lesson]
+        known = facts[lesson]
         if row.promoted_to:
             known.promotions.append(row)
         elif row.status != DELETED or (row.lesson == lesson and names.resolve(row.renamed_to or "") != lesson):
-            known.sightings.append(row)
+            known.file_history.append(row)
             known.title, known.first_seen = row.title or known.title, min(row.since, known.first_seen or row.since)
             if row.version and row.tokens is not None:
                 known.tokens[row.version] = row.tokens
     for at, old, new in names.renames():
-        dossiers[names.resolve(old)].renames.append(Edit(at, "rename", old, new))
+        facts[names.resolve(old)].renames.append(Edit(at, "rename", old, new))
     for spelling, groups in settings.lessons.same_versions.items():
-        dossiers[names.resolve(spelling)].same_versions += groups
+        facts[names.resolve(spelling)].same_versions += groups
     for spelling, home in settings.lessons.graduated.items():
-        dossiers[names.resolve(spelling)].graduated_to = home
-    return {lesson: known for lesson, known in sorted(dossiers.items()) if known.file or known.spellings}
+        facts[names.resolve(spelling)].graduated_to = home
+    return {lesson: known for lesson, known in sorted(facts.items()) if known.file or known.spellings}
 
 
-def _add_logs(dossiers: dict[str, _Dossier], days: pl.DataFrame) -> None:
+def _add_logs(facts: dict[str, _LessonFacts], days: pl.DataFrame) -> None:
     for lesson, first in days.group_by("lesson").agg(pl.col("first").min()).iter_rows():
-        dossiers[lesson].first_seen = first
+        facts[lesson].first_seen = first
     sizes = days.drop_nulls("tokens").sort("last", "tokens").unique(("lesson", "version"), keep="last")
     for lesson, version, tokens in sizes.select("lesson", "version", "tokens").iter_rows():
-        dossiers[lesson].tokens[version or UNKNOWN] = tokens
+        facts[lesson].tokens[version or UNKNOWN] = tokens
     # Of many days with one version, only the first and the last moment say anything.
     is_edge = pl.any_horizontal(
         pl.col(name).ne_missing(pl.col(name).shift(step)) for name in ("lesson", "version") for step in (1, -1)
@@ -138,19 +138,21 @@ def _add_logs(dossiers: dict[str, _Dossier], days: pl.DataFrame) -> None:
     points = days.drop_nulls("version").unpivot(["first", "last"], index=["lesson", "version"], value_name="time")
     edges = points.sort("lesson", "time", "version").filter(is_edge)
     for lesson, time, version in edges.select("lesson", "time", "version").iter_rows():
-        dossiers[lesson].logged.append(Point(time, version, "log"))
+        facts[lesson].logged.append(Point(time, version, "log"))
 
 
-def _date_first_files(dossiers: dict[str, _Dossier], start: float) -> None:
+def _date_first_files(facts: dict[str, _LessonFacts], start: float) -> None:
     """The oldest files count from the first session: their own times may only be those of a copy or a first commit."""
-    appeared = [(min(row.since for row in known.sightings), known) for known in dossiers.values() if known.sightings]
+    appeared = [(min(row.since for row in known.file_history), known) for known in facts.values() if known.file_history]
     oldest = min((time for time, _ in appeared), default=0)
     for time, known in appeared:
         if start and time <= oldest + HOUR:
             known.first_seen = min(time, start)
 
 
-def _describe(lesson: str, known: _Dossier, catalog: Catalog, today: LessonIds, placed: LessonIds) -> dict[str, Any]:
+def _describe(
+    lesson: str, known: _LessonFacts, catalog: Catalog, today: LessonIds, placed: LessonIds
+) -> dict[str, Any]:
     row: dict[str, Any] = {"lesson": lesson, "spellings": known.spellings, "first_seen": known.first_seen}
     row |= {"title": known.title, "keywords": [], "session_categories": [], "target_grade": REWARD}
     if known.file:
@@ -158,7 +160,7 @@ def _describe(lesson: str, known: _Dossier, catalog: Catalog, today: LessonIds, 
         is_gone = known.file[1].problem == DANGLING
     else:
         namesakes = (
-            [] if known.sightings else today.namesakes(lesson) or ([] if "/" in lesson else placed.namesakes(lesson))
+            [] if known.file_history else today.namesakes(lesson) or ([] if "/" in lesson else placed.namesakes(lesson))
         )
         if len(namesakes) > 1:
             listed = (
@@ -202,7 +204,7 @@ def _graduated_to(lesson: str, title: str | None, catalog: Catalog) -> str | Non
     return next((file for file, text in catalog.prompts.items() if names and re.search(mention, text)), None)
 
 
-def _mistakes(names: Names, dossiers: dict[str, _Dossier], catalog: Catalog, settings: Settings) -> Iterator[str]:
+def _mistakes(names: Names, facts: dict[str, _LessonFacts], catalog: Catalog, settings: Settings) -> Iterator[str]:
     """Declarations that have no effect, which their author would not otherwise notice."""
     declared = settings.lessons
     named = {
@@ -211,14 +213,14 @@ def _mistakes(names: Names, dossiers: dict[str, _Dossier], catalog: Catalog, set
         "renamed": [*declared.renamed.values()],
     }
     for setting, spellings in named.items():
-        if strangers := [spelling for spelling in spellings if names.resolve(spelling) not in dossiers]:
+        if strangers := [spelling for spelling in spellings if names.resolve(spelling) not in facts]:
             yield f"The setting lessons.{setting} names {first_few(strangers)}, but there is no such lesson."
     for old, new in declared.renamed.items():
         if names.resolve(old) != names.resolve(new):
             yield f"The setting lessons.renamed is ignored for {old}, because a file still has that id."
-    for lesson, known in dossiers.items():
+    for lesson, known in facts.items():
         if known.same_versions:
-            had = {point.value for point in known.logged} | {row.version for row in known.sightings if row.version}
+            had = {point.value for point in known.logged} | {row.version for row in known.file_history if row.version}
             if strangers := sorted({version for group in known.same_versions for version in group} - had):
                 yield (
                     f"The setting lessons.same_versions gives {lesson} the version {first_few(strangers)}, which "
@@ -227,10 +229,10 @@ def _mistakes(names: Names, dossiers: dict[str, _Dossier], catalog: Catalog, set
     as_the_hook_reads_it = catalog.policy.resolved(names.today.resolve)
     for spelling in (*catalog.policy.exempt, *catalog.policy.validated_core):
         lesson = names.resolve(spelling)
-        if lesson in dossiers and dossiers[lesson].file and not as_the_hook_reads_it.class_of(lesson):
+        if lesson in facts and facts[lesson].file and not as_the_hook_reads_it.class_of(lesson):
             yield (
                 f"The policy manifest {settings.inputs.policy_manifest} lists {spelling}, which is now {lesson}. "
-                "Mend it, or the hook misses it."
+                "Correct it, or the hook misses it."
             )
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from lesson_pipeline.catalog.ids import LessonIds, is_archived
 from lesson_pipeline.settings.declarations import Lessons
 from lesson_pipeline.settings.lesson_catalog import Catalog
-from lesson_pipeline.weekly.ingest.sightings import DELETED, Sighting
+from lesson_pipeline.weekly.ingest.file_history import DELETED, FileState
 
 _HASH = re.compile(r"[0-9a-f]{7,}")  # Many lessons can have a version named `v1`.
 
@@ -40,12 +40,12 @@ class Names:
         self,
         spellings: Iterable[str],
         days: pl.DataFrame,
-        sightings: list[Sighting],
+        file_history: list[FileState],
         catalog: Catalog,
         declared: Lessons,
     ) -> None:
         present = {file.lesson for file in catalog.files.values()}
-        of_files = sorted((row for row in sightings if row.folder), key=lambda row: row.since)
+        of_files = sorted((row for row in file_history if row.folder), key=lambda row: row.since)
         self._appeared = {row.lesson: row.since for row in reversed(of_files)}
         folders = catalog.folders + catalog.absent_folders
         self.today, self._ever = LessonIds(present, folders), LessonIds(present | self._appeared.keys(), folders)
@@ -105,10 +105,10 @@ class Names:
                 )
 
 
-def _uses(days: pl.DataFrame, sightings: list[Sighting]) -> dict[str, _Use]:
+def _uses(days: pl.DataFrame, file_history: list[FileState]) -> dict[str, _Use]:
     logged = days.group_by("path", "version").agg(pl.col("first").min(), pl.col("last").max())
     points = [(time, time, name, text or "", False) for name, text, *times in logged.rows() for time in times]
-    for row in sightings:
+    for row in file_history:
         if row.status != DELETED:
             times = (row.since,) if row.commit else (row.first_seen, row.last_seen)
             points += [(time, row.known_until, row.lesson, row.version or "", not row.commit) for time in times]

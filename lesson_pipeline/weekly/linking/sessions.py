@@ -11,7 +11,6 @@ from lesson_pipeline.weekly.tables.keys import DESIGN, SESSION_KEYS, SETUP
 from lesson_pipeline.weekly.tables.linked import REWARD, UNKNOWN
 from lesson_pipeline.weekly.weeks import DAY
 
-_RENAMED_CATEGORIES = {"pm-react": "monitoring"}
 _SETUP = ("category", *SESSION_KEYS)
 _PLANNED_CATEGORIES = {
     "record_plan": "recommended_category",
@@ -40,7 +39,7 @@ def describe_sessions(raw: RawLogs, records: Records, joined: Joined, settings: 
     return (
         _side_by_side(raw, records, joined)
         .with_columns(
-            *(pl.coalesce(key, f"outcome_{key}", f"dropout_{key}") for key in SETUP),
+            *(_with_plain_spaces(pl.coalesce(key, f"outcome_{key}", f"dropout_{key}")) for key in SETUP),
             *(pl.coalesce(f"dropout_{key}", f"outcome_{key}").alias(key) for key in DESIGN),
             pl.coalesce("file", "outcome_file"),
             pl.max_horizontal("n_ends", pl.when(not has_parts).then("outcome_n_ends")),
@@ -162,8 +161,13 @@ def _side_by_side(raw: RawLogs, records: Records, joined: Joined) -> pl.LazyFram
 
 
 def _category(column: str) -> pl.Expr:
-    name = pl.col(column).str.strip_chars().str.to_lowercase().replace(_RENAMED_CATEGORIES)
+    name = _with_plain_spaces(pl.col(column)).str.to_lowercase()
     return pl.when(~name.str.starts_with("noop-") & (name != UNKNOWN)).then(name)
+
+
+def _with_plain_spaces(label: pl.Expr) -> pl.Expr:
+    """As `core.text.with_plain_spaces`. A label that was pasted may have no-break spaces."""
+    return label.str.replace_all(r"\s+", " ").str.strip_chars()
 
 
 def _time(seconds: pl.Expr) -> pl.Expr:

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from lesson_pipeline.weekly.ingest.git import AUTHORED, CHECKED_OUT, COMMITTED
-from lesson_pipeline.weekly.ingest.sightings import Sighting
+from lesson_pipeline.weekly.ingest.commits import AUTHORED, CHECKED_OUT, COMMITTED
+from lesson_pipeline.weekly.ingest.file_history import FileState
 from lesson_pipeline.weekly.tables.linked import UNKNOWN
 from lesson_pipeline.weekly.weeks import DAY, HOUR
 
@@ -33,6 +33,8 @@ class Point(NamedTuple):
     time: float
     value: str
     source: str
+    arrived_by: float | None = None
+    """If `time` is only the earliest that it may have been in use: the latest."""
 
 
 @dataclass
@@ -44,20 +46,22 @@ class Stretch:
     source: str
     until: float
     """The last time at which it is known to have been in use; infinite for the last stretch."""
+    certain_from: float | None = None
+    """If another value may have been in use at first, or before the first known one: the end of that doubt."""
     sources: set[str] = field(default_factory=set)
 
 
 def find_stretches(
-    sightings: Sequence[Sighting],
-    value_of: Callable[[Sighting], str | None],
+    file_history: Sequence[FileState],
+    value_of: Callable[[FileState], str | None],
     calendar: Calendar,
     logged: Sequence[Point] = (),
 ) -> list[Stretch]:
-    """The stretches of one field of a lesson's `sightings` and of its `logged` values, in time order.
+    """The stretches of one field of a lesson's `file_history` and of its `logged` values, in time order.
 
     Where git cannot say which value was in use there is a gap, perhaps between two stretches of one value.
     """
-    lived = _lived(all_stretches(sightings, value_of, calendar.now, logged), calendar.sessions)
+    lived = _lived(all_stretches(file_history, value_of, calendar.now, logged), calendar.sessions)
     return [stretch for stretch in lived if stretch.value != UNKNOWN]
 
 
@@ -67,16 +71,19 @@ def changes_in(stretches: list[Stretch]) -> list[tuple[Stretch, Stretch]]:
 
 
 def all_stretches(
-    sightings: Sequence[Sighting], value_of: Callable[[Sighting], str | None], now: float, logged: Sequence[Point] = ()
+    file_history: Sequence[FileState],
+    value_of: Callable[[FileState], str | None],
+    now: float,
+    logged: Sequence[Point] = (),
 ) -> list[Stretch]:
     """The same, with those that no session met, and with the value `UNKNOWN` in the gaps."""
-    points = sorted(_believed(sightings, value_of, now, logged), key=lambda point: point.time)
+    points = sorted(_believed(file_history, value_of, now, logged), key=lambda point: point.time)
     times: dict[str, list[float]] = {}
     for point in points:
         times.setdefault(point.value, []).append(point.time)
     stretches: list[Stretch] = []
     for point in points:
-        time, value, source = point
+        time, value, source, arrived_by = point
         if source == AUTHORED:
             if not stretches or stretches[-1].value == value:
                 continue
@@ -88,7 +95,9 @@ def all_stretches(
             if last.since == time:  # Replaced in the same moment, as by a rebase.
                 stretches.pop()
         if not stretches or stretches[-1].value != value:
-            stretches.append(Stretch(value, time, source, time))
+            stretches.append(Stretch(value, time, source, time, arrived_by))
+        elif (certain_from := stretches[-1].certain_from) is not None:
+            stretches[-1].certain_from = min(certain_from, arrived_by or time)
         stretches[-1].until = time
         stretches[-1].sources.add(source)
     for stretch, following in zip(stretches, [*stretches[1:], None], strict=False):
@@ -100,14 +109,19 @@ def all_stretches(
 
 
 def _believed(
-    sightings: Sequence[Sighting], value_of: Callable[[Sighting], str | None], now: float, logged: Sequence[Point]
+    file_history: Sequence[FileState], value_of: Callable[[FileState], str | None], now: float, logged: Sequence[Point]
 ) -> Iterator[Point]:
     """While a run knows that a file stood untouched, a commit or a log that says otherwise is of another checkout."""
-    valued = [(row, value) for row in sightings if (value := value_of(row)) is not None]
+    valued = [(row, value) for row in file_history if (value := value_of(row)) is not None]
     # A value that never reached this branch is none of its history. The sessions of that time count for no other.
     reached = {value for row, value in valued if row.source != CHECKED_OUT}
     in_git = [
-        Point(row.since, value if value in reached else UNKNOWN, AUTHORED if source == AUTHORED else COMMITTED)
+        Point(
+            row.since,
+            value if value in reached else UNKNOWN,
+            AUTHORED if source == AUTHORED else COMMITTED,
+            row.arrived_by,
+        )
         for source in (COMMITTED, AUTHORED, CHECKED_OUT)
         for row, value in valued
         if row.source == source

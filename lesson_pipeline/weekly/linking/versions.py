@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from lesson_pipeline.settings.declarations import Lessons
-from lesson_pipeline.weekly.ingest.sightings import Sighting
+from lesson_pipeline.weekly.ingest.file_history import FileState
 from lesson_pipeline.weekly.linking.timeline import Calendar, Point, Stretch, all_stretches, find_stretches
 from lesson_pipeline.weekly.tables.linked import UNKNOWN
 
@@ -20,13 +20,13 @@ _TIME_BITS = 34
 
 
 def text_stretches(
-    sightings: Sequence[Sighting], logged: Sequence[Point], groups: Iterable[Sequence[str]], calendar: Calendar
+    file_history: Sequence[FileState], logged: Sequence[Point], groups: Iterable[Sequence[str]], calendar: Calendar
 ) -> tuple[list[Stretch], dict[str, str]]:
     """One lesson's stretches of one text, and the version that stands for each of those declared the same."""
     if labels := [point for point in logged if not _OWN_VERSION.fullmatch(point.value)]:
-        sightings = list(_unlabelled(sightings, labels, calendar.now))
+        file_history = list(_unlabelled(file_history, labels, calendar.now))
     last_used = {point.value: point.time for point in logged}
-    for row in sightings:
+    for row in file_history:
         if row.version:
             last_used[row.version] = max(last_used.get(row.version, 0), row.since if row.commit else row.last_seen)
     merged: dict[str, str] = {}
@@ -34,7 +34,9 @@ def text_stretches(
         members = {*group, *(version for version, name in merged.items() if name in map(merged.get, group))}
         merged |= dict.fromkeys(members, max(members, key=lambda version: (last_used.get(version, 0), version)))
     points = [point._replace(value=merged.get(point.value, point.value)) for point in logged]
-    return find_stretches(sightings, lambda row: merged.get(row.version or "", row.version), calendar, points), merged
+    return find_stretches(
+        file_history, lambda row: merged.get(row.version or "", row.version), calendar, points
+    ), merged
 
 
 def version_rows(
@@ -47,6 +49,7 @@ def version_rows(
             "version": stretch.value,
             "since": stretch.since if index or replaced else min(stretch.since, first_seen or math.inf),
             "until": stretch.until if math.isfinite(stretch.until) else None,
+            "certain_from": stretch.certain_from,
             "source": stretch.source,
             "is_alongside": False,
         }
@@ -73,8 +76,10 @@ def with_versions(
     ended = _ends(assignments, sessions)
     flipped = assignments["flipped_at"].replace(0.0, None)
     timeline = versions.remove("is_alongside")
-    stretch = _stretch_at(assignments["lesson"], flipped.fill_null(ended - settings.session_minutes * 60), timeline)
+    earliest = flipped.fill_null(ended - settings.session_minutes * 60)
+    stretch = _stretch_at(assignments["lesson"], earliest, timeline)
     is_known = flipped.fill_null(ended) <= _seconds(timeline["until"]).fill_null(math.inf).gather(stretch)
+    is_known &= earliest >= _seconds(timeline["certain_from"]).fill_null(-math.inf).gather(stretch)
     dated = timeline["version"].cast(pl.Categorical).gather(stretch)
     same = versions.select(
         pl.col("lesson").cast(assignments.schema["lesson"]), merged="version", version="same_as"
@@ -95,20 +100,20 @@ def with_tokens(exposures: pl.DataFrame, sessions: pl.DataFrame, versions: pl.Da
     return exposures.with_columns(pl.coalesce("tokens", versions["tokens"].gather(stretch)))
 
 
-def _unlabelled(sightings: Sequence[Sighting], labels: Sequence[Point], now: float) -> Iterator[Sighting]:
+def _unlabelled(file_history: Sequence[FileState], labels: Sequence[Point], now: float) -> Iterator[FileState]:
     """Logs may have their own names for versions, such as `v2`. A file's texts of those times get no second name.
 
     Where past sessions are added between runs, the last name belongs to the text of the first run that read it.
     """
     first, last = labels[0].time, labels[-1].time
     named_at = min(point.time for point in takewhile(lambda point: point.value == labels[-1].value, reversed(labels)))
-    for earlier, later in pairwise(row for row in sightings if row.logged_until is not None):
+    for earlier, later in pairwise(row for row in file_history if row.logged_until is not None):
         if earlier.known_until < named_at <= min(earlier.last_seen, later.known_until):
             last = max(last, later.since)
-    starts = [stretch.since for stretch in all_stretches(sightings, lambda row: row.version, now)[1:]]
+    starts = [stretch.since for stretch in all_stretches(file_history, lambda row: row.version, now)[1:]]
     named_from = max((since for since in starts if since <= first), default=-math.inf)
     named_until = min((since for since in starts if since > last), default=math.inf)
-    return (row for row in sightings if not named_from <= row.since < named_until)
+    return (row for row in file_history if not named_from <= row.since < named_until)
 
 
 def _seconds(times: pl.Series) -> pl.Series:

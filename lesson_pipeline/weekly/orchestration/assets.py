@@ -11,7 +11,7 @@ from lesson_pipeline.weekly import weeks
 from lesson_pipeline.weekly.analysis.advice import diagnostics, keywords, verdicts
 from lesson_pipeline.weekly.analysis.advice.changes import follow_changes
 from lesson_pipeline.weekly.analysis.advice.groups import estimate_groups
-from lesson_pipeline.weekly.analysis.advice.plan import plan_rates
+from lesson_pipeline.weekly.analysis.advice.holdout_rates import plan_rates
 from lesson_pipeline.weekly.analysis.advice.verdict_inputs import Effects, as_it_was, gather_cases, own_evidence
 from lesson_pipeline.weekly.analysis.estimates import baseline, health, holdout
 from lesson_pipeline.weekly.analysis.estimates.all_off import estimate_all_off

@@ -11,7 +11,7 @@ from lesson_pipeline.page.json_text import SCHEMA_VERSION, without_homes
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.weekly.analysis.advice.all_off_advice import recommend_all_off
 from lesson_pipeline.weekly.analysis.advice.diagnostics import CONFOUNDS
-from lesson_pipeline.weekly.analysis.advice.plan import plan_entries
+from lesson_pipeline.weekly.analysis.advice.holdout_rates import plan_entries
 from lesson_pipeline.weekly.analysis.advice.verdicts import VERDICTS
 from lesson_pipeline.weekly.analysis.trend.kpi import pool_segments
 from lesson_pipeline.weekly.report.document import About, Claim, Lesson, Results, SinceSnapshot, Tokens

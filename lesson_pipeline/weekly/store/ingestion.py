@@ -15,12 +15,12 @@ from lesson_pipeline.core.errors import UsageError
 from lesson_pipeline.core.metrics import REWARD, USUAL_AMOUNTS, Metric
 from lesson_pipeline.core.wording import counted, first_few
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.weekly.ingest.changed_files import FileRead, Progress, Task
+from lesson_pipeline.weekly.ingest.changed_files import FileRead, FileToRead, Progress
 from lesson_pipeline.weekly.ingest.columns import OUR_KEYS, guess_mapping, plain_name, unused_advice
 from lesson_pipeline.weekly.ingest.discovery import LogFile, find_logs, find_transcripts, is_table, places
 from lesson_pipeline.weekly.ingest.logs import GRADED_LOGS
 from lesson_pipeline.weekly.ingest.samples import compare_keys
-from lesson_pipeline.weekly.ingest.values import Bounds
+from lesson_pipeline.weekly.ingest.values import ParseOptions
 from lesson_pipeline.weekly.ingest.workers import read_batches
 from lesson_pipeline.weekly.store import forgetting, refusals, retention, scales
 from lesson_pipeline.weekly.store.database import Database
@@ -58,7 +58,7 @@ class _Pass:
     """One look at the files of some kinds of log. Rows from `first_row` on are this pass's."""
 
     first_row: int
-    tasks: dict[int, Task] = field(default_factory=dict)
+    to_read: dict[int, FileToRead] = field(default_factory=dict)
     reads: list[FileRead] = field(default_factory=list)
     gone: set[int] = field(default_factory=set)
     unchanged: int = 0
@@ -76,8 +76,8 @@ class Ingestion:
 
     def __init__(self, store: Database, source: Path, settings: Settings, now: float, options: IngestOptions) -> None:
         self._store, self._source, self._settings, self._options = store, source, settings, options
-        self._bounds = bounds_of(settings, now)
-        self._reading = repr(replace(self._bounds, now=0))
+        self._parsing = parse_options(settings, now)
+        self._reading = repr(replace(self._parsing, now=0))
         self._reads_differently = get_meta(store, "reading") not in (None, self._reading)
         self._done = Ingested()
         self._notes: list[str] = []
@@ -91,15 +91,17 @@ class Ingestion:
             self._check_keys(logs)
             if not self._options.moved:
                 require_same_workspace(store, source, logs.first_row, logs.unchanged, logs.reads, logs.unchanged_rows())
-            self._settle(logs)
+            self._reconcile_rows(logs)
             if settings.inputs.transcripts:
                 named = store.rows("SELECT DISTINCT trajectory_path FROM raw_records WHERE trajectory_path IS NOT NULL")
                 transcripts = find_transcripts(source, (path for (path,) in named))
-                self._settle(self._read(transcripts, ["transcripts"], on_progress))
+                self._reconcile_rows(self._read(transcripts, ["transcripts"], on_progress))
             if self._options.forget_missing:
                 self._forget_missing()
             if self._reads_differently:
                 self._notes += scales.about_earlier_scales(store, settings)
+            if logs.reads:
+                refusals.require_separate_traces(store, settings)
             self._name_passed_over(listing.passed_over)
             refusals.require_rows(store, source, settings, listing.passed_over)
             refusals.enforce_lesson_limits(store, settings.checks)
@@ -115,11 +117,11 @@ class Ingestion:
         store = self._store
         reread = logs if self._options.rebuild else GRADED_LOGS if self._reads_differently else ()
         found = _plan(store, files, logs, reread)
-        exceptions = scales.rows_on_earlier_scales(store, self._settings, self._bounds)
+        exceptions = scales.rows_on_earlier_scales(store, self._settings, self._parsing)
         exceptions |= dict.fromkeys(store.read(FORGOTTEN_ROWS)["digest"])
-        tasks = list(found.tasks.values())
-        next_row, n_bytes, all_bytes = found.first_row, 0, sum(task.file.size for task in tasks)
-        with closing(read_batches(tasks, self._bounds, exceptions)) as batches, store.on_one_thread():
+        to_read = list(found.to_read.values())
+        next_row, n_bytes, all_bytes = found.first_row, 0, sum(job.file.size for job in to_read)
+        with closing(read_batches(to_read, self._parsing, exceptions)) as batches, store.on_one_thread():
             for batch in batches:
                 for name, frame in batch.frames.items():
                     store.append(_TABLES[name], frame.with_columns(pl.col("row_id") + next_row))
@@ -128,26 +130,26 @@ class Ingestion:
                 if on_progress:
                     on_progress(n_bytes, all_bytes)
         self._done.lines_read += next_row - found.first_row
-        found.gone |= found.tasks.keys() - {read.file_id for read in found.reads}
+        found.gone |= found.to_read.keys() - {read.file_id for read in found.reads}
         return found
 
     def _check_keys(self, found: _Pass) -> None:
         """Look at the names in files of outcome rows that were read from their start."""
-        changed = (found.tasks[read.file_id] for read in found.reads if read.from_line == 1)
-        outcomes = (task for task in changed if task.file.log == "outcomes")
+        changed = (found.to_read[read.file_id] for read in found.reads if read.from_line == 1)
+        outcomes = (job for job in changed if job.file.log == "outcomes")
         unread = {} if self._reads_differently else json.loads(get_meta(self._store, "unread_keys") or "{}")
-        for task in heapq.nlargest(_MOST_FILES_SAMPLED, outcomes, key=attrgetter("file.size")):
-            missing, unused, not_found = compare_keys(task.file, self._bounds)
-            refusals.require_keys(self._store, task.file, missing, unused)
-            unread = {name: file for name, file in unread.items() if file != task.file.file}
-            unread |= dict.fromkeys(USUAL_AMOUNTS.keys() & set(map(plain_name, unused)), task.file.file)
-            is_new = task.reread or not task.before.size
-            is_notable = is_new and unused and (is_table(task.file.file) or "reward" in missing)
+        for job in heapq.nlargest(_MOST_FILES_SAMPLED, outcomes, key=attrgetter("file.size")):
+            missing, unused, not_found = compare_keys(job.file, self._parsing)
+            refusals.require_keys(self._store, job.file, missing, unused)
+            unread = {name: file for name, file in unread.items() if file != job.file.file}
+            unread |= dict.fromkeys(USUAL_AMOUNTS.keys() & set(map(plain_name, unused)), job.file.file)
+            is_new = job.reread or not job.before.size
+            is_notable = is_new and unused and (is_table(job.file.file) or "reward" in missing)
             if is_notable or guess_mapping(missing, unused):
-                self._notes.append(unused_advice(task.file.file, missing, unused))
+                self._notes.append(unused_advice(job.file.file, missing, unused))
             if not_found and self._source.is_file():  # A workspace may also hold the hook's files, with our names.
                 self._notes.append(
-                    f"Named under [inputs.columns], but not found in {task.file.file}: {first_few(not_found)}. "
+                    f"Named under [inputs.columns], but not found in {job.file.file}: {first_few(not_found)}. "
                     "Check the spelling. Where the file has a key by our own name, that one is read instead."
                 )
         set_meta(self._store, "unread_keys", json.dumps(unread, sort_keys=True))
@@ -161,13 +163,12 @@ class Ingestion:
             )
         set_meta(self._store, "passed_over", json.dumps(files))
 
-    def _settle(self, found: _Pass) -> None:
+    def _reconcile_rows(self, found: _Pass) -> None:
         """Record the pass's files, apply the quarantine limit, and decide on the rows that its own displace."""
         if not found.reads and not found.gone:
             return
         store, first_row = self._store, found.first_row
         _record_files(store, found)
-        refusals.enforce_quarantine_limit(store, first_row, self._settings.checks)
         parsed = {read.file_id: read.from_line for read in found.reads if read.from_line is not None}
         self._done.files_read += len(parsed)
         self._done.lines_quarantined += store.value("SELECT count(*) FROM raw_quarantine WHERE row_id >= ?", first_row)
@@ -179,27 +180,28 @@ class Ingestion:
         if self._reads_differently:
             self._notes += scales.about_rereading(store, first_row)
         batch = store.value("SELECT coalesce(max(value::BIGINT), 0) + 1 FROM meta WHERE key = 'batch'")
-        known = {file_id: line for file_id, line in parsed.items() if found.tasks[file_id].before != Progress()}
-        again = (found.tasks[file_id] for file_id in known)
+        known = {file_id: line for file_id, line in parsed.items() if found.to_read[file_id].before != Progress()}
+        again = (found.to_read[file_id] for file_id in known)
         reading = retention.Reading(
             first_row,
             batch,
-            adds_rows_up=any(metric.rows == "sum" for metric in self._settings.metrics.values()),
-            rereads_table=any(task.before.checksum and not task.reread and is_table(task.file.file) for task in again),
+            adds_rows_up=self._parsing.adds_rows_up,
+            rereads_table=any(job.before.checksum and not job.reread and is_table(job.file.file) for job in again),
         )
-        fates = retention.settle(store, known, found.gone, found.unchanged_rows(), reading)
-        if fates.kept:
+        with refusals.quarantine_limit(store, first_row, self._settings.checks):
+            outcomes = retention.reconcile_rows(store, known, found.gone, found.unchanged_rows(), reading)
+        if outcomes.kept:
             set_meta(store, "batch", str(batch))
         self._notes += [
             f"Kept {span}, which the logs that are read now no longer hold. They still count. If they should not, run "
             f"{forget_command(store, '--file', span.place, '--batch', batch)}."
-            for span in fates.kept
+            for span in outcomes.kept
             if not self._options.forget_missing
         ]
-        self._notes += [f"Replaced {span} with the newer versions in the logs." for span in fates.replaced]
-        if fates.inherited:
+        self._notes += [f"Replaced {span} with the newer versions in the logs." for span in outcomes.replaced]
+        if outcomes.inherited:
             self._notes.append(
-                f"Some of the newer rows lack {first_few(fates.inherited, 20)}, so the stored values stay."
+                f"Some of the newer rows lack {first_few(outcomes.inherited, 20)}, so the stored values stay."
             )
         self._notes += [f"Skipped {span} as unreadable; the table `quarantine` says why." for span in skipped]
 
@@ -215,7 +217,7 @@ class Ingestion:
             )
 
 
-def bounds_of(settings: Settings, now: float) -> Bounds:
+def parse_options(settings: Settings, now: float) -> ParseOptions:
     """The settings that bear on how rows are read."""
     inputs = settings.inputs
     for ours in sorted(inputs.columns.keys() - {*OUR_KEYS, *USUAL_AMOUNTS, *settings.metrics}):
@@ -227,8 +229,16 @@ def bounds_of(settings: Settings, now: float) -> Bounds:
     # A unit or a direction changes no row, so it must cause no rereading.
     declared = {name: Metric(name, metric.kind, scale=metric.scale) for name, metric in declared.items()}
     reward_scale = settings.metric(REWARD).scale
-    return Bounds(
-        now, reward_scale, inputs.grade_scale, declared, inputs.columns, inputs.date_order, inputs.decimal_mark
+    adds_rows_up = any(metric.rows == "sum" for metric in settings.metrics.values())
+    return ParseOptions(
+        now,
+        reward_scale,
+        inputs.grade_scale,
+        declared,
+        inputs.columns,
+        inputs.date_order,
+        inputs.decimal_mark,
+        adds_rows_up,
     )
 
 
@@ -254,12 +264,12 @@ def _plan(store: Database, files: list[LogFile], logs: Collection[str], reread: 
         file, stored = files[index], None
         if file.log == "records" and before.checksum and file.log not in reread:  # The recorder reorders its file.
             stored = store.frame(f"SELECT digest, row_id FROM raw_records WHERE file_id = {file_id}")
-        found.tasks[file_id] = Task(file_id, file, before, file.log in reread, stored)
+        found.to_read[file_id] = FileToRead(file_id, file, before, file.log in reread, stored)
     return found
 
 
 def _record_files(store: Database, found: _Pass) -> None:
-    files = ((read, found.tasks[read.file_id].file) for read in found.reads)
+    files = ((read, found.to_read[read.file_id].file) for read in found.reads)
     rows = RAW_FILES.from_dicts(
         {"file_id": read.file_id, "log": file.log, "file": file.file, "is_missing": False, **asdict(read.progress)}
         for read, file in files

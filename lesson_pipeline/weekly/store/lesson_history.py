@@ -7,10 +7,10 @@ import polars as pl
 
 from lesson_pipeline.settings.declarations import Lessons
 from lesson_pipeline.settings.lesson_catalog import Catalog
-from lesson_pipeline.weekly.ingest.git_sightings import Repositories
-from lesson_pipeline.weekly.ingest.sightings import Sighting, last_look_of, look_at_files, texts_of
+from lesson_pipeline.weekly.ingest.file_history import FileState, last_look_of, look_at_files, texts_of
+from lesson_pipeline.weekly.ingest.git_history import Repositories
 from lesson_pipeline.weekly.store.database import Database
-from lesson_pipeline.weekly.tables.stored import LESSON_SIGHTINGS, LESSON_TEXTS, LOG_TABLES, RAW_TRANSCRIPTS
+from lesson_pipeline.weekly.tables.stored import FILE_HISTORY, LESSON_TEXTS, LOG_TABLES, RAW_TRANSCRIPTS
 from lesson_pipeline.weekly.weeks import DAY
 
 
@@ -18,7 +18,7 @@ from lesson_pipeline.weekly.weeks import DAY
 class SeenLessons:
     """The lessons' files, as of the look at `now`."""
 
-    sightings: list[Sighting]
+    file_history: list[FileState]
     texts: dict[str, str]
     """By version."""
     now: float
@@ -38,13 +38,13 @@ class LoggedLessons:
 
 
 def look_at_lessons(store: Database, catalog: Catalog, declared: Lessons, clock: datetime) -> SeenLessons:
-    """Add today's files and any new commits to `lesson_sightings`.
+    """Add today's files and any new commits to `file_history`.
 
     Commits are stored too, so that the history outlives a squash, a shallow clone or a machine without git. Each
-    branch has its own sightings, so that a run made on another one leaves no mark on this one's history.
+    branch has its own rows, so that a run made on another one leaves no mark on this one's history.
     """
-    stored = store.read(LESSON_SIGHTINGS, Sighting._fields, "ORDER BY position")
-    earlier = list(map(Sighting._make, stored.iter_rows()))
+    stored = store.read(FILE_HISTORY, FileState._fields, "ORDER BY position")
+    earlier = list(map(FileState._make, stored.iter_rows()))
     now = max(clock.timestamp(), last_look_of(earlier))
     repositories, texts = Repositories(catalog), dict(store.read(LESSON_TEXTS).iter_rows())
     branch = repositories.branch() or next((row.branch for row in reversed(earlier)), None)
@@ -52,21 +52,21 @@ def look_at_lessons(store: Database, catalog: Catalog, declared: Lessons, clock:
     others = [row for row in earlier if row.branch not in (None, branch)]
     in_git = repositories.look(own, now, wants_all_texts=not texts)
     logged_until = max(store.value(f"SELECT coalesce(max(ts), 0) FROM {table.name}") for table in LOG_TABLES)
-    sightings = look_at_files(own + in_git.sightings, catalog, declared.graduated, now, logged_until)
-    sightings[len(own) :] = [row._replace(branch=branch) for row in sightings[len(own) :]]
+    file_history = look_at_files(own + in_git.states, catalog, declared.graduated, now, logged_until)
+    file_history[len(own) :] = [row._replace(branch=branch) for row in file_history[len(own) :]]
     found = in_git.texts | texts_of(catalog.files.values())
-    if sightings != own or not found.keys() <= texts.keys():
-        rows = [(position, *row) for position, row in enumerate(others + sightings)]
+    if file_history != own or not found.keys() <= texts.keys():
+        rows = [(position, *row) for position, row in enumerate(others + file_history)]
         with store.transaction():
-            store.execute("DELETE FROM lesson_sightings")
-            store.append(LESSON_SIGHTINGS, LESSON_SIGHTINGS.from_tuples(rows))
+            store.execute("DELETE FROM file_history")
+            store.append(FILE_HISTORY, FILE_HISTORY.from_tuples(rows))
             store.append(
                 LESSON_TEXTS, LESSON_TEXTS.from_tuples([each for each in found.items() if each[0] not in texts])
             )
     # What was never committed belongs to no branch.
-    committed = {(row.lesson, row.state) for row in others + sightings if row.commit}
+    committed = {(row.lesson, row.state) for row in others + file_history if row.commit}
     loose = [row for row in others if row.version and not row.commit and (row.lesson, row.state) not in committed]
-    return SeenLessons(loose + sightings, texts | found, now, in_git.problems)
+    return SeenLessons(loose + file_history, texts | found, now, in_git.problems)
 
 
 def read_logged_lessons(store: Database, *, transcripts: bool) -> LoggedLessons:

@@ -16,11 +16,12 @@ from lesson_pipeline.weekly.store.pending_notes import add_notes
 from lesson_pipeline.weekly.store.spans import spans
 from lesson_pipeline.weekly.tables.stored import STORED_TABLES
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def _add_columns(store: Database) -> None:
-    """Later formats only add tables and columns. Files that are still there are read again, which fills them."""
+    """Later formats add tables and columns. Files that are still there are read again, which fills them."""
+    store.execute("ALTER TABLE IF EXISTS lesson_sightings RENAME TO file_history")
     for table in STORED_TABLES:
         if not store.has(table):
             store.create(table)
@@ -51,7 +52,7 @@ def _from_format_1(store: Database) -> None:
     store.execute("DELETE FROM meta WHERE key = 'scales'")
 
 
-MIGRATIONS: dict[int, Callable[[Database], None]] = {1: _from_format_1, 2: _add_columns}
+MIGRATIONS: dict[int, Callable[[Database], None]] = {1: _from_format_1, 2: _add_columns, 3: _add_columns}
 """For each older version, what turns it into the next. All that are needed run in one transaction."""
 
 

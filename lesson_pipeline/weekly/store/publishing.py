@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from lesson_pipeline.core.output import DATABASE, MARKDOWN, REPORT, RESULTS
+from lesson_pipeline.core.paths import hide_home
 from lesson_pipeline.weekly.store.database import Database
 from lesson_pipeline.weekly.store.folder import OutputFolder
 from lesson_pipeline.weekly.tables.declaration import Table
@@ -47,8 +48,22 @@ def _write_database(path: Path, tables: Mapping[Table, pl.DataFrame]) -> None:
         with database.transaction():
             for table, frame in tables.items():
                 database.create(table)
-                database.append(table, frame)
+                database.append(table, _without_homes(frame))
         database.execute("CHECKPOINT")
+
+
+def _without_homes(frame: pl.DataFrame) -> pl.DataFrame:
+    """The database is meant to be shared. Each distinct text that may hold a full path is looked at once."""
+    for name in frame.select(pl.col(pl.String), pl.col(pl.List(pl.String))).columns:
+        is_list = frame.schema[name] != pl.String
+        texts = (frame[name].explode() if is_list else frame[name]).unique()
+        paths = texts.filter(texts.str.contains(r"(^|\W)/|\\"))
+        if hidden := {text: without for text in paths if (without := hide_home(text)) != text}:
+            column = pl.col(name)
+            frame = frame.with_columns(
+                column.list.eval(pl.element().replace(hidden)) if is_list else column.replace(hidden)
+            )
+    return frame
 
 
 def _swap_in(staging: Path, out: Path, names: list[str]) -> None:

@@ -68,7 +68,7 @@ def read_raw_logs(store: Database, settings: Settings) -> RawLogs:
 
 def read_quarantine(store: Database, *, transcripts: bool) -> pl.DataFrame:
     """The `quarantine` table."""
-    return store.frame(f"SELECT file, line, reason, raw, log {_quarantined(transcripts)} ORDER BY file, line, row_id")
+    return store.frame(f"SELECT file, line, reason, log {_quarantined(transcripts)} ORDER BY file, line, row_id")
 
 
 def _quarantined(transcripts: bool) -> str:

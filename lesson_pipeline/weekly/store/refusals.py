@@ -2,18 +2,19 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.core.errors import BlockedError, PipelineError, UsageError
-from lesson_pipeline.core.wording import first_few
+from lesson_pipeline.core.wording import counted, first_few, percent
 from lesson_pipeline.settings.declarations import Checks, Settings
 from lesson_pipeline.weekly.ingest.columns import ESSENTIAL, OTHER_NAMES, OUR_KEYS, guess_mapping, mapping_advice
 from lesson_pipeline.weekly.ingest.discovery import LogFile, is_table, places
 from lesson_pipeline.weekly.ingest.logs import LOGS
 from lesson_pipeline.weekly.store.database import Database
+from lesson_pipeline.weekly.store.newer_rows import first_double
 from lesson_pipeline.weekly.store.spans import forget_command
 from lesson_pipeline.weekly.tables.stored import LOG_TABLES, RAW_FILES, RAW_OUTCOMES, RAW_RECORDS
 
@@ -38,8 +39,12 @@ def require_keys(store: Database, file: LogFile, absent: list[str], unused: list
         raise PipelineError(f"{mapping_advice(file.file, missing, unused)}\nNothing was stored.")
 
 
-def enforce_quarantine_limit(store: Database, first_row: int, limits: Checks) -> None:
-    """Lines are new beyond the stored ones with their text, so a rewrite neither dilutes nor repeats a fault."""
+@contextmanager
+def quarantine_limit(store: Database, first_row: int, limits: Checks) -> Iterator[None]:
+    """Around the step that drops what the new rows displace, after which the logs' sound lines can be counted.
+
+    Lines are new beyond the stored ones with their text, so a rewrite neither dilutes nor repeats a fault.
+    """
 
     def new_lines(table: str, text: str) -> Counter[str]:
         query = f"""SELECT log, sum(greatest(surplus, 0)) FROM (
@@ -53,13 +58,32 @@ def enforce_quarantine_limit(store: Database, first_row: int, limits: Checks) ->
             total = bad + new_lines(LOGS[log].table.name, "digest")[log]
             if bad > limits.max_quarantine_rate * total:
                 examples = _examples(store, first_row, log)
+                yield
+                n_sound = store.value(
+                    f"SELECT count(*) FROM {LOGS[log].table.name} JOIN raw_files USING (file_id) "
+                    "WHERE log = ? AND NOT is_missing",
+                    log,
+                )
                 raise BlockedError(
-                    f"{bad:,} of the {total:,} new lines of the "
-                    f"{LOGS[log].title} ({bad / total:.1%}) cannot be read, and the limit is "
-                    f"{limits.max_quarantine_rate:.1%}. The first of them:\n{_listed(examples)}\n"
+                    f"{counted(bad, 'new line')} of the {LOGS[log].title} cannot be read, and {n_sound:,} lines can. "
+                    f"That is {percent(bad / total)} of the lines that are new or changed since the last run, and the "
+                    f"limit is {percent(limits.max_quarantine_rate)}. The first of them:\n{_listed(examples)}\n"
                     f"Nothing was stored, and earlier results stay. {_advice(examples[0], log)}",
                     check="quarantine_rate",
                 )
+    yield
+
+
+def require_separate_traces(store: Database, settings: Settings) -> None:
+    """Refuse to add a row to one that it may correct."""
+    summed = [name for name, declared in settings.metrics.items() if declared.rows == "sum"]
+    if summed and (double := first_double(store, summed)):
+        file, metric, (first, second) = double
+        raise PipelineError(
+            f"{file}, lines {first} and {second}: these rows have the same session and time, and no id tells them "
+            f'apart, but `rows = "sum"` would add up their `{metric}`. Nothing was stored. If one corrects the other, '
+            "delete the outdated line. If they are separate traces, give each its own id in a further column."
+        )
 
 
 def enforce_lesson_limits(store: Database, limits: Checks) -> None:
@@ -79,7 +103,7 @@ def enforce_lesson_limits(store: Database, limits: Checks) -> None:
             raise PipelineError(
                 f"{file}, line {line}: the session {session_id} lists {n_lessons:,} lessons, and the limit is "
                 f"{limits.max_lessons_per_session:,} (checks.max_lessons_per_session). Nothing was stored. "
-                f"Mend the log, so that it lists only the lessons that matched. {forget}"
+                f"Correct the log, so that it lists only the lessons that matched. {forget}"
             )
     if n_paths > limits.max_lessons:
         ids = LessonIds(())
@@ -134,7 +158,7 @@ def _advice(example: tuple[str, int, str, str], log: str) -> str:
     file, _, reason, raw = example
     if "if that is your scale, set " in reason:
         table, _, key = reason.rpartition(" set ")[2].rpartition(".")
-        return f"Mend the values, or add `{key} = [LOWEST, HIGHEST]` under [{table}] in lesson-pipeline.toml."
+        return f"Correct the values, or add `{key} = [LOWEST, HIGHEST]` under [{table}] in lesson-pipeline.toml."
     if "is not a number" in reason:
         return "Write a number, true or false there, or leave it empty if there is none."
     if "UTF-8" in reason:
@@ -147,5 +171,5 @@ def _advice(example: tuple[str, int, str, str], log: str) -> str:
     if reason == "not a JSON object" and not file.removesuffix(".gz").endswith((".jsonl", ".json")):
         return "If it is a table, save it as CSV, TSV or Parquet, under a name that ends in .csv, .tsv or .parquet."
     if "JSON" in reason or "cut off" in reason or "damaged" in reason:
-        return "Mend the lines. If they are beyond repair, raise checks.max_quarantine_rate to go on without them."
-    return "Mend the lines, or the program that writes them."
+        return "Correct the lines. If they are beyond repair, raise checks.max_quarantine_rate to go on without them."
+    return "Correct the lines, or the program that writes them."

@@ -1,6 +1,6 @@
 """Which stored rows stay when files change.
 
-A stored row that is no longer where it was read has one of three fates:
+A stored row that is no longer where it was read has one of three outcomes:
 
 - *moved*: a file that is there holds the same text;
 - *replaced*: a file now holds a newer version of it;
@@ -24,7 +24,7 @@ LOG_ROWS = " UNION ALL ".join(f"SELECT row_id, file_id, digest, session_id, ts F
 
 
 @dataclass
-class Fates:
+class RowOutcomes:
     """The rows that did not simply move."""
 
     kept: list[Span] = field(default_factory=list)
@@ -47,9 +47,9 @@ class Reading:
     """A table was read again, under the same settings as before."""
 
 
-def settle(
+def reconcile_rows(
     store: Database, from_lines: dict[int, int], gone: Collection[int], unchanged: pl.DataFrame, reading: Reading
-) -> Fates:
+) -> RowOutcomes:
     """Decide on the rows of files that have `gone`, and of files that were read again from some line on.
 
     `unchanged` has the `row_id` and new `line` of stored rows that were found again in their file, and not parsed.
@@ -57,7 +57,7 @@ def settle(
     first_row, batch = reading.first_row, reading.batch
     cuts = from_lines | dict.fromkeys(gone, 1)
     frame = pl.DataFrame({"file_id": list(cuts), "line": list(cuts.values())}, {"file_id": pl.Int64, "line": pl.Int64})
-    fates = Fates()
+    outcomes = RowOutcomes()
     with (
         store.viewing("cuts", frame),
         store.viewing("gone", frame.filter(pl.col("file_id").is_in(list(gone)))),
@@ -67,7 +67,7 @@ def settle(
             "SELECT DISTINCT log FROM raw_files WHERE is_missing OR file_id IN (SELECT file_id FROM cuts)"
         )
         for table in (table for table in LOG_TABLES if any(LOGS[log].table is table for (log,) in logs)):
-            _settle_table(store, table, reading, fates)
+            _reconcile_table(store, table, reading, outcomes)
         store.execute(
             "UPDATE raw_records SET line = found.line FROM unchanged AS found WHERE raw_records.row_id = found.row_id"
         )
@@ -83,15 +83,15 @@ def settle(
             first_row,
         )
     drop_empty_files(store)
-    return fates
+    return outcomes
 
 
 def delete_rows(store: Database, table: Table, row_ids: pl.DataFrame) -> None:
     """Delete some of a table's rows, with all that they list."""
     if row_ids.height:
-        with store.viewing("doomed", row_ids.select("row_id")):
+        with store.viewing("unwanted", row_ids.select("row_id")):
             for part in (*ROW_TABLES[table], table):
-                store.execute(f"DELETE FROM {part.name} WHERE row_id IN (FROM doomed)")
+                store.execute(f"DELETE FROM {part.name} WHERE row_id IN (FROM unwanted)")
 
 
 def drop_empty_files(store: Database) -> None:
@@ -101,7 +101,7 @@ def drop_empty_files(store: Database) -> None:
         store.execute(f"DELETE FROM raw_files WHERE is_missing AND file_id NOT IN ({holding})")
 
 
-def _settle_table(store: Database, table: Table, reading: Reading, fates: Fates) -> None:
+def _reconcile_table(store: Database, table: Table, reading: Reading, outcomes: RowOutcomes) -> None:
     first_row = reading.first_row
     old = _displaced(store, table, first_row)
     fresh = pairs = pl.DataFrame(schema=dict.fromkeys(("digest", "digest_new"), pl.Int64))
@@ -111,7 +111,7 @@ def _settle_table(store: Database, table: Table, reading: Reading, fates: Fates)
         lost, fresh = _lost_and_fresh(store, table, old, first_row)
         pairs = pair_rows(lost, fresh, store.value(f"SELECT max(ts) FROM {table.name} WHERE row_id < {first_row}"))
     if table is RAW_OUTCOMES:
-        fates.inherited = inherit(store, pairs, first_row, rereads_table=reading.rereads_table)
+        outcomes.inherited = inherit(store, pairs, first_row, rereads_table=reading.rereads_table)
     elif pairs.height:  # A record inherits nothing, so it stays beside a version that would undo its grade.
         pairs = pairs.filter(pl.col("is_graded_new") | ~pl.col("is_graded"))
     old = old.with_columns(is_replaced=pl.col("digest").is_in(pairs["digest"].implode())).sort(
@@ -121,9 +121,9 @@ def _settle_table(store: Database, table: Table, reading: Reading, fates: Fates)
     is_copy = ~pl.col("digest").is_first_distinct()
     stays = ~(pl.col("is_moved") | pl.col("is_replaced") | is_copy)
     kept = old.filter(stays, ~pl.col("was_kept"))
-    for rows, found in ((kept, fates.kept), (old.filter("is_replaced", ~is_copy), fates.replaced)):
-        with store.viewing("fated", rows):
-            found += spans(store, "FROM fated")
+    for rows, found in ((kept, outcomes.kept), (old.filter("is_replaced", ~is_copy), outcomes.replaced)):
+        with store.viewing("affected", rows):
+            found += spans(store, "FROM affected")
     delete_rows(store, table, old.remove(stays))
     _set_apart(store, table, kept.remove("is_gone"), reading.batch)
     if table is RAW_OUTCOMES and fresh.height:

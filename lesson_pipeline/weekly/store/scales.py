@@ -8,7 +8,7 @@ import polars as pl
 
 from lesson_pipeline.core.metrics import REWARD, USUAL_AMOUNTS, Metric
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.weekly.ingest.values import KNOWN_GRADES, MAX_AMOUNT, Bounds
+from lesson_pipeline.weekly.ingest.values import KNOWN_GRADES, MAX_AMOUNT, ParseOptions
 from lesson_pipeline.weekly.store.database import Database
 from lesson_pipeline.weekly.store.spans import spans
 
@@ -23,7 +23,9 @@ _SCORES = " UNION ALL ".join(
 _SCALE = ("metric", "low", "high")
 
 
-def rows_on_earlier_scales(store: Database, settings: Settings, bounds: Bounds) -> dict[int, Bounds | None]:
+def rows_on_earlier_scales(
+    store: Database, settings: Settings, parsing: ParseOptions
+) -> dict[int, ParseOptions | None]:
     """By their digests, how to read the rows that fit the scale that they were read under and not today's.
 
     A new scale is taken to correct a wrong one, unless many of a file's scores are off it. Then the grader changed.
@@ -43,8 +45,8 @@ def rows_on_earlier_scales(store: Database, settings: Settings, bounds: Bounds) 
     variants = {}
     for variant in set(map(tuple, scales.values())):
         declared = {metric: Metric(metric, scale=(low, high)) for metric, low, high in variant}
-        reward_scale = declared.pop(REWARD).scale if REWARD in declared else bounds.reward_scale
-        variants[variant] = replace(bounds, reward_scale=reward_scale, declared=bounds.declared | declared)
+        reward_scale = declared.pop(REWARD).scale if REWARD in declared else parsing.reward_scale
+        variants[variant] = replace(parsing, reward_scale=reward_scale, declared=parsing.declared | declared)
     return {digest: variants[tuple(variant)] for digest, variant in scales.items()}
 
 

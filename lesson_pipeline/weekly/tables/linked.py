@@ -25,11 +25,10 @@ LEFT_OUT_GRADES = table(
 )
 QUARANTINE = table(
     "quarantine",
-    "Lines that could not be read, each with its place and the reason.",
+    "Lines that could not be read, each with its place and the reason. Their text may be private, so it is left out.",
     file=(TEXT, "The file, relative to the source folder."),
     line=(INTEGER, "The line, from 1."),
     reason=(TEXT, "What is wrong with it."),
-    raw=(TEXT, "Its text. Bytes that are not UTF-8 are escaped; of a record over the size limit, the first 64 KiB."),
     log=(TEXT, "The kind of log."),
 )
 NOTES = table(
@@ -70,6 +69,10 @@ LESSON_VERSIONS = table(
     version=(TEXT, "A hash of the text, or the name that the logs give it, or `unknown`. A restored text repeats it."),
     since=(TIME, "From when the text is known to have been in use, in UTC. The first also stands for earlier times."),
     until=(TIME, "Up to when it is known to have been in use; null for today's. Pairs in a gap have no version."),
+    certain_from=(
+        TIME,
+        "If a clone cannot show when the text came into use: up to when pairs need a logged version to count for it.",
+    ),
     tokens=(INTEGER, "An estimate of its size."),
     same_as=(TEXTS, "The versions that the settings declare the same, and that count as this one."),
     source=(TEXT, "What first showed it: `log`, `git`, or `run` for a run's look at the file. Null if nothing did."),

@@ -59,6 +59,7 @@ RAW_OUTCOMES = table(
     transcript_path=(TEXT, _TRANSCRIPT),
     inherited=(TEXTS, "The keys that its text lacks, and whose values come from the version that it replaced."),
     is_outdated=(FLAG, "A newer export has other rows for its session, whose values win over this one's."),
+    other_cells=(INTEGER, "Where rows are added up: a hash of the cells that are not read, such as a trace's id."),
 )
 RAW_OUTCOME_LESSONS = table(
     "raw_outcome_lessons",
@@ -147,8 +148,8 @@ PENDING_NOTES = table(
     "pending_notes", "Notes that no report has shown yet.", note=(TEXT, "What happened to some rows.")
 )
 
-LESSON_SIGHTINGS = table(
-    "lesson_sightings",
+FILE_HISTORY = table(
+    "file_history",
     "What the lessons' files were like, at each commit and as runs saw them. Times are in epoch seconds.",
     position=(INTEGER, "The order in which the rows were made."),
     lesson=(TEXT, "Its id at the time. For a promotion, as the manifest or the settings spell it."),
@@ -171,6 +172,7 @@ LESSON_SIGHTINGS = table(
     promoted_to=(TEXT, "`validated_core` or `graduated`, in a row that only says when it was first listed so."),
     logged_until=(NUMBER, "The latest time in the logs when a run last saw this."),
     branch=(TEXT, "The git branch that the run was on. Null counts for every branch."),
+    arrived_by=(NUMBER, "Where git cannot say when a commit replaced the earlier text: the latest time that it did."),
 )
 LESSON_TEXTS = table(
     "lesson_texts",
@@ -221,7 +223,7 @@ STORED_TABLES = (
     *RAW_TABLES,
     FORGOTTEN_ROWS,
     PENDING_NOTES,
-    LESSON_SIGHTINGS,
+    FILE_HISTORY,
     LESSON_TEXTS,
     WEEKLY_SNAPSHOT,
     SNAPSHOT_VERDICTS,

@@ -4,8 +4,8 @@ from lesson_pipeline.catalog.files import read_lessons
 from lesson_pipeline.catalog.patch import as_patch, write_edits
 from lesson_pipeline.catalog.policy import MANIFEST
 from lesson_pipeline.core.errors import PipelineError
-from lesson_pipeline.weekly.applying.advice import Advice, LessonStep
 from lesson_pipeline.weekly.applying.editing import prepare_edits
+from lesson_pipeline.weekly.applying.published_advice import Advice, LessonStep
 from lesson_pipeline_tests.weekly.linking.editing import git
 
 BODY = "---\n# Title\n\nstatus: active, and `- git`\n"

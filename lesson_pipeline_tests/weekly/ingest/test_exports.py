@@ -11,9 +11,9 @@ import pytest
 
 from lesson_pipeline.core.errors import BlockedError, PipelineError
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.weekly.ingest.changed_files import Progress, Task, read_batch
+from lesson_pipeline.weekly.ingest.changed_files import FileToRead, Progress, read_batch
 from lesson_pipeline.weekly.ingest.discovery import LogFile
-from lesson_pipeline.weekly.store.ingestion import bounds_of
+from lesson_pipeline.weekly.store.ingestion import parse_options
 from lesson_pipeline.weekly.tables.stored import RAW_QUARANTINE
 from lesson_pipeline_tests.agent import OUTCOMES, iso, outcome
 from lesson_pipeline_tests.test_docs import examples
@@ -41,8 +41,8 @@ def read(tmp_path):
     def read(content, name="export.csv", **settings):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        task = Task(1, LogFile("outcomes", name, str(path), 0, ""), Progress())
-        return read_batch([task], bounds_of(Settings(**settings), time.time())).frames
+        task = FileToRead(1, LogFile("outcomes", name, str(path), 0, ""), Progress())
+        return read_batch([task], parse_options(Settings(**settings), time.time())).frames
 
     return read
 
@@ -351,7 +351,7 @@ def test_an_undeclared_grade_off_its_scale_is_left_out_whole_until_it_is_declare
     [
         ({}, "1"),
         ({"inputs": {"columns": {"task": ""}}}, None),
-        ({"inputs": {"columns": {"category": "Task"}}}, None),
+        ({"inputs": {"columns": {"category": "FileToRead"}}}, None),
         ({"metrics": {"task": {"kind": "score"}}}, None),
     ],
 )

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lesson_pipeline.weekly.ingest.changed_files import Progress, Task, read_batch
+from lesson_pipeline.weekly.ingest.changed_files import FileToRead, Progress, read_batch
 from lesson_pipeline.weekly.ingest.discovery import LogFile
 from lesson_pipeline.weekly.ingest.logs import LOGS
-from lesson_pipeline.weekly.ingest.values import Bounds
+from lesson_pipeline.weekly.ingest.values import ParseOptions
 from lesson_pipeline.weekly.tables.stored import RAW_QUARANTINE
 from lesson_pipeline_tests.agent import at, outcome
 
@@ -29,8 +29,8 @@ def read(tmp_path_factory):
 
     def read(content, log="outcomes"):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        task = Task(1, LogFile(log, path.name, str(path), 0, ""), Progress())
-        frames = read_batch([task], Bounds(time.time())).frames
+        task = FileToRead(1, LogFile(log, path.name, str(path), 0, ""), Progress())
+        frames = read_batch([task], ParseOptions(time.time())).frames
         return frames.get(LOGS[log].table.name, LOGS[log].table.empty()), frames.get(
             "raw_quarantine", RAW_QUARANTINE.empty()
         )
@@ -168,13 +168,13 @@ def test_records_that_straddle_the_buffer_are_whole(read):
 _CAPPED = """
 import resource, sys
 from lesson_pipeline.weekly.ingest.discovery import LogFile
-from lesson_pipeline.weekly.ingest.changed_files import Progress, Task, read_batch
-from lesson_pipeline.weekly.ingest.values import Bounds
+from lesson_pipeline.weekly.ingest.changed_files import Progress, FileToRead, read_batch
+from lesson_pipeline.weekly.ingest.values import ParseOptions
 import polars, psutil
 polars.DataFrame({"warm": ["up"]}).sort("warm")
 cap = psutil.Process().memory_info().vms + (400 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-frames = read_batch([Task(1, LogFile("outcomes", "f", sys.argv[1], 0, ""), Progress())], Bounds(2e9)).frames
+frames = read_batch([FileToRead(1, LogFile("outcomes", "f", sys.argv[1], 0, ""), Progress())], ParseOptions(2e9)).frames
 print(frames["raw_outcomes"].height, *frames["raw_quarantine"]["reason"])
 """
 

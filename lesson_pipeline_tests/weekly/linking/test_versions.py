@@ -139,7 +139,7 @@ def test_a_branch_that_was_left_until_its_merge_was_not_in_use(agent, how, has_r
     assert tables.column("lesson_versions", "body") == ["A", None]
 
 
-@pytest.mark.parametrize(("has_reflog", "expected"), [(True, "ABBBB"), (False, "A??BB")])
+@pytest.mark.parametrize(("has_reflog", "expected"), [(True, "ABBBB"), (False, "A????")])
 def test_a_rebased_edit_counts_from_when_it_was_made_if_git_can_tell(agent, has_reflog, expected):
     edit_on_a_branch(agent, 1)
     git(agent.path, "checkout", "main", day=3)
@@ -259,15 +259,31 @@ def test_a_repository_that_git_cannot_read_is_named_and_an_empty_one_is_not(agen
     assert "Git could not read the history" in tables.check("lesson_history")["detail"]
 
 
-def test_a_shallow_clone_is_named_and_a_later_fetch_mends_the_versions(agent):
-    for day, text in ((0, "A"), (2, "B")):
-        edit(agent, "tools/x", text, day, folder="../origin/lessons")
-        commit(agent.path / "../origin", day)
-    git(agent.path, "clone", "--depth", "1", (agent.path.parent / "origin").as_uri(), ".")
-    sessions(agent, range(4))
-    assert "shallow clone" in run(agent, 4).check("lesson_history")["detail"]
+def clone_of_a_rewrite(agent, *options, day=4, rewritten=2):
+    for when, text in ((rewritten - 2, "A"), (rewritten, "B")):
+        edit(agent, "tools/x", text, when, folder="../origin/lessons")
+        edit(agent, "tools/never-edited", "C", when, folder="../origin/lessons")
+        commit(agent.path / "../origin", when)
+    git(agent.path, "clone", *options, (agent.path.parent / "origin").as_uri(), ".", day=day)
+
+
+def test_a_shallow_clone_is_named_and_a_later_fetch_shows_what_was_never_edited(agent):
+    clone_of_a_rewrite(agent, "--depth", "1")
+    sessions(agent, range(5), "tools/never-edited")
+    tables = run(agent, 5)
+    assert (met(tables), "shallow clone" in tables.check("lesson_history")["detail"]) == ("????C", True)
     git(agent.path, "fetch", "--unshallow")
-    assert met(run(agent, 5)) == "AABB"
+    assert met(run(agent, 6)) == "CCCCC"
+
+
+@pytest.mark.parametrize(
+    ("rewritten", "logged_on", "expected"), [(2, [], "AA??B"), (2, [2], "AABBB"), (-59, [], "?BBBB")]
+)
+def test_in_a_fresh_clone_a_rewrite_may_have_waited_on_a_branch(agent, rewritten, logged_on, expected):
+    clone_of_a_rewrite(agent, rewritten=rewritten)
+    for day in range(5):
+        sessions(agent, [day], version=B if day in logged_on else None)
+    assert met(run(agent, 5)) == expected
 
 
 def test_the_logs_own_names_for_versions_stand_until_the_file_changes_again(agent):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
+from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline.settings.loading import load_settings
 from lesson_pipeline.weekly.linking.link import link
 from lesson_pipeline.weekly.tables.linked import LESSON_VERSIONS, LESSONS
@@ -210,3 +211,18 @@ def test_equal_amounts_in_a_sessions_own_file_all_count(agent):
         "state/lesson-outcomes/a.jsonl", [outcome("session-1", at(seconds=n + 0.25), cost_usd=1) for n in (1, 2)]
     )
     assert costs(agent.link()) == {"session-1": 2}
+
+
+@pytest.mark.parametrize("name", ["export.csv", "export.jsonl"])
+@pytest.mark.parametrize(("seconds", "id_key"), [(0, "trace_id"), (7, "trace_id"), (7, None)])
+def test_a_corrected_row_that_is_appended_stops_a_sum_until_the_old_one_is_deleted(agent, name, seconds, id_key):
+    def read(*costs_by_trace):
+        rows = [trace(60 * n + seconds, cost, **({id_key: f"t{n}"} if id_key else {})) for n, cost in costs_by_trace]
+        source = agent.write(name, pl.DataFrame(rows).write_csv() if name.endswith("csv") else rows)
+        return sorted(value for _, value in ingest(agent, source).grades)
+
+    agent.settings(SUMMED)
+    assert read((0, 1.0), (1, 2.0)) == [1, 2]
+    with pytest.raises(PipelineError, match=r"lines (2 and 4|1 and 3): these rows have the same session and time"):
+        read((0, 1.0), (1, 2.0), (0, 1.5))
+    assert read((1, 2.0), (0, 1.5)) == [1.5, 2]

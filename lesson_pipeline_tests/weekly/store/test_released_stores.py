@@ -46,7 +46,7 @@ def test_a_store_opens_whole_after_its_logs_are_gone(agent, version):
         ("5e74", "out", "withheld", 0.2),
         ("a1", "in", "kept", 0.1),
     ]
-    assert tables.column("quarantine", "raw") == ["torn"]
+    assert tables.column("quarantine", "line") == [2]
     with duckdb.connect(agent.out / "lessons.duckdb", read_only=True) as database:
         assert database.sql("SELECT DISTINCT issue, year(issued_at) FROM weekly_snapshot").fetchall() == [(1, 2026)]
         assert database.sql("SELECT count(*) FROM snapshot_verdicts").fetchall() == [(3,)]

@@ -20,7 +20,7 @@ from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.stats.sequences import confidence_sequence, mixture_e_value
 from lesson_pipeline.weekly.analysis.advice import change_sides
 from lesson_pipeline.weekly.analysis.advice.change_words import describe
-from lesson_pipeline.weekly.analysis.edits import first_week_shown
+from lesson_pipeline.weekly.analysis.edit_weeks import first_week_shown
 from lesson_pipeline.weekly.analysis.history import History, each_family
 from lesson_pipeline.weekly.analysis.trend.context import model_changed
 from lesson_pipeline.weekly.tables.advice import LESSON_CHANGES

@@ -9,7 +9,7 @@ import polars as pl
 
 from lesson_pipeline.settings.declarations import Diagnostics, Settings
 from lesson_pipeline.stats.estimate import Flags, Floats, Integers, ratio
-from lesson_pipeline.weekly.analysis.edits import first_whole_week, latest
+from lesson_pipeline.weekly.analysis.edit_weeks import first_whole_week, latest
 from lesson_pipeline.weekly.analysis.estimates.observational import with_and_without
 from lesson_pipeline.weekly.analysis.history import History, recently, since
 from lesson_pipeline.weekly.analysis.scores import Scores, each_metric

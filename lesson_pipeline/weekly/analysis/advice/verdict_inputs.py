@@ -7,7 +7,7 @@ import polars as pl
 
 from lesson_pipeline.core.metrics import REWARD, Metric
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.weekly.analysis.edits import first_week_shown
+from lesson_pipeline.weekly.analysis.edit_weeks import first_week_shown
 from lesson_pipeline.weekly.analysis.history import History
 from lesson_pipeline.weekly.analysis.standing import OWN_FAULTS, direction
 

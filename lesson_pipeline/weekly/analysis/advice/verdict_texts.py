@@ -23,7 +23,7 @@ class Text(NamedTuple):
 
 _NOTHING = "Nothing to do."
 _LEAVE = "Leave it as it is."
-_MEND = "Mend what the failed checks name before acting on this estimate."
+_MEND = "Fix what the failed checks name before acting on this estimate."
 _PRUNE = "Archive it with the rest of the prune list"
 _PRUNE_IDLE = f"{_PRUNE}, unless it guards against something rare or ungraded. {MEMORY_CAVEAT}"
 _GRADE_ALL = "Grade every session, failed ones too."

@@ -82,7 +82,7 @@ def lesson_files(evidence: Evidence) -> Finding:
     flawed = evidence.read(LESSONS).drop_nulls("problem")
     problems = [f"{file or lesson} ({why})" for file, lesson, why in flawed.select("file", "lesson", "problem").rows()]
     found = f"{counted(len(problems), 'lesson')} with a problem{': ' * bool(problems)}{first_few(problems)}."
-    return judged(not problems, found, "Mend them; the column lessons.problem lists all.")
+    return judged(not problems, found, "Correct them; the column lessons.problem lists all.")
 
 
 @check(CATEGORY_MATCH, "Many logs match no session record", gravity="doubt")

@@ -12,7 +12,7 @@ from lesson_pipeline.stats.estimate import Flags, Floats
 from lesson_pipeline.stats.means import Moments, welch
 from lesson_pipeline.stats.multiplicity import e_bh, q_values
 from lesson_pipeline.stats.shrinkage import shrink
-from lesson_pipeline.weekly.analysis.estimates import outlook, robustness
+from lesson_pipeline.weekly.analysis.estimates import over_time, robustness
 from lesson_pipeline.weekly.analysis.estimates.amounts import amount_columns
 from lesson_pipeline.weekly.analysis.estimates.baseline import Noises
 from lesson_pipeline.weekly.analysis.estimates.estimator import Estimator
@@ -119,8 +119,8 @@ def _measure(
         "plain_p_value": estimator.scored(_plain_p_value(estimator)),
         "prediction_p_value": robustness.prediction_p_value(estimator),
         **robustness.worst_case(estimator, coins, noise, limits),
-        **outlook.time_to_answer(estimator, is_rewrite, settings),
-        **outlook.lately(estimator, settings),
+        **over_time.time_to_answer(estimator, is_rewrite, settings),
+        **over_time.lately(estimator, settings),
         **amount_columns(estimator),
         "skip_reason": estimator.skip_reason,
     }

@@ -14,7 +14,7 @@ from lesson_pipeline.settings.declarations import Observational, Settings
 from lesson_pipeline.stats.estimate import Estimate, Floats, Integers
 from lesson_pipeline.stats.means import Moments, stratified, welch
 from lesson_pipeline.stats.multiplicity import q_values
-from lesson_pipeline.weekly.analysis.edits import first_whole_week
+from lesson_pipeline.weekly.analysis.edit_weeks import first_whole_week
 from lesson_pipeline.weekly.analysis.history import (
     History,
     Pairs,

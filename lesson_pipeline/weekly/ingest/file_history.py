@@ -14,8 +14,8 @@ DELETED = "deleted"
 """The status of a lesson whose file was there and has gone."""
 
 
-class Sighting(NamedTuple):
-    """A row of `lesson_sightings`, which describes the fields."""
+class FileState(NamedTuple):
+    """A row of `file_history`, which describes the fields."""
 
     lesson: str
     source: str
@@ -34,13 +34,14 @@ class Sighting(NamedTuple):
     promoted_to: str | None = None
     logged_until: float | None = None
     branch: str | None = None
+    arrived_by: float | None = None
 
     @classmethod
-    def at(cls, lesson: str, source: str, since: float, now: float) -> "Sighting":
+    def at(cls, lesson: str, source: str, since: float, now: float) -> "FileState":
         """One that was made `now`, and says nothing yet."""
         return cls(lesson, source, since, since, now, now)
 
-    def of(self, file: LessonFile, folder: str) -> "Sighting":
+    def of(self, file: LessonFile, folder: str) -> "FileState":
         """With what could be read of a file."""
         seen = self._replace(folder=folder, title=file.title)
         if file.body or not file.problem:
@@ -63,14 +64,14 @@ class Sighting(NamedTuple):
 
 
 def look_at_files(
-    earlier: list[Sighting], catalog: Catalog, graduated: Iterable[str], now: float, logged_until: float
-) -> list[Sighting]:
+    earlier: list[FileState], catalog: Catalog, graduated: Iterable[str], now: float, logged_until: float
+) -> list[FileState]:
     """`earlier`, with those that still hold brought up to `now`, followed by what has changed."""
     rows, last_look = list(earlier), last_look_of(earlier)
     latest = {row.lesson: index for index, row in enumerate(rows) if row.source == "run" and not row.promoted_to}
     for file in catalog.files.values():
         since = _last_change(file.path, last_look, now)
-        seen = Sighting.at(file.lesson, "run", since or now, now).of(file, catalog.folder_of(file.path))
+        seen = FileState.at(file.lesson, "run", since or now, now).of(file, catalog.folder_of(file.path))
         index = latest.get(file.lesson)
         if index is not None and rows[index].state == seen.state:
             rows[index] = rows[index]._replace(
@@ -89,9 +90,9 @@ def texts_of(files: Iterable[LessonFile]) -> dict[str, str]:
     return {version_of(file.body): file.body for file in files if file.body}
 
 
-def last_look_of(sightings: Iterable[Sighting]) -> float:
+def last_look_of(file_history: Iterable[FileState]) -> float:
     """When a run last looked at the files, or 0."""
-    return max((row.last_seen for row in sightings if row.source == "run"), default=0.0)
+    return max((row.last_seen for row in file_history if row.source == "run"), default=0.0)
 
 
 def _last_change(path: Path, last_look: float, now: float) -> float | None:
@@ -106,16 +107,18 @@ def _last_change(path: Path, last_look: float, now: float) -> float | None:
     return max((time for time in times if last_look < time <= now), default=None)
 
 
-def _deletions(earlier: list[Sighting], catalog: Catalog, now: float) -> Iterator[Sighting]:
+def _deletions(earlier: list[FileState], catalog: Catalog, now: float) -> Iterator[FileState]:
     """A file is not deleted just because its whole folder is absent."""
     present = {file.lesson for file in catalog.files.values()}
     of_files = sorted((row for row in earlier if row.folder), key=lambda row: row.since)
     for lesson, row in {row.lesson: row for row in of_files}.items():
         if lesson not in present and row.status != DELETED and row.folder in catalog.places:
-            yield Sighting.at(lesson, "run", now, now)._replace(folder=row.folder, status=DELETED)
+            yield FileState.at(lesson, "run", now, now)._replace(folder=row.folder, status=DELETED)
 
 
-def _promotions(earlier: list[Sighting], catalog: Catalog, graduated: Iterable[str], now: float) -> Iterator[Sighting]:
+def _promotions(
+    earlier: list[FileState], catalog: Catalog, graduated: Iterable[str], now: float
+) -> Iterator[FileState]:
     known = {(row.lesson, row.promoted_to) for row in earlier}
     listed_at = _last_change(catalog.manifest, last_look_of(earlier), now) or now
     for to, lessons, since in (
@@ -124,4 +127,4 @@ def _promotions(earlier: list[Sighting], catalog: Catalog, graduated: Iterable[s
     ):
         for lesson in lessons:
             if (lesson, to) not in known:
-                yield Sighting.at(lesson, "run", since, now)._replace(promoted_to=to)
+                yield FileState.at(lesson, "run", since, now)._replace(promoted_to=to)

@@ -9,16 +9,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.core.git import git
+from lesson_pipeline.weekly.weeks import DAY
 
-COMMITTED, CHECKED_OUT, AUTHORED = "git", "checkout", "authored"
+COMMITTED = "git"
+CHECKED_OUT, AUTHORED = "checkout", "authored"
 """How git knows of a text: a commit of the branch has it; the working folder had it off the branch's own line, by the
 reflog; or it had been written, and git cannot say whether the working folder had it before the branch did."""
 
 _TIMEOUT_SECONDS = 120
+_LONGEST_WAIT = 60 * DAY
+"""How long a commit may have waited on a branch, where nothing shows when it was fast-forwarded."""
 _REGULAR_FILE = b"100"
 _ENTRY = re.compile(
     rb"(?P<commit>\w+)\0"
-    rb"|:\d+ (?P<mode>\d+) \w+ (?P<blob>\w+) (?:R\d+\0(?P<old_path>[^\0]+)|[A-Z])\0(?P<path>[^\0]+)\0"
+    rb"|:\d+ (?P<mode>\d+) \w+ (?P<blob>\w+) (?:R\d+\0(?P<old_path>[^\0]+)|(?P<added>A)|[A-Z])\0(?P<path>[^\0]+)\0"
 )
 
 
@@ -33,6 +37,10 @@ class Change(NamedTuple):
     """Null if no regular file is left."""
     old_path: Path | None
     source: str
+    is_added: bool
+    """The commit before it, as far as the clone has one, had no such file."""
+    arrived_by: float | None = None
+    """If the working folder may have had another text for some while after `time`: the end of that while."""
 
 
 def find_repository(folder: Path) -> Path | None:
@@ -57,14 +65,22 @@ def read_changes(
 
     `known` are the commits that an earlier run found, at `last_look` or before.
     """
-    dated, authored = _history(top)
+    dated, authored, merged = _history(top)
     if not dated:
         return []
     moves, below = _moves(top), sorted({str(path.relative_to(top)) for path in paths})
     arrivals, detours = _follow(moves, list(dated))
     times = dict(_times_in_use(dated, arrivals, known, last_look, now))
     steps = [(times[commit], commit, parent) for parent, commit in pairwise(["", *dated])]
-    changes = _changes(top, below, steps, COMMITTED)
+    first_move = min((time for commit, time in moves if commit in dated), default=now)
+    latest = _latest_arrivals({commit: times[commit] for commit in dated if commit not in arrivals}, merged, first_move)
+    cut_off = next(iter(dated)) if is_shallow(top) else None
+    changes = [
+        change
+        if change.is_added and change.commit != cut_off
+        else change._replace(arrived_by=latest.get(change.commit))
+        for change in _changes(top, below, steps, COMMITTED)
+    ]
     doubts = []
     last_changed: dict[Path, float] = {}
     for change in changes:
@@ -85,10 +101,16 @@ def read_blobs(top: Path, blobs: Collection[str]) -> dict[str, bytes]:
     return contents
 
 
-def _history(top: Path) -> tuple[dict[str, float], dict[str, float]]:
-    """The dates of the branch's own commits, oldest first; and when the first work that each brought was written."""
-    listed = _git(top, "rev-list", "--ignore-missing", "--format=%ct %at %P", "HEAD", "--").decode().splitlines()
-    facts = {header.split()[1]: line.split() for header, line in zip(listed[::2], listed[1::2], strict=True)}
+def _history(top: Path) -> tuple[dict[str, float], dict[str, float], set[str]]:
+    """The dates of the branch's own commits, oldest first; when the first work that each brought was written; and
+    those whose date is that of their merge, since they have two parents or were committed for their author.
+    """
+    lines = _git(top, "rev-list", "--ignore-missing", "--format=%ct %at %P%x00%ce%x00%ae", "HEAD", "--").split(b"\n")
+    listed = {
+        header.split()[1].decode(): line.split(b"\0") for header, line in zip(lines[:-1:2], lines[1::2], strict=True)
+    }
+    facts = {commit: times_and_parents.decode().split() for commit, (times_and_parents, _, _) in listed.items()}
+    merged = {commit for commit, (_, committer, author) in listed.items() if facts[commit][3:] or committer != author}
     own, commit = [], next(iter(facts), None)
     while commit in facts:
         own.append(commit)
@@ -100,7 +122,16 @@ def _history(top: Path) -> tuple[dict[str, float], dict[str, float]]:
             if found := facts.pop(brought.pop(), None):
                 authored[commit] = min(authored[commit], float(found[1]))
                 brought += found[2:]
-    return dated, authored
+    return dated, authored, merged
+
+
+def _latest_arrivals(times: dict[str, float], merged: set[str], first_move: float) -> dict[str, float]:
+    """For commits from before the reflog, oldest first. Each had arrived when a later one had, or the clone was made."""
+    latest, limit = {}, first_move
+    for commit, time in reversed(times.items()):
+        limit = min(limit, time if commit in merged else time + _LONGEST_WAIT)
+        latest[commit] = max(time, limit)
+    return latest
 
 
 def _changes(top: Path, below: list[str], steps: list[tuple[float, str, str]], source: str) -> list[Change]:
@@ -116,7 +147,9 @@ def _changes(top: Path, below: list[str], steps: list[tuple[float, str, str]], s
             continue
         blob = entry["blob"].decode() if entry["mode"].startswith(_REGULAR_FILE) else None
         old_path = top / os.fsdecode(entry["old_path"]) if entry["old_path"] else None
-        changes.append(Change(time, commit, top / os.fsdecode(entry["path"]), blob, old_path, source))
+        changes.append(
+            Change(time, commit, top / os.fsdecode(entry["path"]), blob, old_path, source, bool(entry["added"]))
+        )
     return changes
 
 

@@ -17,7 +17,7 @@ from lesson_pipeline.catalog.ids import is_archived
 from lesson_pipeline.catalog.yaml_text import load_mapping
 from lesson_pipeline.core.git import GitError
 from lesson_pipeline.settings.lesson_catalog import Catalog
-from lesson_pipeline.weekly.ingest.git import (
+from lesson_pipeline.weekly.ingest.commits import (
     CHECKED_OUT,
     COMMITTED,
     Change,
@@ -27,13 +27,13 @@ from lesson_pipeline.weekly.ingest.git import (
     read_blobs,
     read_changes,
 )
-from lesson_pipeline.weekly.ingest.sightings import DELETED, Sighting, last_look_of, texts_of
+from lesson_pipeline.weekly.ingest.file_history import DELETED, FileState, last_look_of, texts_of
 
 
 class GitLook(NamedTuple):
-    """What git adds to the earlier sightings."""
+    """What git adds to the earlier states of the files."""
 
-    sightings: list[Sighting]
+    states: list[FileState]
     texts: dict[str, str]
     """By version."""
     problems: list[str]
@@ -108,8 +108,8 @@ class Repositories:
             return " ".join(sorted(set(map(branch_of, self._watched)))) or None
         return None
 
-    def look(self, earlier: list[Sighting], now: float, *, wants_all_texts: bool) -> GitLook:
-        """What is not among the `earlier` sightings."""
+    def look(self, earlier: list[FileState], now: float, *, wants_all_texts: bool) -> GitLook:
+        """What is not among the `earlier` states."""
         if not self._watched:
             return GitLook([], {}, [])
         known = {_key(row.source, row.commit, row.lesson, row.since) for row in earlier}
@@ -128,8 +128,8 @@ class Repositories:
                 changes[top] = read_changes(top, paths, commits, last_look, now)
                 if not last_look and changes[top] and is_shallow(top):
                     problems.append(
-                        f"{top} is a shallow clone, so earlier edits are unknown, and sessions that had an older text "
-                        "may count for today's. Run once after `git fetch --unshallow`; what git shows then is kept."
+                        f"{top} is a shallow clone, so earlier edits are unknown, and earlier sessions that log no `version` "
+                        "count for no text. Run once after `git fetch --unshallow`; what git shows then is kept."
                     )
             in_order = sorted(chain.from_iterable(changes.values()), key=lambda change: change.time)
             committed = [change for change in in_order if change.source == COMMITTED]
@@ -150,9 +150,9 @@ class Repositories:
             return GitLook([], {}, [problem])
         distinct = {(event.place.lesson, event.blob): event for event in events}
         files = {key: _file(event, blobs) for key, event in distinct.items()}
-        sightings = [_sighting(event, files[event.place.lesson, event.blob], now) for event in filter(is_new, events)]
+        states = [_state(event, files[event.place.lesson, event.blob], now) for event in filter(is_new, events)]
         return GitLook(
-            [*sightings, *_promotions(listings, blobs, set(listed), now)],
+            [*states, *_promotions(listings, blobs, set(listed), now)],
             texts_of(filter(None, files.values())),
             problems,
         )
@@ -198,10 +198,10 @@ def _file(event: _Event, blobs: dict[str | None, bytes]) -> LessonFile | None:
     return None
 
 
-def _sighting(event: _Event, file: LessonFile | None, now: float) -> Sighting:
+def _state(event: _Event, file: LessonFile | None, now: float) -> FileState:
     change, place = event.change, event.place
-    seen = Sighting.at(place.lesson, change.source, change.time, now)._replace(
-        commit=change.commit, folder=place.folder
+    seen = FileState.at(place.lesson, change.source, change.time, now)._replace(
+        commit=change.commit, folder=place.folder, arrived_by=change.arrived_by
     )
     if event.blob is None:
         return seen._replace(status=DELETED, renamed_to=event.renamed_to)
@@ -211,11 +211,11 @@ def _sighting(event: _Event, file: LessonFile | None, now: float) -> Sighting:
 
 def _promotions(
     listings: list[Change], blobs: dict[str | None, bytes], listed: set[str], now: float
-) -> Iterator[Sighting]:
+) -> Iterator[FileState]:
     for change in listings:
         with suppress(KeyError, DocumentError):
             for lesson in as_texts(load_mapping(as_document(blobs[change.blob])).get("validated_core")):
                 if lesson not in listed:
                     listed.add(lesson)
-                    seen = Sighting.at(lesson, COMMITTED, change.time, now)
+                    seen = FileState.at(lesson, COMMITTED, change.time, now)
                     yield seen._replace(commit=change.commit, promoted_to="validated_core")

@@ -50,7 +50,7 @@ def read_advice(out: Path, spellings: Sequence[str], say: Callable[[str], None],
     if not results["is_healthy"]:
         raise PipelineError(
             "The experiment is unhealthy, so its advice cannot be trusted. Nothing was changed. "
-            f"Mend what the failed checks in {out / 'report.html'} name, and run again."
+            f"Fix what the failed checks in {out / 'report.html'} name, and run again."
         )
     verdicts = results["lessons"]
     actions = choose_actions(verdicts, results["lesson_changes"], results["prune_candidates"], named, prune=prune)
