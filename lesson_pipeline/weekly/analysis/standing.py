@@ -12,7 +12,8 @@ OWN_FAULTS = ("is_coin_broken", "is_missing_unevenly", "is_prediction_uneven")
 _METRIC_FAULTS = ("is_inverted", "is_combined_unclearly")
 _TEXT = ("week", "metric", "lesson", "version")
 _IF_LACKING = {
-    **dict.fromkeys(("ci_low", "ci_high", "q_value", "worst_delta", "worst_low", "worst_high", "uncapped_delta")),
+    **dict.fromkeys(("q_value", "worst_delta", "worst_low", "worst_high", "uncapped_delta")),
+    **dict.fromkeys(("ci_low", "ci_high", "seq_low", "seq_high")),
     **dict.fromkeys(("has_faded", *OWN_FAULTS), False),
 }
 
@@ -57,8 +58,9 @@ def with_standing(
 
 
 def is_shown() -> pl.Expr:
-    """Whether chance is ruled out. An e-value has no direction, so the interval must show which way the mean moved."""
-    return pl.col("is_decisive").fill_null(False) & (pl.col("ci_low") * pl.col("ci_high") > 0).fill_null(True)
+    """Whether chance is ruled out. An e-value has no direction, so the range that readers see must exclude 0 too."""
+    excludes_0 = (pl.col("ci_low") * pl.col("ci_high") > 0) & (pl.col("seq_low") * pl.col("seq_high") > 0)
+    return pl.col("is_decisive").fill_null(False) & excludes_0.fill_null(True)
 
 
 def direction(metrics: pl.Series, settings: Settings) -> pl.Expr:

@@ -126,7 +126,7 @@ def _history(top: Path) -> tuple[dict[str, float], dict[str, float], set[str]]:
 
 
 def _latest_arrivals(times: dict[str, float], merged: set[str], first_move: float) -> dict[str, float]:
-    """For commits from before the reflog, oldest first. Each had arrived when a later one had, or the clone was made."""
+    """For commits from before the reflog, oldest first. Each came before any later one, and before the clone."""
     latest, limit = {}, first_move
     for commit, time in reversed(times.items()):
         limit = min(limit, time if commit in merged else time + _LONGEST_WAIT)

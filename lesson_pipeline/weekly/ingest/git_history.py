@@ -128,8 +128,8 @@ class Repositories:
                 changes[top] = read_changes(top, paths, commits, last_look, now)
                 if not last_look and changes[top] and is_shallow(top):
                     problems.append(
-                        f"{top} is a shallow clone, so earlier edits are unknown, and earlier sessions that log no `version` "
-                        "count for no text. Run once after `git fetch --unshallow`; what git shows then is kept."
+                        f"{top} is a shallow clone, so earlier edits are unknown, and earlier sessions that log no "
+                        "`version` count for no text. Run once after `git fetch --unshallow`."
                     )
             in_order = sorted(chain.from_iterable(changes.values()), key=lambda change: change.time)
             committed = [change for change in in_order if change.source == COMMITTED]

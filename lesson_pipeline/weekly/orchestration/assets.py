@@ -220,6 +220,7 @@ def lesson_changes(
     adjusted_grades: pl.DataFrame,
     lesson_edits: pl.DataFrame,
     lesson_diagnostics: pl.DataFrame,
+    lesson_verdicts: pl.DataFrame,
     holdout_by_version: pl.DataFrame,
     experiment_health: pl.DataFrame,
     now: datetime,
@@ -228,4 +229,6 @@ def lesson_changes(
     finished = last_finished_week(now)
     own = own_evidence(history.lessons, lesson_diagnostics, holdout_by_version, experiment_health, settings)
     own = as_it_was(own, history, lesson_edits, finished)
-    return follow_changes(history, adjusted_grades, lesson_edits, own, holdout_by_version, finished, settings)
+    return follow_changes(
+        history, adjusted_grades, lesson_edits, own, holdout_by_version, lesson_verdicts, finished, settings
+    )

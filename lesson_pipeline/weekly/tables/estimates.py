@@ -317,6 +317,7 @@ LESSON_DIAGNOSTICS = table(
     ),
     judged_version=(TEXT, "The text that this week's verdict is about. From the last finished week on, today's."),
     rewritten_at=(TIME, "When that text replaced another."),
+    certain_from=(TIME, "That text's `certain_from` in `lesson_versions`."),
     trigger_acc=(
         NUMBER,
         "Mean recorded trigger accuracy since its keywords changed; of the recent weeks if they hold enough.",
@@ -347,9 +348,11 @@ LESSON_VERDICTS = table(
     metric=(TEXT, "The metric that it was judged on."),
     gate_observational=(FLAG, "First archive gate: `version_delta` is clearly bad."),
     gate_recent=(FLAG, "Second gate: `recent_delta` is bad."),
-    gate_causal=(FLAG, "Third gate: the text decisively does harm."),
+    gate_causal=(FLAG, "Third gate: the text is shown to do harm, of `verdicts.negligible_delta` or more."),
     is_lead=(FLAG, "One of the week's observational leads."),
-    finding=(TEXT, "`helps` or `hurts` on decisive evidence; `early_sign` if it holds at this look only; else null."),
+    finding=(TEXT, "`helps` if that is shown; `hurts` with `gate_causal`; `early_sign` at this look only; else null."),
+    prune_status=(TEXT, "`listed` on the prune list; `over_budget` if only the list's limits keep it off; else null."),
+    risk_per_session=(NUMBER, "If it is worth little or never matches: what the average session may lose without it."),
     dismissed=(TEXT, "The reason given in the settings for leaving it off the to-do list."),
     is_to_do=(FLAG, "The verdict asks for a change, and is not dismissed. `negligible` does only on the prune list."),
 )

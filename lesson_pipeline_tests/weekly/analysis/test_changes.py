@@ -78,12 +78,14 @@ def test_a_restored_text_did_not_work_anew_and_is_a_to_do_while_it_is_archived(s
     assert rows["action"].to_list() == actions
 
 
-def test_a_rewrite_in_the_week_of_a_new_model_cannot_be_judged():
-    tables = lived(replace(X, effect=-0.1, rewrites=((2, 0.1),)))
-    assert last(tables, "rewrite")["outcome"] == "worked"
-    model = pl.when(pl.col("ended_at") < monday(2.5)).then(pl.lit("old")).otherwise(pl.lit("new"))
-    row = last(tables | {SESSIONS: tables[SESSIONS].with_columns(model=model)}, "rewrite")
-    assert (row["outcome"], row["reason"], row["conclusion"]) == ("cannot_tell", "new_model", "not_enough_data")
+@pytest.mark.parametrize("column", ["model", "judge"])
+@pytest.mark.parametrize(("week", "is_confounded"), [(1, False), (4.5, True), (6, True), (11, False)])
+def test_a_rewrite_cannot_be_judged_across_a_new_model_or_judge(column, week, is_confounded):
+    tables = lived(replace(X, effect=-0.1, rewrites=((4, 0.1),)), 12, 200)
+    used = pl.when(pl.col("ended_at") < monday(week)).then(pl.lit("old")).otherwise(pl.lit("new"))
+    row = last(tables | {SESSIONS: tables[SESSIONS].with_columns(used.alias(column))}, "rewrite")
+    expected = ("cannot_tell", f"new_{column}", "not_enough_data") if is_confounded else ("worked", "better", "rose")
+    assert (row["outcome"], row["reason"], row["conclusion"]) == expected
 
 
 def test_a_rewrite_has_not_worked_while_neither_text_is_decisive():

@@ -286,3 +286,11 @@ def test_in_a_sessions_own_file_the_last_recorded_outcome_wins_whatever_its_date
     agent.write(f"state/lesson-outcomes/{session_id}.jsonl", rows)
     [(week, reward)] = sessions(agent.link(), "week", "reward")
     assert (str(week), reward) == ("2026-03-09", 0.9)
+
+
+def test_a_no_break_space_makes_no_other_category_or_model(agent):
+    names = ["code review", "Code\xa0review", "code \u202freview\xa0"]
+    agent.write(
+        OUTCOMES, [outcome(f"s{n}", lessons=[], category=name, model=name.lower()) for n, name in enumerate(names)]
+    )
+    assert agent.link()["sessions"].select("category", "model").unique().rows() == [("code review", "code review")]

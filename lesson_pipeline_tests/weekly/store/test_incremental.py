@@ -348,3 +348,12 @@ def test_a_file_that_grows_in_gzip_or_past_wide_characters_is_read_from_where_it
         stored = ingest(agent)
         assert stored.ingested.lines_read == size
     assert (stored.raw.outcomes["line"].sort().to_list(), stored.quarantine.height) == ([1, 2, 3, 4, 5], 0)
+
+
+def test_a_block_counts_the_sound_lines_that_were_read_before(agent):
+    path = agent.write(OUTCOMES, rows(36))
+    ingest(agent)
+    lines = path.read_text().splitlines()
+    agent.write(OUTCOMES, "".join(f"{line if index % 3 else line[:-5]}\n" for index, line in enumerate(lines)))
+    with pytest.raises(BlockedError, match="12 new lines of the outcome rows cannot be read, and 24 lines can"):
+        ingest(agent)

@@ -9,6 +9,7 @@ from lesson_pipeline.stats.wald import CoinSums
 from lesson_pipeline.weekly.analysis.advice.firing import firing_around, rates_before
 from lesson_pipeline.weekly.analysis.history import History
 from lesson_pipeline.weekly.analysis.standing import direction
+from lesson_pipeline.weekly.weeks import WEEK
 
 _SIDES = ("before", "after")
 _TEXT = ("metric", "lesson", "version")
@@ -137,5 +138,27 @@ def of_removals(rows: pl.DataFrame, texts: pl.DataFrame, history: History, setti
             for end, pick in (("low", pl.min_horizontal), ("high", pl.max_horizontal))
         },
         standing=pl.when(is_known).then("standing_then"),
-        gain_per_session=sign * pl.col("direction") * pl.col("shrunk_delta_then") * sessions,
+        gain_per_session=pl.when(standing_then="strong").then(sign)
+        * pl.col("direction")
+        * pl.col("shrunk_delta_then")
+        * sessions,
+    )
+
+
+def with_price(rows: pl.DataFrame, evidence: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
+    """What an archival saves and risks, as the prune list gave it in the last week that had ended by then."""
+    prices = evidence.select("week", "lesson", tokens_saved="tokens_per_session").join(
+        verdicts.select("week", "lesson", "risk_per_session"), on=("week", "lesson")
+    )
+    return (
+        rows.sort("at")
+        .join_asof(
+            prices.with_columns(at=(pl.col("week") + WEEK).cast(pl.Datetime("us"))).drop("week").sort("at"),
+            on="at",
+            by="lesson",
+            check_sortedness=False,
+        )
+        .with_columns(
+            pl.when(pl.col("reason") != "undone", kind="archival").then(pl.col("tokens_saved", "risk_per_session"))
+        )
     )

@@ -22,7 +22,8 @@ _REASONS = {
     "other_rate": "It has matched at a different rate since your {}.",
     "no_large_change": "Your {} made no large difference.",
     "too_early": "It is too early to judge your {}.",
-    "new_model": "Your {} cannot be judged, because the model changed at about the same time.",
+    "new_model": "Your {} cannot be judged, because the model changed too.",
+    "new_judge": "Your {} cannot be judged, because the judge that grades sessions changed too.",
     "nothing_before": "Your {} cannot be judged, because there is no sound estimate from before it.",
     "had_faded": "Your {} cannot be judged, because the earlier text's effect had already faded.",
     "cut_short": "Your {} cannot be judged, because the lesson changed again or went out of use too soon.",
@@ -55,7 +56,7 @@ def _summary(row: Row, metric: Metric) -> str:
     elif row["kind"] == "keywords":
         sentences += _of_keywords(row)
     elif row["kind"] != "rename" and row["reason"] != "undone":
-        sentences += _of_removal(row, metric)
+        sentences += _of_removal(row, metric) + _price(row, metric)
     return " ".join(sentences)
 
 
@@ -94,6 +95,13 @@ def _of_removal(row: Row, metric: Metric) -> list[str]:
         how = "Without it" if row["kind"] == "archival" else "Now that it is withheld less"
         sentences.append(f"{how}, expect {gain} on {noun(metric)} in the average session.")
     return sentences
+
+
+def _price(row: Row, metric: Metric) -> list[str]:
+    if not row["tokens_saved"] or row["risk_per_session"] is None:
+        return []
+    saved, risk = counted(max(round(row["tokens_saved"]), 1), "token"), in_unit(metric, row["risk_per_session"])
+    return [f"That saves about {saved} in the average session, at a risk of {risk} on {noun(metric)}."]
 
 
 def _next_step(row: Row) -> str | None:

@@ -20,9 +20,9 @@ from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.stats.sequences import confidence_sequence, mixture_e_value
 from lesson_pipeline.weekly.analysis.advice import change_sides
 from lesson_pipeline.weekly.analysis.advice.change_words import describe
+from lesson_pipeline.weekly.analysis.advice.confounders import with_confounders
 from lesson_pipeline.weekly.analysis.edit_weeks import first_week_shown
 from lesson_pipeline.weekly.analysis.history import History, each_family
-from lesson_pipeline.weekly.analysis.trend.context import model_changed
 from lesson_pipeline.weekly.tables.advice import LESSON_CHANGES
 from lesson_pipeline.weekly.weeks import WEEK
 
@@ -43,13 +43,14 @@ def follow_changes(
     edits: pl.DataFrame,
     evidence: pl.DataFrame,
     by_version: pl.DataFrame,
+    verdicts: pl.DataFrame,
     last_finished: date,
     settings: Settings,
 ) -> pl.DataFrame:
     """The `lesson_changes` table. `evidence` is `own_evidence`."""
     if edits.is_empty() or not history.weeks:
         return LESSON_CHANGES.empty()
-    rows = _each_week(history, edits, evidence, last_finished)
+    rows = with_confounders(_each_week(history, edits, evidence, last_finished), history)
     texts, kind = change_sides.last_measured(by_version, settings), pl.col("kind")
     compared = _stacked(
         change_sides.of_rewrites(rows.filter(kind="rewrite"), texts),
@@ -58,7 +59,7 @@ def follow_changes(
     removals = change_sides.of_removals(rows.filter(kind.is_in(["archival", "promotion"])), texts, history, settings)
     followed = _stacked(
         _judged(_with_difference(compared, settings), settings),
-        _listed(removals),
+        change_sides.with_price(_listed(removals), evidence, verdicts),
         rows.filter(kind="rename").with_columns(outcome=pl.lit("done"), reason=pl.lit("renamed")),
     ).sort("week", "edit")
     followed = _with_actions(change_sides.with_text(followed, texts, "version", "now"), settings)
@@ -73,14 +74,12 @@ def _each_week(history: History, edits: pl.DataFrame, evidence: pl.DataFrame, la
     """A row for each edit in each week from its own on, with the state of its lesson in that week."""
     edits = edits.sort("at", "lesson", "kind").with_row_index("edit")
     weeks, first = pl.Series(history.weeks), first_week_shown(history, edits["at"], last_finished)
-    has_new_model = np.append(model_changed(history), False)
     is_rewrite = pl.col("kind") == "rewrite"
     earlier = (
         edits.group_by("lesson", "kind", "before").agg(first_left=pl.col("edit").min()).rename({"before": "after"})
     )
     edits = (
-        edits.with_columns(first_week=weeks.gather(first), new_model=has_new_model[first])
-        .with_columns(new_model_next=has_new_model[first + 1])
+        edits.with_columns(first_week=weeks.gather(first))
         .join(earlier, on=("lesson", "kind", "after"), how="left", maintain_order="left")
         .with_columns(
             is_undoing=(pl.col("first_left") < pl.col("edit")).fill_null(False),
@@ -101,7 +100,6 @@ def _each_week(history: History, edits: pl.DataFrame, evidence: pl.DataFrame, la
             pl.col("direction").fill_null(1),
             pl.col("is_sound", "is_in_use").fill_null(False),
             pl.coalesce("text_then", "version"),
-            new_model=pl.col("new_model") | (pl.col("new_model_next") & (pl.col("week") > pl.col("first_week"))),
             is_archived=pl.col("status").eq_missing("archived"),
             is_latest=pl.col("edit") == pl.col("edit").max().over("week", "lesson", "kind"),
             archived_at=pl.col("at").filter(pl.col("kind") == "archival").max().over("week", "lesson"),
@@ -164,6 +162,7 @@ def _judged(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     rules: list[Rule] = [
         (pl.col("is_undoing") & (is_gain | (~is_rewrite & ~pl.col("benefit_moved"))), "done", "restored"),
         (pl.col("new_model"), "cannot_tell", "new_model"),
+        (pl.col("new_judge"), "cannot_tell", "new_judge"),
         (pl.col("value_before").is_null(), "cannot_tell", "nothing_before"),
         (pl.col("standing_before") == "faded", "cannot_tell", "had_faded"),
         (pl.col("benefit_moved") & ~is_gain, "made_it_worse", "less_benefit"),

@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from lesson_pipeline.core.text import with_plain_spaces
 from lesson_pipeline.settings.declarations import Diagnostics, Settings
 from lesson_pipeline.stats.estimate import Flags, Floats, Integers, ratio
 from lesson_pipeline.weekly.analysis.edit_weeks import first_whole_week, latest
@@ -44,7 +45,11 @@ def diagnose_lessons(
     n_sessions = history.totals(history.exposed)()
     n_all, texts = np.bincount(history.week_of).cumsum().astype(np.float64)[:, None], _in_time_order(versions)
     match_rate = ratio(history.n_matched, n_all)
-    is_operator = history.sessions["category"].is_in([name.lower() for name in limits.operator_categories]).to_numpy()
+    is_operator = (
+        history.sessions["category"]
+        .is_in([with_plain_spaces(name).lower() for name in limits.operator_categories])
+        .to_numpy()
+    )
     operator_share = ratio(history.totals(history.exposed)(is_operator[history.exposed.session]), n_sessions)
     still_matches = _still_matches(history, edits, last_finished, settings)
     is_gone = history.lessons["is_ghost"] & history.lessons["graduated_to"].is_null()
@@ -77,7 +82,7 @@ def diagnose_lessons(
     confounds = pl.concat_list(pl.when(flag).then(pl.lit(flag)) for flag in CONFOUNDS).list.drop_nulls()
     worst = _worst_keywords(keywords, settings.verdicts.low_trigger_acc)
     judged = texts.with_row_index("text").select(
-        pl.col("text").cast(pl.Int64), "rewritten_at", judged_version="version"
+        pl.col("text").cast(pl.Int64), "rewritten_at", "certain_from", judged_version="version"
     )
     return LESSON_DIAGNOSTICS.conform(
         rows.with_columns(confounds=confounds)

@@ -5,6 +5,10 @@ to be worth little. Small effects add up, and lessons that overlap each look use
 list and the last year's removals share two limits: on the score at risk, and on their share of all matches.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+
 import numpy as np
 import polars as pl
 
@@ -25,20 +29,22 @@ _SIGN = pl.col("direction")
 _GAIN = _SIGN * pl.col("delta")
 
 
-def prune_candidates(history: History, ruled: pl.DataFrame, edits: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """The `prune_candidates` table, from the cases with their verdicts."""
+def plan_pruning(history: History, ruled: pl.DataFrame, edits: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """From the cases with their verdicts: the columns of `prune_candidates` and `prune_status`, for each lesson that
+    never matches or is worth little, whether it is listed or not.
+    """
     if ruled.is_empty():
-        return PRUNE_CANDIDATES.empty()
+        return PRUNE_CANDIDATES.empty().with_columns(prune_status=pl.lit(None, pl.String))
     rows = ruled.join(_of_files(history), on="lesson", maintain_order="left").with_columns(
         largest_benefit=_upper_end("seq_low", "seq_high"),
         may_go=pl.col("verdict").is_in(["wait", "negligible"])
         & pl.all_horizontal(pl.col("policy", "dismissed").is_null()),
     )
-    listed = pl.concat([_silent(rows, history, edits, settings), _worth_little(rows, settings)], how="diagonal_relaxed")
-    return PRUNE_CANDIDATES.conform(
-        listed.with_columns(detail=pl.col("reason").replace_strict(PRUNE_REASONS, return_dtype=pl.String)).sort(
-            "week", -pl.col("tokens_per_session"), -pl.col("tokens"), "lesson", nulls_last=True
-        )
+    return (
+        pl.concat([_silent(rows, history, edits, settings), _worth_little(rows, settings)], how="diagonal_relaxed")
+        .with_columns(detail=pl.col("reason").replace_strict(PRUNE_REASONS, return_dtype=pl.String))
+        .sort("week", -pl.col("tokens_per_session"), -pl.col("tokens"), "lesson", nulls_last=True)
+        .select(*PRUNE_CANDIDATES.columns, "prune_status")
     )
 
 
@@ -61,11 +67,12 @@ def _silent(rows: pl.DataFrame, history: History, edits: pl.DataFrame, settings:
     ).with_columns(
         reason=pl.when(is_gated_out).then(pl.lit("category_never_seen")).otherwise(pl.lit("never_matched")),
         risk_per_session=0.0,
+        prune_status=pl.lit("listed"),
     )
 
 
 def _worth_little(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """The least risky lessons with little to give, as far as the limits allow. Those already gone count first."""
+    """The lessons with little to give. Those already gone count first, then those that save most for the risk."""
     limits, target = settings.pruning, settings.holdout.target_delta
     weeks_measured = (pl.col("n_kept") + pl.col("n_withheld") > 0).cum_sum().over("lesson", "version")
     is_little = (
@@ -81,6 +88,7 @@ def _worth_little(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     is_gone = pl.col("verdict").is_in(OUT_OF_USE) | ~pl.col("still_matches")
     did_harm = (pl.col("standing") == "strong") & (_GAIN < 0)
     is_candidate = pl.col("may_go") & ~helps_lately.fill_null(False)
+    saving = (pl.col("tokens_per_session") / pl.col("risk_per_session")).fill_nan(0)
     counted = (
         rows.with_columns(volume=volume, is_little=is_little, is_gone=is_gone, is_candidate=is_candidate)
         .with_columns(
@@ -90,14 +98,24 @@ def _worth_little(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         .filter(
             "is_little", pl.col("is_candidate") | (pl.col("is_gone") & ~did_harm & pl.col("graduated_to").is_null())
         )
-        .sort("week", ~pl.col("is_gone"), "risk_per_session", "lesson")
+        .sort("week", ~pl.col("is_gone"), -saving, "risk_per_session", "lesson", nulls_last=True)
     )
-    # The first lesson may have any share, since removing one alone is just what the holdout has measured.
-    share_before = pl.col("share").cum_sum().over("week") - pl.col("share")
-    is_within_limits = (pl.col("risk_per_session").cum_sum().over(_FAMILY) <= limits.max_risk) & (
-        share_before < _LARGEST_SHARE
-    )
-    return counted.filter(is_within_limits, "is_candidate").with_columns(reason=pl.lit("worth_little"))
+    fits = pl.Series(_within_limits(counted, limits.max_risk), dtype=pl.Boolean)
+    status = pl.when(fits).then(pl.lit("listed")).otherwise(pl.lit("over_budget"))
+    return counted.with_columns(reason=pl.lit("worth_little"), prune_status=pl.when("is_candidate").then(status))
+
+
+def _within_limits(rows: pl.DataFrame, max_risk: float) -> Iterator[bool]:
+    """Whether each row still fits. One that does not leaves room for a later one, unless it is gone already."""
+    risks: defaultdict[tuple[date, str], float] = defaultdict(float)
+    shares: defaultdict[date, float] = defaultdict(float)
+    for week, metric, risk, share, is_gone in rows.select(*_FAMILY, "risk_per_session", "share", "is_gone").iter_rows():
+        # The first lesson may have any share, since removing one alone is just what the holdout has measured.
+        fits = risks[week, metric] + risk <= max_risk and shares[week] < _LARGEST_SHARE
+        if fits or is_gone:
+            risks[week, metric] += risk
+            shares[week] += share
+        yield fits
 
 
 def _cautious_gain() -> pl.Expr:

@@ -10,6 +10,7 @@ from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.weekly.analysis.edit_weeks import first_week_shown
 from lesson_pipeline.weekly.analysis.history import History
 from lesson_pipeline.weekly.analysis.standing import OWN_FAULTS, direction
+from lesson_pipeline.weekly.tables.linked import UNKNOWN
 
 _KEY = ("week", "metric", "lesson")
 _TEXT = ("week", "lesson", "version")
@@ -91,8 +92,11 @@ class Case(NamedTuple):
     """Its effect over all its texts, if that is a strong harm."""
     n_known_harmful: int | None
     """The sessions of those texts that were each shown to do harm."""
+    n_undated: int | None
+    """The sessions that count for no text, if a clone cannot show when this one came into use."""
     gate_observational: bool
     gate_recent: bool
+    gate_causal: bool
 
 
 def own_evidence(
@@ -168,10 +172,11 @@ def gather_cases(
     limits, sign = settings.verdicts, pl.col("direction")
     blamed = keywords.select("week", "lesson", "sole_share", keyword_to_drop="keyword")
     associations = observational.select(*_KEY, "recent_delta", "^version_.*$", observational_delta="delta")
-    hurts = _IS_STRONG & (direction(health["metric"], settings) * pl.col("delta") < 0)
+    hurts = _IS_STRONG & (direction(health["metric"], settings) * pl.col("delta") <= -limits.negligible_delta)
     n_sessions = pl.col("n_kept") + pl.col("n_withheld")
     all_texts = effects.causal.filter(hurts).select(*_KEY, all_texts=pl.struct("delta", "mean_with", n=n_sessions))
     harmful_texts = effects.by_version.filter(hurts).group_by(_KEY).agg(n_known_harmful=n_sessions.sum())
+    undated = effects.by_version.filter(n_sessions > 0, version=UNKNOWN).select(*_KEY, n_undated=n_sessions)
     looks_bad = (sign * pl.col("version_delta") < limits.archive_delta) & (pl.col("version_p_value") < limits.archive_p)
     may_be_covered = pl.col("together").struct.field("is_open")
     return (
@@ -179,6 +184,7 @@ def gather_cases(
         .join(associations, on=_KEY, how="left")
         .join(all_texts, on=_KEY, how="left")
         .join(harmful_texts, on=_KEY, how="left")
+        .join(undated, on=_KEY, how="left")
         .join(_other_metrics(effects.by_version, own, health, settings), on=_TEXT, how="left")
         .join(_parts(effects.by_segment), on=(*_KEY, "version"), how="left")
         .join(_together(effects.by_twins, own, settings), on=(*_KEY, "version"), how="left")
@@ -189,7 +195,8 @@ def gather_cases(
             ).fill_null(False),
             gate_observational=looks_bad.fill_null(False),
             gate_recent=(sign * pl.col("recent_delta") < 0).fill_null(False),
-            gate_causal=_IS_STRONG & (_GAIN < 0),
+            gate_causal=hurts,
+            n_undated=pl.when(pl.col("certain_from").is_not_null()).then("n_undated"),
         )
         .sort("week", "lesson")
     )

@@ -17,20 +17,29 @@ _SAME_SIZE = 0.9
 def in_words(ruling: Ruling, case: Case, settings: Settings) -> tuple[str, str]:
     """The reason and the next step."""
     text, phrases = TEXTS[ruling.code], _Phrases(case, settings)
-    remarks = [] if text.verdict in OUT_OF_USE else _remarks(case, ruling)
+    remarks = [] if text.verdict in OUT_OF_USE else _remarks(case, ruling, settings)
     sentences = " ".join([*remarks, text.reason, *(FACTS[fact] for fact in ruling.facts)])
     step = next((STEPS_OF_FACTS[fact] for fact in ruling.facts if fact in STEPS_OF_FACTS), text.next_step)
     return sentences.format_map(phrases), step.format_map(phrases)
 
 
-def _remarks(case: Case, ruling: Ruling) -> list[str]:
+def _remarks(case: Case, ruling: Ruling, settings: Settings) -> list[str]:
     remarks = []
     if case.is_ghost:
         remarks.append("Its file was not found, but it is still being delivered.")
     if case.rewritten_at:
-        counts = "" if ruling.code in ("hurts_over_all_texts", "maybe_mended") else ", and only the new text counts"
+        counts = (
+            ""
+            if ruling.code in ("hurts_over_all_texts", "maybe_mended", "some_text_hurts")
+            else ", and only the new text counts"
+        )
         remarks.append(f"It was rewritten on {case.rewritten_at.date()}{counts}.")
-    if case.metric.name != case.target_grade:
+    if settings.metric(case.target_grade).kind == "amount":
+        remarks.append(
+            "Its target, {case.target_grade}, is an amount. Only a score can be a target, because giving up is cheap "
+            "too, so this is on the reward."
+        )
+    elif case.metric.name != case.target_grade:
         remarks.append("Its target, {case.target_grade}, has no scores, so this is on the reward.")
     return remarks
 
@@ -132,6 +141,7 @@ PHRASES: dict[str, Callable[[Case, Settings], object]] = {
     "missing_withheld": lambda case, _: percent(case.missing_withheld),
     "times_kept": lambda case, _: counted(case.n_kept, "time"),
     "n_without": lambda case, _: case.n_withheld - case.n_delivered_anyway,
+    "undated": lambda case, _: counted(case.n_undated or 0, "session"),
     "deliveries": lambda case, _: counted(case.n_sessions, "session"),
     "recent_deliveries": lambda case, _: counted(case.n_recent, "recent session"),
     "target": lambda case, settings: in_unit(case.metric, settings.holdout.target_delta),

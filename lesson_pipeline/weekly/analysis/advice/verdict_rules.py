@@ -24,7 +24,7 @@ def rule(case: Case, settings: Settings) -> Ruling:
         or _harmful(case)
         or _harmful_elsewhere(case, settings)
         or _helpful(case, settings)
-        or _together(case)
+        or _together(case, settings)
         or _badly_aimed(case, settings)
         or _idle(case, settings)
         or _suspect(case, settings)
@@ -48,10 +48,6 @@ def _helps(case: Case) -> bool:
     return case.standing == "strong" and gain(case, case.delta) > 0
 
 
-def _hurts(case: Case) -> bool:
-    return case.standing == "strong" and gain(case, case.delta) < 0
-
-
 def _is_within(low: float | None, high: float | None, limit: float) -> bool:
     return low is not None and high is not None and max(-low, high) <= limit
 
@@ -61,7 +57,7 @@ def _those(**facts: object) -> tuple[str, ...]:
 
 
 def _out_of_use(case: Case) -> Ruling | None:
-    if case.graduated_to and not (case.still_matches and _hurts(case)):
+    if case.graduated_to and not (case.still_matches and case.gate_causal):
         return Ruling("graduated")
     if case.is_ghost and not case.still_matches:
         return Ruling("lost" if _helps(case) else "ghost")
@@ -73,7 +69,7 @@ def _out_of_use(case: Case) -> Ruling | None:
 def _harmful(case: Case) -> Ruling | None:
     if case.standing == "graded_only" and gain(case, case.delta) < 0:
         return Ruling("hurts_if_graded")
-    if not _hurts(case):
+    if not case.gate_causal:
         return None
     if case.policy == "exempt":
         return Ruling("hurts_but_exempt")
@@ -101,9 +97,12 @@ def _harmful_elsewhere(case: Case, settings: Settings) -> Ruling | None:
         return Ruling("missing_unevenly")
     if parts(case, -1):
         if parts(case, 1) or _helps(case):
-            return Ruling("mixed_harmful" if _hurts(case) else "mixed", _those(helps_in_parts=parts(case, 1)))
+            return Ruling("mixed_harmful" if case.gate_causal else "mixed", _those(helps_in_parts=parts(case, 1)))
         return Ruling("hurts_in_segments")
-    if case.rewritten_at and case.all_texts and not _has_own_answer(case, case.all_texts["delta"], settings):
+    is_harm_open = case.all_texts and not _has_own_answer(case, case.all_texts["delta"], settings)
+    if is_harm_open and case.n_undated:
+        return Ruling("some_text_hurts", ("undated",))
+    if is_harm_open and case.all_texts and case.rewritten_at:
         # An edit that follows a finding of harm is probably the mend that we asked for.
         n_earlier = case.all_texts["n"] - case.n_kept - case.n_withheld
         return Ruling("maybe_mended" if 2 * (case.n_known_harmful or 0) > n_earlier else "hurts_over_all_texts")
@@ -142,15 +141,18 @@ def _helpful(case: Case, settings: Settings) -> Ruling | None:
         small_at_worst=not is_small and gain(case, case.worst_delta) < settings.verdicts.promote_worst_delta,
     )
     if obstacles:
-        return _together(case) or Ruling("helps_held_back", obstacles)
+        return _together(case, settings) or Ruling("helps_held_back", obstacles)
     return Ruling("promote", _those(gains=case.gains))
 
 
-def _together(case: Case) -> Ruling | None:
+def _together(case: Case, settings: Settings) -> Ruling | None:
     """Its set of twins has an effect that withholding one at a time does not show."""
     if not case.together or case.together["standing"] != "strong":
         return None
-    return Ruling("helps_together" if gain(case, case.together["delta"]) > 0 else "hurts_together")
+    joint_gain = gain(case, case.together["delta"])
+    if joint_gain > 0:
+        return Ruling("helps_together")
+    return Ruling("hurts_together") if -joint_gain >= settings.verdicts.negligible_delta else None
 
 
 def _badly_aimed(case: Case, settings: Settings) -> Ruling | None:
@@ -219,9 +221,15 @@ def _too_little_evidence(case: Case, settings: Settings) -> Ruling:
         return Ruling("faded", gains)
     if case.standing == "graded_only":
         return Ruling("only_if_graded", gains)
+    if case.standing == "strong":
+        return Ruling("hurts_slightly", gains)
+    if (case.n_undated or 0) > case.n_kept + case.n_withheld:
+        return Ruling("mostly_undated", (*gains, "undated"))
     if case.rewritten_at and not case.n_kept + case.n_withheld:
         return Ruling("new_text")
     code = "too_few" if case.delta is None else "early_sign" if case.standing == "early_sign" else "unsure"
+    if code == "unsure" and gains:
+        return Ruling("unsure_with_gain", (_weeks_outlook(case, settings),))
     return Ruling(code, (*gains, _weeks_outlook(case, settings)))
 
 

@@ -37,6 +37,16 @@ _TWINS = (
 _ALL_TEXTS = "{effect_of_all_texts} The new text has too little evidence of its own to show that it is any better."
 _OFF_TARGET = "It is seldom relevant where it fires, and its sessions score worse than the rest (an association)."
 _IDLE = "Its effect on {metric} is {range}, which is too small to matter."
+_WORTH_LITTLE = "It is worth little: in {sample}, its effect on {metric} is {range}."
+_UNTIL_LISTED = f"Leave it until it is on the prune list. {MEMORY_CAVEAT}"
+_OVER_BUDGET = (
+    "It is not on the prune list, whose budget went to lessons that save more tokens for the risk: small effects add "
+    "up, and lessons can stand in for each other."
+)
+_DATE_THE_TEXT = (
+    "Have the logs give each lesson's `version`, as `lesson-hook` does; or run in the agent's own checkout, with its "
+    "whole git history and a new --out. Otherwise keep this output folder, and new sessions will settle it."
+)
 _CARRY_ON = "Leave it in the holdout."
 
 _GONE = {
@@ -96,6 +106,7 @@ _HARMFUL = {
         _ALL_TEXTS,
         "If your last edit changed its advice, wait for the new text's own answer. If it did not, archive it.",
     ),
+    "some_text_hurts": Text("review", "{effect_of_all_texts} That may be an earlier text's harm.", _DATE_THE_TEXT),
     "hurts_together": Text(
         "review", _TWINS, "Read it and {twins}; then archive or rewrite them together.", does_harm=True
     ),
@@ -137,19 +148,15 @@ _OF_LITTLE_USE = {
         "investigate", _SUSPECT, "Read it. It may just fire in hard sessions, so leave it exempt."
     ),
     "negligible": Text("negligible", _IDLE, _PRUNE_IDLE, "archive"),
-    "negligible_for_later": Text(
-        "negligible",
-        _IDLE + " It is not on the prune list: small effects add up, and lessons can stand in for each other.",
-        f"Leave it until it is on the prune list. {MEMORY_CAVEAT}",
-    ),
+    "negligible_for_later": Text("negligible", _IDLE + " It is not on the prune list.", _UNTIL_LISTED),
     "negligible_but_listed": Text(
         "negligible",
         _IDLE + " It is listed under `{case.policy}`, which keeps it off the prune list.",
         f"Take it out of the manifest if you would let it go. {MEMORY_CAVEAT}",
     ),
-    "worth_little": Text(
-        "wait", "It is worth little: in {sample}, its effect on {metric} is {range}.", _PRUNE_IDLE, "archive"
-    ),
+    "worth_little": Text("wait", _WORTH_LITTLE, _PRUNE_IDLE, "archive"),
+    "negligible_over_budget": Text("negligible", f"{_IDLE} {_OVER_BUDGET}", _UNTIL_LISTED),
+    "worth_little_over_budget": Text("wait", f"{_WORTH_LITTLE} {_OVER_BUDGET}", _UNTIL_LISTED),
     "never_matched": Text(
         "wait", "It has never matched.", f"{_PRUNE}, or mend its keywords if you expected it to match.", "archive"
     ),
@@ -209,6 +216,15 @@ _WAITING = {
         "Among graded sessions it {does}, but that is not clear if those without a score count as failures.",
         f"{_GRADE_ALL} If scores are missing at random, more sessions will settle it.",
     ),
+    "hurts_slightly": Text(
+        "wait", "It {does}, which is too little to remove it for. From {sample}, its effect is {range}.", _CARRY_ON
+    ),
+    "mostly_undated": Text("wait", "Only {sample} can be counted for today's text.", _DATE_THE_TEXT),
+    "unsure_with_gain": Text(
+        "wait",
+        "It {gains}, on strong evidence. Its effect on {metric} is still open: from {sample}, {range}.",
+        _CARRY_ON,
+    ),
     "new_text": Text("wait", "No graded session has tried that text yet.", _CARRY_ON),
     "too_few": Text(
         "wait",
@@ -237,12 +253,13 @@ FACTS = {
     "looks_mild": "In a plain comparison with similar sessions, the gap is too small to confirm that.",
     "looks_fine_lately": "In a plain comparison, its recent sessions score no worse than similar ones.",
     "no_association": "There are too few sessions without it to confirm that in a plain comparison.",
-    "other_target": "Nothing shows what it does for its target.",
+    "other_target": "It cannot be judged on its target.",
     "moves_inverted": "It also changes a grade that looks inverted.",
     "leaning": "Another score leans the wrong way, which may be chance: it {leaning}.",
     "small_gain": "Allowing for luck, the gain is only about {expected}.",
     "small_at_worst": "The gain is small if sessions without a score count as failures.",
     "well_aimed": "It is usually relevant where it fires, so suspect the content and not the trigger.",
+    "undated": "This clone cannot show which text was in use in {undated}, and the logs do not say.",
     "differs": "That is an average: its effect seems to differ by {dimension}.",
     "may_be_covered": "It mostly matches together with {twins}, which may stand in for it.",
     "never": "At its recent rate of graded sessions, an answer will never come.",

@@ -4,12 +4,13 @@ import polars as pl
 
 from lesson_pipeline.catalog.ids import LessonIds
 from lesson_pipeline.settings.declarations import Settings
-from lesson_pipeline.weekly.analysis.advice.pruning import prune_candidates
+from lesson_pipeline.weekly.analysis.advice.pruning import plan_pruning
 from lesson_pipeline.weekly.analysis.advice.verdict_inputs import Case
 from lesson_pipeline.weekly.analysis.advice.verdict_phrases import in_words
 from lesson_pipeline.weekly.analysis.advice.verdict_rules import Ruling, rule
 from lesson_pipeline.weekly.analysis.advice.verdict_texts import OUT_OF_USE, TEXTS
 from lesson_pipeline.weekly.analysis.history import History
+from lesson_pipeline.weekly.tables.advice import PRUNE_CANDIDATES
 from lesson_pipeline.weekly.tables.estimates import LESSON_VERDICTS
 
 ACTIONS = ("archive", "review", "narrow_trigger", "investigate", "promote", "negligible")
@@ -31,10 +32,13 @@ def decide(
     ids = LessonIds(cases["lesson"].unique() if settings.verdicts.dismissed else ())
 
     ruled = _with_meanings(cases, rulings).with_columns(dismissed=_dismissal(pl.lit("negligible"), ids, settings))
-    candidates = prune_candidates(history, ruled, edits, settings)
+    pruning = plan_pruning(history, ruled, edits, settings)
     # A candidate takes its reason and next step from the list, so that no view advises both removing and keeping it.
-    listed = ruled.join(candidates, on=("week", "lesson"), how="left", maintain_order="left").select(
-        pl.when(pl.col("reason").is_not_null(), verdict="negligible").then("verdict").otherwise("reason")
+    code = pl.when(verdict="negligible").then("verdict").otherwise("reason")
+    listed = ruled.join(pruning, on=("week", "lesson"), how="left", maintain_order="left").select(
+        pl.when(prune_status="listed").then(code).when(prune_status="over_budget").then(code + "_over_budget"),
+        "prune_status",
+        pl.col("risk_per_session").fill_null(pl.when(match_rate=0).then(0.0)),
     )
     rulings = [Ruling(code) if code else ruling for code, ruling in zip(listed.to_series(), rulings, strict=True)]
 
@@ -46,12 +50,14 @@ def decide(
     asks_for_change = verdict.is_in(ACTIONS) & ((verdict != "negligible") | pl.col("action").is_not_null())
     return LESSON_VERDICTS.conform(
         decided.with_columns(
+            listed["prune_status"],
+            listed["risk_per_session"],
             finding=_finding(),
             is_lead=_is_lead(settings),
             dismissed=dismissed,
             is_to_do=asks_for_change & dismissed.is_null(),
         )
-    ), candidates
+    ), PRUNE_CANDIDATES.conform(pruning.filter(prune_status="listed"))
 
 
 def _with_meanings(cases: pl.DataFrame, rulings: list[Ruling]) -> pl.DataFrame:
@@ -60,12 +66,13 @@ def _with_meanings(cases: pl.DataFrame, rulings: list[Ruling]) -> pl.DataFrame:
 
 
 def _finding() -> pl.Expr:
-    way = pl.when(pl.col("direction") * pl.col("delta") > 0).then(pl.lit("helps")).otherwise(pl.lit("hurts"))
     return (
         pl.when(pl.col("verdict").is_in(OUT_OF_USE))
         .then(None)
-        .when(standing="strong")
-        .then(way)
+        .when("gate_causal")
+        .then(pl.lit("hurts"))
+        .when(pl.col("direction") * pl.col("delta") > 0, standing="strong")
+        .then(pl.lit("helps"))
         .when(standing="early_sign")
         .then("standing")
     )

@@ -6,13 +6,8 @@ import polars as pl
 from lesson_pipeline.settings.declarations import Plateau
 from lesson_pipeline.stats.estimate import Flags, ratio
 from lesson_pipeline.weekly.analysis.history import History, Totals
-from lesson_pipeline.weekly.analysis.setup import setup_codes
 from lesson_pipeline.weekly.tables.estimates import WEEKLY_CONTEXT
 from lesson_pipeline.weekly.tables.linked import UNKNOWN
-
-_NEW_MODEL_SHARE = 1 / 3
-"""A switch in the middle of a week raises the new model's share by a half in each of two weeks."""
-_NEW_MODEL_ERRORS = 3.0
 
 
 def weekly_context(history: History, settings: Plateau) -> pl.DataFrame:
@@ -39,19 +34,6 @@ def weekly_context(history: History, settings: Plateau) -> pl.DataFrame:
         )
         .with_columns(judge_changed=_changes("judge"), rates_changed=_changes("flat_rate"))
     )
-
-
-def model_changed(history: History) -> Flags:
-    """By week: some model's share of the sessions rose by a third since the last week with sessions, beyond chance."""
-    model, names, is_missing = setup_codes(history, "model")
-    weekly = Totals(history.week_of, model, (len(history.weeks), len(names))).weekly()[:, ~is_missing]
-    weeks = np.flatnonzero(weekly.any(axis=1))
-    counts, n = weekly[weeks], weekly[weeks].sum(axis=1, keepdims=True)
-    rise, pooled = np.diff(counts / n, axis=0), (counts[1:] + counts[:-1]) / (n[1:] + n[:-1])
-    error = np.sqrt(pooled * (1 - pooled) * (1 / n[1:] + 1 / n[:-1]))
-    changed = np.zeros(len(history.weeks), dtype=bool)
-    changed[weeks[1:]] = ((rise >= _NEW_MODEL_SHARE) & (rise > _NEW_MODEL_ERRORS * error)).any(axis=1)
-    return changed
 
 
 def _flat_rates(sessions: pl.DataFrame, flips: pl.DataFrame) -> pl.DataFrame:
