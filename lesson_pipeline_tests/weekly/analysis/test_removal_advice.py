@@ -59,7 +59,7 @@ def test_a_target_that_is_an_amount_is_refused_in_true_words(agent):
 
 
 def test_the_budget_goes_to_the_most_tokens_for_the_risk_and_an_archival_states_both(agent):
-    """Each lesson risks its match rate times about 0.006: 0.0030 for `long`, and 0.0015 for each of the others."""
+    """The budget holds `long`, which matches in half of the sessions, or both others, which match in a quarter each."""
     texts = {"long": "word " * 400, "medium": "word " * 40, "short": "word"}
     for lesson, text in texts.items():
         edit(agent, lesson, text, -1)

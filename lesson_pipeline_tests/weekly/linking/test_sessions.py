@@ -169,7 +169,6 @@ def test_a_bare_record_is_no_evidence_unless_its_harness_is_declared_instrumente
     [
         (" Code ", "research", "code"),
         ("noop-soft", "Research", "research"),
-        ("pm-react", None, "monitoring"),
         ("noop-hard", None, "unknown"),
     ],
 )

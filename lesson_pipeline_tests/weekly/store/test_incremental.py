@@ -190,7 +190,7 @@ def test_too_many_bad_new_lines_block_every_run_until_the_limit_is_raised(agent)
     agent.append(OUTCOMES, rows(20, start=1000))
     agent.append(OUTCOMES, "".join(f"junk {n}\n" for n in range(11)))
     for _ in range(2):
-        with pytest.raises(BlockedError, match=r"(?s)11 of the 31 new lines.*line 1021.*checks.max_quarantine_rate"):
+        with pytest.raises(BlockedError, match=r"(?s)11 new lines.*35%.*line 1021.*checks.max_quarantine_rate"):
             ingest(agent)
     agent.settings("[checks]\nmax_quarantine_rate = 0.5")
     assert ingest(agent).quarantine.height == 11
