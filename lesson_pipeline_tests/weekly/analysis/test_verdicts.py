@@ -23,7 +23,7 @@ def test_a_lesson_that_fires_in_broken_sessions_is_a_confirmed_flip_and_is_promo
 
 
 def test_a_lesson_that_fires_in_careful_sessions_is_reviewed_and_plainly_said_to_do_harm(agent):
-    experiment(agent, kept=0.656, withheld=0.7, others=(0.54 * 840 - 0.7 * 40) / 800)
+    experiment(agent, kept=0.656, withheld=0.7, others=(0.54 * 840 - 0.7 * 40) / 800, n=400)
     tables = agent.run()
     assert tables.last("selection_bias", "x")["selection_bias_gap"] == pytest.approx(0.160, abs=0.001)
     assert verdict(tables)["verdict"] == "review"
@@ -184,7 +184,7 @@ def test_confound_flags(agent):
         agent.lesson(lesson, match={"keywords": keyword})
     add(agent, 31, 0.5, lessons=["often", "always"])
     add(agent, 29, 0.5, lessons=["always"])
-    add(agent, 10, 0.5, lessons=["ops"], category="pm-react")
+    add(agent, 10, 0.5, lessons=["ops"], category="monitoring")
     add(agent, 30, 0.5, lessons=["stuck", "watch"])
     assert dict(agent.run()["lesson_diagnostics"].select("lesson", "confounds").rows()) == {
         "often": ["high_match_rate"],
