@@ -203,9 +203,8 @@ def _bound_tile(bound: Bound, result: Result) -> Tile:
     figure, unit = phrases.loss_figure(result, bound.loss_at_most)
     remark = f"{unit}; the margin is {phrases.loss_figure(result, bound.margin)[0]}"
     is_good = result.slim.is_proved if result.slim else bound.is_within_margin and not result.harms
-    return Tile(
-        "Costs at most", figure, remark, "proof", "helps" if is_good else "" if bound.is_within_margin else "warn"
-    )
+    tone = "helps" * is_good if bound.is_within_margin else "warn"
+    return Tile("Costs at most", figure, remark, "proof", tone)
 
 
 def _reward_tile(before: str | None, after: str | None, change: str) -> Tile:

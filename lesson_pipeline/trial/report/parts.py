@@ -125,10 +125,7 @@ def _comparison_parts(comparison: Comparison, report: Report) -> list[Part]:
         lead = "No task's reward is shown to fall."
     return [
         Part("What counts as harm", [[Item("", f"The runs show that {harm}.") for harm in report.result.harms]]),
-        Part(
-            "Tasks on which it is worse",
-            [lead, _task_items(worse, comparison, report)],
-        ),
+        Part("Tasks on which it is worse", [lead, _task_items(worse, comparison, report)]),
         Part("Tasks on which it is better", [_task_items(comparison.better_on, comparison, report)]),
         Part("What it costs at most", [_bound_words(comparison.bound, "your edit", report)]),
         Part("What the agent does differently", [conduct]),

@@ -155,6 +155,5 @@ def by_arm_words(counts: ByArm, noun: str, arms: Arms) -> str:
 
 def sureness(effect: TaskEffect) -> str:
     """How far the difference on one task can be relied on."""
-    return {"strong": "Strong evidence.", "untrusted": "Not to be trusted."}.get(
-        effect.standing or "", "That may be chance."
-    )
+    words = {"strong": "Strong evidence.", "untrusted": "Not to be trusted."}
+    return words.get(effect.standing or "", "That may be chance.")
