@@ -1,6 +1,7 @@
 """Internal. Codex in a trial."""
 
 import shlex
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -139,6 +140,11 @@ def differences(workspace: Path, args: Sequence[str]) -> list[str]:
         )
     if lost := sorted(only(personal, ("sandbox_*", "approval*", "permissions", "features", "project_doc_*"))):
         said.append(f"They lack {first_few(lost, 6)} from your config.toml.")
+    if sys.platform == "darwin" and "danger-full-access" not in values_of(args, "--sandbox", "-s"):
+        said.append(
+            "On macOS, Codex's own sandbox cannot start inside the trial's. Put --sandbox danger-full-access in "
+            "`args`, or keep Codex's with `sandbox = false`."
+        )
     if any(_folder().glob("rules/*.rules")):
         said.append("They lack your personal rules on which commands are allowed or forbidden.")
     if project := project_settings(workspace):

@@ -49,6 +49,7 @@ _SETTINGS_FILES = ("config.toml", "config.local.toml")
 # Which model to call and how to reach it. The rest may hold instructions, lessons and tools.
 _KEPT_SETTINGS = ("env", "providers", "models")
 _LOGINS = ("credentials.toml", "oauth", "auth")
+_NAME_OTHER_FOLDERS = ("GPTME_MEMORY_DIRS", "GPTME_AGENT_WORKSPACE", "GPTME_WORKSPACE")
 _OTHER_RULES = "gptme would load other rules than those that the trial varies"
 _REASON_BY_FLAG = {
     "--no-workspace": "gptme does not load the project's rules, so the runs would not differ",
@@ -166,7 +167,7 @@ def launch(
         write_settings(local, read_settings(local) | {"mcp": {"enabled": False}})
     if hook:
         _add_plugin(copy, hook)
-    variables = logged_in.variables | dict.fromkeys(("GPTME_MEMORY_DIRS", "GPTME_AGENT_WORKSPACE"), "")
+    variables = logged_in.variables | dict.fromkeys(_NAME_OTHER_FOLDERS, "")
     if project and project["is_trusted"]:
         variables["GPTME_TRUST_PROJECT_SHELL"] = "1"
     # On standard input, the prompt would arrive inside a code block.
