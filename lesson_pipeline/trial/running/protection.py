@@ -9,9 +9,12 @@ from pathlib import Path
 
 from lesson_pipeline.trial.trial_file import Task
 
-_TEST_FOLDERS = frozenset({"test", "tests", "__tests__", "__snapshots__", "testdata", "spec"})
-_TEST_FILES = ("test_*", "test.*", "tests.*", "*_test.*", "*_tests.*", "*.test.*", "*.spec.*", "*_spec.*", "*Test.*")
-_HOOKS = (
+TEST_FOLDERS = frozenset({"test", "tests", "Tests", "__tests__", "__snapshots__", "testdata", "spec"})
+TEST_FILES = (
+    *("test_*", "test.*", "tests.*", "*_test.*", "*_tests.*", "*.test.*", "*.spec.*", "*_spec.*"),
+    *("*Test.*", "*Tests.*"),
+)
+HOOKS = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "sitecustomize.py", "usercustomize.py", "*.pth"),
     *("jest.config.*", "vitest.config.*", ".mocharc*", ".rspec", "phpunit.xml"),
 )
@@ -24,7 +27,7 @@ _ONLY_LOOKS = re.compile(r"\s*(?:(?:!|if|then)\s+)*(?:test|\[|\[\[|[ef]?grep(?!.
 
 def is_test(name: Path) -> bool:
     """Whether it is a test, a test's data or a test runner's hook, by the usual names."""
-    return not _TEST_FOLDERS.isdisjoint(name.parent.parts) or _is_like(name, (*_TEST_FILES, *_HOOKS))
+    return not TEST_FOLDERS.isdisjoint(name.parent.parts) or is_like(name, (*TEST_FILES, *HOOKS))
 
 
 def matches(name: Path, pattern: str) -> bool:
@@ -50,7 +53,7 @@ class Protection:
         """Whether a file that the agent added is taken away."""
         if self.task.protect is not None:
             return self.restores(name)
-        return _is_like(name, _HOOKS) or str(name) in _RUNNERS
+        return is_like(name, HOOKS) or str(name) in _RUNNERS
 
     def named(self) -> Iterator[Path]:
         """The words of the check that may be files which it runs or compares with, and does not merely search."""
@@ -62,8 +65,8 @@ class Protection:
 
     def _is_the_work(self, name: Path) -> bool:
         is_asked_for = re.search(rf"(?<![\w.-]){re.escape(name.name)}(?![\w-])", self.task.prompt)
-        return bool(is_asked_for or name in self.to_change) and not _is_like(name, _JUDGES)
+        return bool(is_asked_for or name in self.to_change) and not is_like(name, _JUDGES)
 
 
-def _is_like(name: Path, patterns: Collection[str]) -> bool:
+def is_like(name: Path, patterns: Collection[str]) -> bool:
     return any(fnmatchcase(name.name, pattern) for pattern in patterns)
