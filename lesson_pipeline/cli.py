@@ -218,6 +218,25 @@ def trial(
 
 
 @app.command()
+def tasks(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", readable=False, help="The project's folder, in git.")],
+    test: Annotated[
+        str, typer.Option("--test", metavar="COMMAND", help="Runs tests. {files} stands for a commit's test files.")
+    ],
+    prepare: Annotated[
+        str | None, typer.Option("--prepare", metavar="COMMAND", help="Installs dependencies in a copy of a commit.")
+    ] = None,
+    last: Annotated[int, typer.Option("--last", metavar="N", min=1, max=10**6, help="Commits to look at.")] = 150,
+    jobs: Annotated[int, typer.Option("--jobs", metavar="N", min=1, max=100, help="Test runs at a time.")] = 1,
+    write: Annotated[bool, typer.Option("--write", help="Add them to lesson-trial.toml, and print none.")] = False,
+) -> None:
+    """Find tasks for a trial in the git history: commits whose tests fail before them and pass after."""
+    from lesson_pipeline.trial.mining import MiningRequest, mine_tasks
+
+    mine_tasks(MiningRequest(source, test, prepare, last, jobs, write), _say)
+
+
+@app.command()
 def report(
     week: Annotated[date | None, _date_option("--week", "Print this date's week as it was first issued.")] = None,
     form: Annotated[Format, typer.Option("--format", help="The form to print.")] = Format.MARKDOWN,

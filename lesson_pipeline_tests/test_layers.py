@@ -16,7 +16,7 @@ LAYERS = {
     "lesson_pipeline.weekly": "weeks < tables < ingest < store < linking < analysis < report < applying "
     "logged_runs orchestration",
     "lesson_pipeline.trial": "subject file_sets < clients < trial_file < lessons ledger design < analysis < designs "
-    "< report running < tasks < definition cutting < plan reading < applying command",
+    "< report running < tasks < definition cutting < plan reading < applying command mining",
     "lesson_pipeline.harness": "log_files places timeouts < notices session_log < agents < matching < holdout "
     "< transcripts < events < adoption arguments < commands match_command < cli",
 }
