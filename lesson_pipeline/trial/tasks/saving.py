@@ -24,6 +24,7 @@ from lesson_pipeline.trial.trial_file import TRIAL_FILE, TrialFile, read_trial_f
 REVIEW = "REVIEW"
 _RECORD = "# Added from: "
 _ABOUT_RECORD = "# `lesson-pipeline tasks` adds no commit below again, so a task that you delete stays deleted."
+_BEFORE_A_TABLE = re.compile(r"(?m)^(?=[ \t]*\[\[ *(?:tasks|rules) *\]\])")
 _WIDTH = 120
 
 
@@ -99,11 +100,19 @@ def _as_tables(found: Sequence[Candidate], ids: Collection[str]) -> Iterator[str
 
 
 def _with_prepare(text: str, prepare: str | None) -> str:
-    document = tomlkit.parse(text)
-    if prepare is None or document["trial"].get("prepare") == prepare:
+    """tomlkit regroups tasks and rules that take turns, so it is given only the part that holds `[trial]`."""
+    if prepare in (None, tomllib.loads(text)["trial"].get("prepare")):
         return text
+    part = next(filter(_holds_options, _BEFORE_A_TABLE.split(text)), text)
+    document = tomlkit.parse(part)
     document["trial"]["prepare"] = prepare
-    return document.as_string()
+    return text.replace(part, document.as_string(), 1)
+
+
+def _holds_options(part: str) -> bool:
+    with suppress(tomllib.TOMLDecodeError):
+        return "trial" in tomllib.loads(part)
+    return False
 
 
 def _ended(text: str) -> str:
