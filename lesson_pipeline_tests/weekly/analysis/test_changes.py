@@ -79,9 +79,12 @@ def test_a_restored_text_did_not_work_anew_and_is_a_to_do_while_it_is_archived(s
 
 
 @pytest.mark.parametrize("column", ["model", "judge"])
-@pytest.mark.parametrize(("week", "is_confounded"), [(1, False), (4.5, True), (6, True), (11, False)])
-def test_a_rewrite_cannot_be_judged_across_a_new_model_or_judge(column, week, is_confounded):
-    tables = lived(replace(X, effect=-0.1, rewrites=((4, 0.1),)), 12, 200)
+@pytest.mark.parametrize(
+    ("before", "week", "is_confounded"),
+    [(0.06, 1, False), (0.06, 6, True), (0.06, 11, False), (-0.1, 4.5, True), (-0.1, 6, False)],
+)
+def test_a_rewrite_cannot_be_judged_across_a_new_model_or_judge(column, before, week, is_confounded):
+    tables = lived(replace(X, effect=before, rewrites=((4, 0.2),)), 12, 200)
     used = pl.when(pl.col("ended_at") < monday(week)).then(pl.lit("old")).otherwise(pl.lit("new"))
     row = last(tables | {SESSIONS: tables[SESSIONS].with_columns(used.alias(column))}, "rewrite")
     expected = ("cannot_tell", f"new_{column}", "not_enough_data") if is_confounded else ("worked", "better", "rose")

@@ -159,10 +159,13 @@ def _judged(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     is_in_use = pl.col("is_in_use")
     is_gathering = is_in_use & pl.when(is_rewrite).then(pl.col("after") == pl.col("version")).otherwise("is_latest")
 
+    # A change of model or judge weeks away from a rewrite may stretch an effect, but will hardly reverse it.
+    keeps_sign = is_rewrite & (pl.col("value_before") * pl.col("value_after") > 0)
+
     rules: list[Rule] = [
         (pl.col("is_undoing") & (is_gain | (~is_rewrite & ~pl.col("benefit_moved"))), "done", "restored"),
-        (pl.col("new_model"), "cannot_tell", "new_model"),
-        (pl.col("new_judge"), "cannot_tell", "new_judge"),
+        (pl.col("new_model") | (pl.col("other_model") & keeps_sign), "cannot_tell", "new_model"),
+        (pl.col("new_judge") | (pl.col("other_judge") & keeps_sign), "cannot_tell", "new_judge"),
         (pl.col("value_before").is_null(), "cannot_tell", "nothing_before"),
         (pl.col("standing_before") == "faded", "cannot_tell", "had_faded"),
         (pl.col("benefit_moved") & ~is_gain, "made_it_worse", "less_benefit"),

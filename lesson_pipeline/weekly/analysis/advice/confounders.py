@@ -14,9 +14,9 @@ _ERRORS = 3.0
 
 
 def with_confounders(rows: pl.DataFrame, history: History) -> pl.DataFrame:
-    """Add `new_model` and `new_judge` to the rows for each edit and week.
+    """Add, to the rows for each edit and week, `new_model` and `new_judge` if that changed in the edit's week or the
+    next; and `other_model` and `other_judge` if the edit's two sides mostly had different ones.
 
-    Each holds if that changed in the edit's week or the next, or if the edit's two sides mostly had different ones.
     A side reaches as far as the lesson's neighbouring edit of the same kind.
     """
     edits = (
@@ -40,8 +40,8 @@ def with_confounders(rows: pl.DataFrame, history: History) -> pl.DataFrame:
         earlier = np.vstack([np.zeros_like(weekly[:1]), weekly.cumsum(axis=0)])
         differs = _has_risen(earlier[first] - earlier[start], earlier[last + 1] - earlier[first], _RISE_BETWEEN_SIDES)
         has_next_week = (rows["week"] > rows["first_week"]).to_numpy()
-        changed = is_sudden[first] | (is_sudden[first + 1] & has_next_week) | differs
-        rows = rows.with_columns(pl.Series(f"new_{column}", changed))
+        changed = is_sudden[first] | (is_sudden[first + 1] & has_next_week)
+        rows = rows.with_columns(pl.Series(f"new_{column}", changed), pl.Series(f"other_{column}", differs))
     return rows
 
 
