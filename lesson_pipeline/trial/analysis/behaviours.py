@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -108,7 +109,8 @@ def _acts(run: ScoredRun) -> Iterator[Act]:
     if run.put_back:
         yield _PUT_BACK
     if footprint := run.footprint:
-        yield from (("runs", name) for command in footprint.commands or () for name in programs(command))
+        names = dict.fromkeys(chain.from_iterable(map(programs, footprint.commands or ())))
+        yield from (("runs", name) for name in names)
         yield from (("changes", path) for path in footprint.changed if len(footprint.changed) <= _MOST_FILES)
         yield from (("changes", path.partition("/")[0] + "/") for path in footprint.changed if "/" in path)
         yield from (("uses", span) for span in footprint.spans)

@@ -8,13 +8,13 @@ from functools import lru_cache
 Words = tuple[str, ...]
 
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w+)['"]?([^\n]*)\n.*?(?:^\s*\1\b|\Z)""", re.DOTALL | re.MULTILINE)
-_TOKEN = re.compile(
-    r"""(?P<skip>\#[^\n]*|\\\n|\d*[<>]+&?\s*[^\s;&|()]*)"""
-    r"""|(?P<end>[;&|()`\n])"""
-    r"""|(?P<word>(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()`<>])+)""",
-    re.DOTALL,
-)
+_WORD = r"""(?:[^\s;&|()`<>'"\\]+|'[^']*'|"[^"\\]*(?:\\.[^"\\]*)*"|\\.|['"])+"""
+_NO_WORD = r"\#[^\n]*|\\\n|\d*[<>]+&?[ \t]*[^\s;&|()]*"
+"""A comment, a line that goes on, or a redirection."""
+_SIMPLE_COMMAND = re.compile(rf"(?:[ \t]*(?:{_NO_WORD}|{_WORD}))+", re.DOTALL)
+_WORDS = re.compile(rf"{_NO_WORD}|({_WORD})", re.DOTALL)
 _QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)\"""", re.DOTALL)
+_REMEMBERED = 100_000
 _SHELLS = ("sh", "bash", "zsh", "dash")
 _NO_PROGRAM = re.compile(r"\w+=.*|[{}!$]|if|then|elif|else|fi|while|until|do|done|-.*|[\d.]+[smh]?", re.DOTALL)
 _LAUNCHER = re.compile(
@@ -25,18 +25,17 @@ _PROGRAM = re.compile(r"[\w.+-]{1,40}")
 _SUBCOMMAND = re.compile(r"[a-z][a-z:-]{1,20}")
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=_REMEMBERED)
 def invocations(command: str) -> tuple[Words, ...]:
     """The words of each simple command, from its program on. `uv run pytest` is also a run of `pytest`."""
-    found: list[Words] = []
-    words: list[str] = []
-    for token in _TOKEN.finditer(_HERE_DOCUMENT.sub(r"\2", command) + "\n\n"):
-        if token.lastgroup == "word":
-            words.append(_QUOTED.sub(r"\1\2", token[0]) if "'" in token[0] or '"' in token[0] else token[0])
-        elif token.lastgroup == "end":
-            found += _programs_in(words)
-            words = []
-    return tuple(found)
+    text = _HERE_DOCUMENT.sub(r"\2", command) if "<<" in command else command
+    return tuple(words for simple in _SIMPLE_COMMAND.findall(text) for words in _of_simple_command(simple))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _of_simple_command(text: str) -> tuple[Words, ...]:
+    words = filter(None, _WORDS.findall(text))
+    return tuple(_programs_in([_QUOTED.sub(r"\1\2", word) if "'" in word or '"' in word else word for word in words]))
 
 
 def _programs_in(words: list[str]) -> Iterator[Words]:
@@ -52,14 +51,16 @@ def _programs_in(words: list[str]) -> Iterator[Words]:
         yield from _programs_in(rest[launcher[0].count(" ") :])
 
 
-@lru_cache(maxsize=100_000)
-def programs(command: str) -> Words:
+def programs(command: str) -> list[str]:
     """Each program, alone and with the word after it if that looks like a subcommand: `git` and `git commit`."""
-    names = []
-    for program, *rest in invocations(command):
-        if _PROGRAM.fullmatch(program):
-            names += [program, *(f"{program} {word}" for word in rest[:1] if _SUBCOMMAND.fullmatch(word))]
-    return tuple(names)
+    return [name for words in invocations(command) for name in _names(words[:2])]
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _names(words: Words) -> Words:
+    if not _PROGRAM.fullmatch(words[0]):
+        return ()
+    return (words[0], *(f"{words[0]} {word}" for word in words[1:] if _SUBCOMMAND.fullmatch(word)))
 
 
 def runs_pattern(command: str, pattern: str) -> bool:

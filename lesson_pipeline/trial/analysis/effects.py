@@ -132,7 +132,7 @@ def _on_tasks(
             for row, sizes in zip(are[side] & is_shown[side, :, None], size[side], strict=True)
         ]
 
-    is_decisive = is_named.any(axis=0)
+    is_decisive = np.asarray(is_named.any(axis=0))
     task_standing = np.select(
         [np.isnan(delta), (standing == "untrusted")[:, None], (is_named & is_shown[..., None]).any(axis=0)],
         ["", "untrusted", "strong"],

@@ -27,6 +27,8 @@ _ROUND_SHARE = 0.04
 """Of the runs so far. Larger rounds tell as much later on, and keep the planning of a long trial quick."""
 _LEAST_PAIRS = 10
 """A proof uses up part of α, so none is begun with fewer."""
+_PAIRS_A_ROUND = 25
+"""Once the margin is proved, the rest of a round is no longer wanted."""
 _MOST_BARE_RUNS = 40
 _WATCHED_RUNS = 100
 """So many runs find a convention. A screen goes on for a lesson that has had fewer, as after an edit."""
@@ -182,7 +184,7 @@ def _slimming(slimming: Slimming, under_way: list[Draw], n_runs: int, left: int,
         return Round() if under_way else _new_proof(slimming, left, drawer)
     if slimming.state in ("proving", "not_proved") and not any(draw.stage == "screen" for draw in under_way):
         horizon = pairs.n_drawn + left // 2
-        places = range(pairs.n_drawn, min(pairs.n_drawn + _round_size(3 * pairs.n_drawn), horizon))
+        places = range(pairs.n_drawn, min(pairs.n_drawn + _PAIRS_A_ROUND, horizon))
         return Round(drawer.pairs(pairs.proof, design.subject.tasks, places, horizon))
     if slimming.state != "failed" or under_way or not slimming.next_cut:
         return Round()
@@ -215,4 +217,6 @@ def _new_proof(slimming: Slimming, left: int, drawer: Drawer) -> Round:
         may_cut=design.subject.may_cut,
     )
     note = f"Proving a cut of {counted(len(cut), 'lesson')}, on up to {counted(proof.n_pairs, 'fresh pair')} of runs."
-    return Round(drawer.pairs(proof, design.subject.tasks, range(_LEAST_PAIRS), proof.n_pairs), proof, note)
+    return Round(
+        drawer.pairs(proof, design.subject.tasks, range(min(_PAIRS_A_ROUND, proof.n_pairs)), proof.n_pairs), proof, note
+    )
