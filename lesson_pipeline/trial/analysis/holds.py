@@ -99,6 +99,8 @@ def _cautious_reasons(
             yield "forbids", "it forbids something, and these tasks may never tempt the agent"
         if obedience and answer == "unknown":
             yield "check_unknown", f"its check has no answer: {obedience.reason}"
+    if (lesson.file or "").startswith("../"):
+        yield "serves_others", "its file also serves other packages, whose tasks were not run"
     if 2 * len(result.lacking_tasks) >= len(mentions.table.tasks) > 0:
         yield "paths_lacking", f"it names paths that are missing in {counted(len(result.lacking_tasks), 'task')}"
     if (lesson.commands or lesson.paths) and not mentions.has_any(result):

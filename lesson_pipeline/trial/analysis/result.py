@@ -129,6 +129,7 @@ HoldKind = Literal[
     "forbids",
     "never_came_up",
     "paths_lacking",
+    "serves_others",
     "too_few_runs",
     "in_doubt",
     "put_back",

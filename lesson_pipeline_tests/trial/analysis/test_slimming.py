@@ -59,6 +59,11 @@ def test_what_a_proof_cannot_speak_for_is_held_unless_the_user_lets_it_go():
     assert "runs `uv`" in [each.name for each in found.behaviours]
 
 
+def test_a_lesson_of_a_monorepos_root_is_held():
+    found = result_of(slim(lesson("root", file="../../CLAUDE.md")), lambda has, task: 1, 100).slim
+    assert (found.state, found.held[0].kind) == ("nothing_to_cut", "serves_others")
+
+
 def test_a_guard_that_is_shown_to_harm_may_go():
     found = result_of(slim(lesson("guard", forbids=True)), lambda has, task: task > 0 or not has, 200).slim
     assert (found.is_proved, found.cut) == (True, ("guard",))
