@@ -31,7 +31,7 @@ def in_unit(metric: Metric, delta: float, *, signed: bool = False, width: float 
 
     A score cannot differ by more than its whole scale, however wide a range is.
     `width` is that of its range. An amount gets no digits that are far too fine for that, as in `+$0.00027`.
-    `never_zero` is for the ends of a range that excludes 0, which must still do so as printed.
+    `never_zero` is for what must not read as 0, such as the end of a range that excludes 0.
     """
     size = abs(delta) if metric.kind == "amount" else min(abs(delta), 1) * (metric.scale[1] - metric.scale[0])
     decimals = _decimals(metric, max(size, width / 4) if size and metric.kind == "amount" else size)

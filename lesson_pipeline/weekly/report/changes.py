@@ -5,10 +5,11 @@ from datetime import date
 from typing import NamedTuple
 
 from lesson_pipeline.core.wording import counted
-from lesson_pipeline.page.effect_words import in_unit, noun
+from lesson_pipeline.page.effect_words import in_unit, noun, tokens_words
 from lesson_pipeline.weekly.report import lookups
 from lesson_pipeline.weekly.report.document import Results
 from lesson_pipeline.weekly.report.rows import Change
+from lesson_pipeline.weekly.report.unproven import loss_words
 from lesson_pipeline.weekly.weeks import monday_of
 
 KINDS = {
@@ -75,6 +76,12 @@ def _archivals(changes: list[Change], results: Results) -> Line:
     main = results["main_metric"]
     gains = [gain for change in changes if change["metric"] == main and (gain := change["gain_per_session"])]
     summary = f"You archived {counted(len(changes), 'lesson')}."
+    if tokens := sum(change["tokens_saved"] or 0 for change in changes):
+        summary += f" That saves about {tokens_words(tokens)} a session."
+    risks = [change for change in changes if change["risk_per_session"] is not None]
+    if losses := loss_words(((change["metric"], change["risk_per_session"]) for change in risks), results):
+        which = "them" if len(risks) == len(changes) else f"the {len(risks):,} that were worth little or unused"
+        summary += f" On a cautious estimate, the average session could lose {losses} without {which}."
     if gains:
         which = "them" if len(gains) == len(changes) else f"the {len(gains):,} with a clear effect"
         metric = lookups.metric_of(results, main)

@@ -19,6 +19,7 @@ LABELS = {
     "keep": "Keep",
     "side_benefit": "Side benefit",
     "side_cost": "Side cost",
+    "slight_harm": "Slight harm",
     "worth_little": "Worth little",
     "unknown": "Unknown",
     "dismissed": "Dismissed",
@@ -69,7 +70,7 @@ def decision_of(lesson: Lesson, results: Results) -> str:
     if decision != "unknown":
         return decision
     if lookups.is_strong(lesson):
-        return "keep"
+        return "keep" if way_of(lesson) == "helps" else "slight_harm"
     if tones := {effect.tone for effect in lookups.side_effects(lesson, results)}:
         return "side_benefit" if tones == {"helps"} else "side_cost"
     return "worth_little" if is_over_budget(lesson) else "unknown"
@@ -89,7 +90,7 @@ def decided(results: Results, *decisions: str) -> list[Lesson]:
 
 def is_over_budget(lesson: Lesson) -> bool:
     """Whether it is worth little, and only the prune list's limits keep it off that list."""
-    return dict(lesson).get("prune_status") == "over_budget"
+    return lesson["prune_status"] == "over_budget"
 
 
 def way_of(lesson: Lesson) -> str | None:
@@ -116,7 +117,7 @@ def early_signs(results: Results) -> list[Lesson]:
 
 def settled(results: Results) -> list[Lesson]:
     """The lessons that have a clear effect and ask for no change."""
-    return decided(results, "keep", "side_benefit", "side_cost")
+    return decided(results, "keep", "side_benefit", "side_cost", "slight_harm")
 
 
 def is_worth_little(lesson: Lesson, results: Results) -> bool:

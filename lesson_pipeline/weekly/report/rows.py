@@ -133,6 +133,7 @@ class Verdict(TypedDict):
     finding: str | None
     dismissed: str | None
     is_to_do: bool
+    prune_status: str | None
 
 
 class Diagnostics(TypedDict):
@@ -176,6 +177,8 @@ class Change(TypedDict):
     metric: str
     outcome: str
     gain_per_session: float | None
+    tokens_saved: float | None
+    risk_per_session: float | None
     summary: str
     action: str | None
     next_step: str | None

@@ -1,6 +1,7 @@
 """The lessons that have no verdict: which can go, which are unknown, and what they all do together."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 from lesson_pipeline.core.wording import counted, last_weeks, percent
@@ -62,7 +63,7 @@ def left_out_sentence(results: Results) -> str | None:
     if not n:
         return None
     which = f"{n:,} {'more ' if results['prune_candidates'] else ''}lesson{' is' if n == 1 else 's are'} worth little"
-    return f"{which}, but the budget for how much may go in a year (`pruning.max_risk`) has no room left."
+    return f"{which}, but the budget for how much may be removed has no room left."
 
 
 def _saving(results: Results, them: str) -> str:
@@ -77,14 +78,20 @@ def _saving(results: Results, them: str) -> str:
 
 
 def _risk(results: Results, them: str) -> str:
-    risks: dict[str, float] = defaultdict(float)
-    for row in results["prune_candidates"]:
-        risks[row["metric"]] += row["risk_per_session"] or 0
-    metrics = {lookups.metric_of(results, name): risk for name, risk in risks.items() if risk > 0}
-    if not metrics:
+    losses = loss_words(((row["metric"], row["risk_per_session"]) for row in results["prune_candidates"]), results)
+    if not losses:
         return f"The data show no risk in dropping {them}."
-    losses = " and ".join(f"{in_unit(metric, risk)} on {noun(metric)}" for metric, risk in metrics.items())
     return f"On a cautious estimate, the average session could lose {losses}."
+
+
+def loss_words(risks: Iterable[tuple[str, float | None]], results: Results) -> str:
+    """Risks added up for each metric: `0.005 on the reward`. Empty if there are none."""
+    totals: dict[str, float] = defaultdict(float)
+    for name, risk in risks:
+        totals[name] += risk or 0
+    metrics = {lookups.metric_of(results, name): risk for name, risk in totals.items() if risk > 0}
+    losses = (f"{in_unit(metric, risk, never_zero=True)} on {noun(metric)}" for metric, risk in metrics.items())
+    return " and ".join(losses)
 
 
 def unknown_sentence(results: Results) -> str | None:

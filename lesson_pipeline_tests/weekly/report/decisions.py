@@ -52,7 +52,7 @@ def assert_one_decision_for_each_lesson(out):
     for label in ("To undo", "Archive", "Decide", "Drop a keyword", "Promote"):
         assert sorted(names_in(groups.get(HEADINGS.get(label, label), ""))) == having(label), label
     assert sorted(names_in(section(page, "what-can-go"))) == having("Can go")
-    assert sorted(names_in(section(page, "settled"))) == having("Keep", "Side benefit", "Side cost")
+    assert sorted(names_in(section(page, "settled"))) == having("Keep", "Side benefit", "Side cost", "Slight harm")
     assert set(names_in(section(page, "unknown"))) <= set(having("Unknown"))
     for text in (text_of(page), (out / "report.md").read_text()):
         for pattern, label in ((r"(\d+) lessons? can go", "Can go"), (r"(\d+) lessons? (?:is|are) unknown", "Unknown")):

@@ -103,6 +103,7 @@ def test_an_early_sign_is_neither_counted_nor_a_to_do_and_its_range_reaches_0(st
 
 def change(lesson, kind, outcome, **keys):
     row = {"lesson": lesson, "kind": kind, "outcome": outcome, "at": "2026-06-16 09:00:00", "metric": "reward"}
+    row |= {"tokens_saved": None, "risk_per_session": None}
     return row | {"summary": f"About {lesson}.", "gain_per_session": None, "is_to_do": False, "action": None} | keys
 
 
@@ -314,3 +315,16 @@ def test_all_off_sessions_give_the_recent_effect_first_and_each_period(agent):
     for name in ("report.md", "report.html"):
         pattern = r"last 12 weeks, since 2026-05-25.*\+0.060.*Strong.*all weeks since 2026-03-02.*Not enough evidence"
         assert re.search(pattern, (agent.out / name).read_text(), re.S)
+
+
+def test_pruned_lessons_show_the_tokens_saved_and_the_risk_taken_and_no_gain(story):
+    rows = [change(name, "archival", "done", tokens_saved=20, risk_per_session=0.002) for name in "ab"]
+    [line] = changes.lines(story.results | {"lesson_changes": rows})
+    assert re.fullmatch(r".*saves about 40 tokens.*lose 0.040 points.*without them.", line.summary)
+    assert "expect" not in line.summary
+
+
+def test_a_harm_that_is_too_small_to_act_on_is_neither_unknown_nor_counted_as_hurting(story):
+    keys = {"verdict": "wait", "action": None, "finding": None, "does_harm": False, "dismissed": None}
+    lesson = named(story.results, "tools/tolerated") | keys
+    assert (decisions.decision_of(lesson, story.results), decisions.way_of(lesson)) == ("slight_harm", None)
