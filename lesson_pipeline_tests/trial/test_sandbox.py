@@ -12,7 +12,7 @@ import pytest
 
 from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline.trial.running.credentials import secret_variables
-from lesson_pipeline.trial.running.sandbox import View, sandbox_exec
+from lesson_pipeline.trial.running.sandbox import View, sandbox_exec, view_of
 from lesson_pipeline_tests.trial.conftest import needs_sandbox
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it is about bubblewrap")
@@ -151,3 +151,13 @@ def test_no_process_or_copy_outlives_the_trial_and_it_goes_on_where_it_was(proje
     project.trial(3, seed=None)
     seen = (shared / "seen").read_text().splitlines()
     assert ([row["run"] for row in project.rows()], len(seen), seen[1]) == ([1, 2, 3], 4, seen[2])
+
+
+def test_a_virtual_environment_on_the_path_is_shown_whole_unless_it_is_in_the_project(tmp_path, monkeypatch):
+    outside, inside = tmp_path / "tools", tmp_path / "project/.venv"
+    for folder in (outside, inside):
+        (folder / "bin").mkdir(parents=True)
+        (folder / "pyvenv.cfg").touch()
+    monkeypatch.setenv("PATH", f"{outside}/bin:{inside}/bin")
+    view = view_of([tmp_path / "project"], [], [])
+    assert [view.shows(place) for place in (outside / "lib", inside / "lib", tmp_path)] == [True, False, False]

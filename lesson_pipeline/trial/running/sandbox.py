@@ -41,7 +41,9 @@ def view_of(hidden: Iterable[Path], readable: Iterable[Path], writable: Iterable
     private = _existing(map(Path, (*_PRIVATE, tempfile.gettempdir())))
     view = View(dict.fromkeys(private, "private"))
     view.places.update(dict.fromkeys(_existing(hidden), "hidden"))
-    programs = (Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder))
+    programs = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
+    # With only its programs, a virtual environment would silently use the packages of another Python.
+    programs += [folder.parent for folder in programs if os.path.exists(folder.parent / "pyvenv.cfg")]
     for place in _existing((Path.home(), Path("/etc/resolv.conf"), *programs)):
         if view.access(place) == "private":
             view.places.setdefault(place, "readable")
