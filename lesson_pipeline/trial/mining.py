@@ -28,6 +28,7 @@ from lesson_pipeline.trial.tasks.saving import REVIEW, Destination
 from lesson_pipeline.trial.trial_file import TRIAL_FILE, Command, Task, TrialFile
 
 Say = Callable[[str], None]
+_TRIES_TO_A_FIRST_SIGN = 5
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,13 @@ def mine_tasks(request: MiningRequest, say: Say) -> None:
             _deliver(request, destination, search.kept, say)
     if is_interrupted:
         raise InterruptedSearchError
-    if (n_tasks := len(destination.file.tasks) + len(search.kept)) < ENOUGH_TASKS:
+    n_tasks = len(destination.file.tasks) + len(search.kept)
+    if n_tasks < ENOUGH_TASKS and (search.kept or not account.common_failure(search)):
         say(f"A trial should have {ENOUGH_TASKS} tasks or more, and this makes {n_tasks}. To get more:")
         for way in account.ways_to_more(search, request.last, is_shallow=history.is_shallow(workspace)):
             say(f"  {way}")
     if not search.kept:
-        if not any(one.reason in (Reason.ADDED_BEFORE, Reason.REPEATED) for one in search.dropped):
+        if not any(one.reason in account.ALREADY_TASKS for one in search.dropped):
             raise PipelineError(f"No task was found in {counted(len(commits), 'commit')}, and nothing was written.")
         say("No new task was found, and nothing was written.")
 
@@ -119,6 +121,9 @@ def _search(
                 seen.add(result.fingerprint)
                 search.kept.append(result)
             say(escape_controls(f"[{place}/{len(candidates)}] {account.progress_line(result)}"))
+            if place == _TRIES_TO_A_FIRST_SIGN < len(candidates) and not seen:
+                for line in account.describe_early_failure(search):
+                    say(line)
 
 
 def _trial_for(destination: Destination, prepare: str | None) -> Definition:

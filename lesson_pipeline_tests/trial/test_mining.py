@@ -123,12 +123,14 @@ def test_when_all_fail_alike_the_last_words_and_the_sandboxs_hint_are_shown(proj
     assert f"The sandbox hides {project.path}/tool" in said(project)
 
 
-def test_a_failing_prepare_is_named(project):
-    feature(project, "one")
+def test_a_failing_prepare_is_named_before_the_search_ends(project, monkeypatch):
+    monkeypatch.setattr(mining, "_TRIES_TO_A_FIRST_SIGN", 1)
+    for word in ("one", "two"):
+        feature(project, word)
     with pytest.raises(PipelineError, match="No task"):
         mine(project, prepare="echo no such package >&2; false")
-    assert "1 because `prepare` or `setup` fails" in said(project)
-    assert "  | no such package" in project.said
+    assert "2 because `prepare` or `setup` fails" in said(project)
+    assert said(project).index("  | no such package") < said(project).index("[2/2]")
 
 
 def test_a_workspace_in_a_monorepo_has_its_own_commits_and_paths(project):

@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -13,13 +12,15 @@ from lesson_pipeline.trial.tasks.checks import FILES
 from lesson_pipeline.trial.trial_file import TRIAL_FILE
 
 ENOUGH_TASKS = 20
+ALREADY_TASKS = (Reason.ADDED_BEFORE, Reason.REPEATED)
 _LAST_LINES, _LINE_LENGTH, _SUBJECT_LENGTH, _WIDTH, _FEW = 15, 200, 60, 110, 5
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _REMEDIES = {
     Reason.CANNOT_START: "It must work in a fresh copy of an old commit, which has no tags and no ignored files.",
     Reason.FAILS_AFTER: (
         "A copy has no tags, and nothing that git ignores, such as .venv, node_modules or generated files. Make those "
-        "with --prepare. The tests must load the copy's code, and not an installed version."
+        "with --prepare, such as `npm ci`, or `uv sync` with --test 'uv run --no-sync pytest {files}'. The tests must "
+        "load the copy's code, and not an installed version."
     ),
     Reason.PASSES_BEFORE: (
         f"See that --test runs the changed tests (as with {FILES}), skips none, loads the copy's code and not an "
@@ -37,6 +38,11 @@ class Search:
     n_commits: int
     kept: list[Candidate] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
+
+    @property
+    def n_tried(self) -> int:
+        """With the tasks of earlier searches, or the commits that those left would seem to show a fault."""
+        return len(self.kept) + sum(bool(one.outcome or one.reason in ALREADY_TASKS) for one in self.dropped)
 
 
 def progress_line(result: Candidate | Dropped) -> str:
@@ -59,23 +65,28 @@ def describe_dropped(search: Search) -> Iterator[str]:
             yield from textwrap.wrap(line, _WIDTH, initial_indent="  ", subsequent_indent="    ")
 
 
+def common_failure(search: Search) -> list[Dropped]:
+    """The commits that ended alike, if they are most of those tried. Then the fault is likely in the command."""
+    groups = ([one for one in search.dropped if one.reason is reason] for reason in _REMEDIES)
+    return next((same for same in groups if 2 * len(same) > search.n_tried), [])
+
+
 def describe_common_failure(search: Search) -> Iterator[str]:
-    """Where most commits end alike, the fault is likely in the command and not in them."""
-    alike: defaultdict[Reason, list[Dropped]] = defaultdict(list)
-    for one in search.dropped:
-        if one.outcome:
-            alike[one.reason].append(one)
-    earlier = [one for one in search.dropped if one.reason in (Reason.ADDED_BEFORE, Reason.REPEATED)]
-    n_tried = len(search.kept) + len(earlier) + sum(map(len, alike.values()))
-    for reason, same in alike.items():
-        if reason in _REMEDIES and 2 * len(same) > n_tried and (outcome := same[0].outcome):
-            yield f"Of {counted(n_tried, 'commit')} tried, {len(same):,} ended alike: {reason.value}."
-            yield f"The last words for {same[0].commit.id:.7}:"
-            yield from (f"  | {line}" for line in _last_words(outcome))
-            yield _REMEDIES[reason]
-    hints = (hint for same in alike.values() for one in same if one.outcome for hint in one.outcome.warnings)
+    if (same := common_failure(search)) and (outcome := same[0].outcome):
+        yield f"Of {counted(search.n_tried, 'commit')} tried, {len(same):,} ended alike: {same[0].reason.value}."
+        yield f"The last words for {same[0].commit.id:.7}:"
+        yield from (f"  | {line}" for line in _last_words(outcome))
+        yield _REMEDIES[same[0].reason]
+    hints = (hint for one in (*same, *search.dropped) if one.outcome for hint in one.outcome.warnings)
     if hint := next(hints, None):
         yield f"Warning: {hint[0].upper()}{hint[1:]}."
+
+
+def describe_early_failure(search: Search) -> Iterator[str]:
+    """So that nobody waits an hour to learn of a typing error. Older commits may work, so the search goes on."""
+    if len(common_failure(search)) == search.n_tried:
+        yield from describe_common_failure(search)
+        yield "Going on with older commits. Ctrl-C stops the search."
 
 
 def ways_to_more(search: Search, last: int, *, is_shallow: bool) -> Iterator[str]:
