@@ -5,7 +5,7 @@ So has a product over independent coins, and an average of such products over θ
 inequality applies. Nothing is assumed about the distribution of the scores.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import logsumexp
@@ -19,15 +19,10 @@ _MAX_LOG = 690.0  # Larger e-values overflow a double.
 
 def e_values(total: Callable[[Floats], Floats], r: Floats, z: Flags, p: Floats) -> Floats:
     """One e-value for each group into which `total` sums the coins."""
-    return as_e_value(log_evidence(total, r, z, p, THETAS))
-
-
-def log_evidence(total: Callable[[Floats], Floats], r: Floats, z: Flags, p: Floats, thetas: Sequence[float]) -> Floats:
-    """The logarithm of the mean of the products over `thetas`."""
     r = np.clip(r, -_MAX_SCORE, _MAX_SCORE)
     gain, q = total(r * z), 1 - p
-    logs = [theta * gain - total(np.log(np.exp(theta * r) * p + q)) for theta in thetas]
-    return np.asarray(logsumexp(logs, axis=0) - np.log(len(thetas)))
+    logs = [theta * gain - total(np.log(np.exp(theta * r) * p + q)) for theta in THETAS]
+    return as_e_value(logsumexp(logs, axis=0) - np.log(len(THETAS)))
 
 
 def as_e_value(log: Floats) -> Floats:
