@@ -17,7 +17,9 @@ _REFERENCE = (
     rf"(?:{_TRACKER}(?:\S*[\w/])?|(?<![\w&'\"`/.-])(?:[\w.-]+/[\w.-]+#|#|(?i:gh-|bpo-))\d+\b"
     r"|(?<![\w#'\"`-])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}(?![\w-]))"
 )
-_LEAD_IN = r"(?i:\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see(?: also)?|issue|pr|bug|commit|in)\b:? *)"
+_LEAD_IN = (
+    r"(?i:\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see(?: also)?|issue|pr|bug|commit|in|from|via|for)\b:? *)"
+)
 _REFERENCES = re.compile(rf"{_LEAD_IN}*{_REFERENCE}(?:(?:,? and |, ?| ){_LEAD_IN}*{_REFERENCE})*:?")
 _OPENING_FIX = re.compile(rf"\A(?i:fix(?:e[sd])?) {_REFERENCE}:?(?= [a-z]+ )(?! and )")
 _TICKET = re.compile(r"\A\[[A-Z]{2,}-\d+\]:?|\A[A-Z]{2,}-\d+:|(?i:\[(?:skip ci|ci skip)\])")

@@ -11,7 +11,9 @@ from lesson_pipeline.trial.running.protection import is_test
 from lesson_pipeline.trial.tasks.history import Lines, is_code
 
 _NO_MESSAGE = "Make the change that this project needs next."
-_FEWEST_TELLING_WORDS, _MOST_LINES_PER_WORD, _SHORTEST_QUOTED_LINE, _ID_WORDS = 3, 20, 16, 6
+_FEWEST_TELLING_WORDS, _MOST_LINES_PER_WORD, _SHORTEST_QUOTED_LINE = 3, 20, 16
+_ID_WORDS, _ID_LENGTH = 6, 60
+_LOOSE_END = re.compile(r"(?:-(?:a|an|and|as|at|for|from|in|of|the|to|when|with)?)+$")
 _NAME = re.compile(r"(?<![\w-])--[a-z][\w-]+|(?<!\w)[^\W\d]\w{2,}")
 _STRING_OR_COMMENT = re.compile(
     r"""(?s:\"\"\".*?\"\"\"|/\*.*?\*/)|"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)'|(?<!\S)(?:#|//|\* ).*"""
@@ -58,7 +60,7 @@ def prompt_for(message: str, change: Change, find_words: FindWords) -> Prompt:
 def id_for(prompt: str, taken: Collection[str]) -> str:
     """From the prompt's first words, so that it tells nothing which the prompt does not."""
     words = re.findall(r"[^\W_]+", prompt.partition("\n")[0].lower())
-    stem = "-".join(words[:_ID_WORDS])[:50].rstrip("-") or "task"
+    stem = _LOOSE_END.sub("", "-".join(words[:_ID_WORDS])[:_ID_LENGTH]) or "task"
     return next(name for name in (stem, *(f"{stem}-{n}" for n in range(2, len(taken) + 2))) if name not in taken)
 
 
