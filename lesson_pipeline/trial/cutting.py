@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
+from lesson_pipeline.catalog.documents import DocumentError
 from lesson_pipeline.catalog.workspace_edits import WorkspaceEdits
 from lesson_pipeline.trial.lessons.setups import SetUps
 
@@ -15,14 +17,16 @@ def edits_without(setups: SetUps, lessons: Sequence[str]) -> WorkspaceEdits:
     roots = [setups.workspace, *setups.workspace.parents[:depth]]
     edits = WorkspaceEdits(next((root for root in roots if all(root in path.parents for path in paths)), roots[0]))
 
-    def rewrite(data: bytes, _: bytes) -> bytes:
-        return data
+    def rewrite(path: Path, saved: bytes) -> bytes | None:
+        """A trial takes hours, and the user may go on working."""
+        read = setups.found.files.get(setups.found.tree.name(path))
+        if read and read.link is None and read.data != saved:
+            raise DocumentError(f"{path} has been edited since this command read it")
+        return removal.rewritten.get(path)
 
     def take_out() -> str:
-        for path, data in removal.rewritten.items():
-            edits.change(path, partial(rewrite, data))
-        for path in removal.deleted:
-            edits.remove_file(path)
+        for path in paths:
+            edits.change(path, partial(rewrite, path))
         for file in removal.archived:
             edits.set_status(file.path, "archived")
         return ""

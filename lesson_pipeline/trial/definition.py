@@ -17,7 +17,7 @@ from lesson_pipeline.core.paths import realpath
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.settings.lesson_catalog import read_catalog
 from lesson_pipeline.trial.clients.presets import client_for
-from lesson_pipeline.trial.ledger.conditions import Conditions
+from lesson_pipeline.trial.ledger.conditions import Conditions, scripts_named_in
 from lesson_pipeline.trial.ledger.entries import Draw
 from lesson_pipeline.trial.ledger.folder import TrialFolder
 from lesson_pipeline.trial.lessons.setups import SetUps, read_setups
@@ -60,7 +60,7 @@ class Definition:
     @cached_property
     def conditions(self) -> Conditions:
         code = None if all(task.base for task in self.file.tasks) else contents_of(self.code.usual)
-        return Conditions.of(self.file.trial, self.project.client_settings, code)
+        return Conditions.of(self.file.trial, self.project.client_settings, code, scripts_named_in(self.file))
 
     @cached_property
     def project(self) -> Project:
@@ -74,7 +74,7 @@ class Definition:
             folder=Path(*self.workspace.parts[1:][-depth - 1 :] or ["project"]),
             places=self.setups.places,
             lesson_files=tuple(sorted(lesson_files)),
-            hidden=(*places_of_original(self.workspace), self.out),
+            hidden=(*places_of_original(self.workspace), self.out, TrialFolder.of(None, Subject()).path),
             client_settings=client_for(options.agent, options.command).project_settings(self.workspace),
             lesson_folders=tuple(self._further_lesson_folders()),
             needs_hook=self.setups.needs_hook,

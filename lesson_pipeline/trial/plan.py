@@ -41,6 +41,8 @@ def describe_plan(trial: Definition) -> Iterator[str]:
         yield "Kept lesson files are in the copy. The command must read them or call lesson-hook, as it does live."
     yield _about_sandbox(options)
     yield from what_a_copy_lacks(trial.workspace, trial.code.names, any(task.base for task in tasks))
+    if litter := sorted(trial.code.litter):
+        yield f"A copy lacks untracked logs and backups: {first_few(litter)}. `git add` any that a task needs."
     if any(task.protect is None for task in tasks):
         rules, code = [Protection(task) for task in tasks if task.protect is None], set(trial.code.names)
         named = dict.fromkeys(name for rule in rules for name in rule.named() if name in code and rule.restores(name))

@@ -3,13 +3,19 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from itertools import count
 
 import pytest
 
+from lesson_pipeline.trial import command
 from lesson_pipeline.trial.command import Request, conduct_trial
+from lesson_pipeline.trial.ledger.entries import Footprint
 from lesson_pipeline.trial.running import setbacks
 from lesson_pipeline.trial.running.loop import Limits
+from lesson_pipeline.trial.running.orders import Outcome, Pool
 
 RULES = "# Rules\n\n## Style\n\nUse tabs, whatever the file has now.\n\n## Tests\n\nRun the tests twice.\n"
 
@@ -87,3 +93,38 @@ def project(tmp_path, monkeypatch):
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     return Project(tmp_path)
+
+
+def passed(**more):
+    return Outcome(reward=1, footprint=Footprint(changed=("solved",)), **more)
+
+
+def failed(**more):
+    return Outcome(reward=0, footprint=Footprint(), check="exited with status 1: Not solved", **more)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Has `agent(n, rules)` give the outcome of the nth attempt, with no copy and no process.
+
+    Returns the list to which each attempt's rules are added.
+    """
+
+    def use(agent):
+        given, numbers = [], count(1)
+
+        def attempt(order):
+            if order.instead_of_agent is not None:
+                return failed(check_status=1)
+            given.append(rules := b"".join(file.data for file in order.lessons.values()).decode())
+            return agent(next(numbers), rules)
+
+        @contextmanager
+        def pool(project, write_code, jobs):
+            with ThreadPoolExecutor(jobs) as executor:
+                yield Pool(executor, attempt, jobs)
+
+        monkeypatch.setattr(command, "local_pool", pool)
+        return given
+
+    return use

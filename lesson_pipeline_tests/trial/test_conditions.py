@@ -10,10 +10,11 @@ import pytest
 
 from lesson_pipeline import api
 from lesson_pipeline.core.errors import UsageError
-from lesson_pipeline_tests.trial.conftest import RULES, withheld
+from lesson_pipeline_tests.trial.conftest import RULES, failed, passed, withheld
 
 
-def test_a_changed_task_loses_its_own_runs_and_an_edited_lesson_its_evidence(project):
+def test_a_changed_task_loses_its_own_runs_and_an_edited_lesson_its_evidence(project, stand_in):
+    stand_in(lambda *_: passed())
     project.describe({}, {})
     project.trial(4)
     first = project.rows()
@@ -32,7 +33,8 @@ def test_a_changed_task_loses_its_own_runs_and_an_edited_lesson_its_evidence(pro
         (lambda project: project.describe(command="cat -"), "`command` has changed"),
     ],
 )
-def test_a_wider_change_stops_the_trial_before_it_spends_until_it_is_restarted(project, change, message):
+def test_a_wider_change_stops_the_trial_before_it_spends_until_it_is_restarted(project, stand_in, change, message):
+    stand_in(lambda *_: passed())
     project.write("check.sh", "true")
     project.describe()
     project.trial(2)
@@ -43,6 +45,33 @@ def test_a_wider_change_stops_the_trial_before_it_spends_until_it_is_restarted(p
     assert not api.run(project.path, project.out).results["is_healthy"]
     result = project.trial(1, restart=True).result
     assert (result.n_runs, result.n_set_aside, result.changes, len(project.rows())) == (1, 2, (), 3)
+
+
+def test_a_script_outside_the_project_is_a_condition_and_a_log_there_is_not(project, stand_in):
+    stand_in(lambda *_: passed())
+    script, log = Path.home() / "my check.sh", Path.home() / "checks.txt"
+    project.describe({"check": 'sh "$HOME/my check.sh"|tee -a ~/checks.txt'})
+    for runs in (1, 2):
+        script.write_text("grep -q bad")
+        log.write_text("line\n" * runs)
+        project.trial(runs)
+    script.write_text("grep -q good")
+    with pytest.raises(UsageError, match=r"a script has changed \(\$HOME/my check.sh\)"):
+        project.trial(3)
+
+
+def test_untracked_logs_and_backups_are_no_part_of_the_code(project, capsys):
+    project.write("access.log", "")
+    project.describe(command="ls -A . data")
+    project.commit()
+    for name in ("trial.log", ".CLAUDE.md.swp", "data/CLAUDE.md~", "data/sample.log"):
+        project.write(name, RULES)
+    project.trial(1)
+    assert sorted(project.printed().split()) == [".:", ".git", "CLAUDE.md", "access.log", "data", "data:", "sample.log"]
+    assert "lacks untracked logs and backups: .CLAUDE.md.swp" in capsys.readouterr().out
+    project.write("trial.log", "It has grown.")
+    project.write("nohup.out", "")
+    assert project.trial(1).result.changes == ()
 
 
 def test_a_trial_can_go_on_with_the_code_as_it_was(project):
@@ -78,8 +107,8 @@ def test_runs_of_two_models_are_never_pooled(project, monkeypatch):
     assert [row["model"] for row in project.rows()] == ["one", "one", "two"]
 
 
-def test_a_comparison_counts_only_the_runs_of_this_edit_and_this_code(project):
-    project.describe({"check": "grep -q spaces"}, command="cat CLAUDE.md")
+def test_a_comparison_counts_only_the_runs_of_this_edit_and_this_code(project, stand_in):
+    stand_in(lambda _, rules: passed() if "spaces" in rules else failed())
     project.commit()
     assert project.trial(4, against="HEAD") is None
     project.write("CLAUDE.md", RULES.replace("tabs", "spaces"))
@@ -101,7 +130,8 @@ def test_the_weekly_folder_is_refused(project):
         project.trial(1)
 
 
-def test_a_trial_begun_with_the_first_format_opens_with_the_same_counts_and_goes_on(project):
+def test_a_trial_begun_with_the_first_format_opens_with_the_same_counts_and_goes_on(project, stand_in):
+    stand_in(lambda *_: passed())
     with tarfile.open(Path(__file__).with_name("begun-with-0.3.0.tar.xz")) as archive:
         archive.extractall(project.path, filter="data")
     project.out = project.path / "lesson-trial"

@@ -45,6 +45,7 @@ def test_the_agent_gets_the_old_code_with_todays_lessons_and_no_way_to_the_futur
 
 def test_a_hidden_file_that_the_working_tree_has_is_not_shown_early(project):
     task = TASK | {"base": None, "setup": "echo broken > code.txt"}
+    project.write("tests/test.sh", "grep -q FUTURE code.txt  # With a later edit.")
     project.describe(task, command="ls tests; git log -p | grep -c FUTURE; echo FUTURE > code.txt")
     project.trial(1)
     assert (project.printed(), project.rows()[0]["reward"]) == ("0\n", 1)
@@ -75,6 +76,15 @@ def test_each_run_of_a_prepared_project_uses_its_own_code(project, sandbox):
     project.trial(3)
     assert [(row["reward"], row["footprint"]["changed"]) for row in project.rows()] == [(1, ["code.txt"])] * 3
     assert (project.printed(3), len(count.read_text())) == ("", 1 if sandbox else 2 + 3)
+
+
+@needs_sandbox
+@prepares_once
+def test_what_is_prepared_can_name_a_program_by_its_path_in_the_home(project):
+    (Path.home() / "python").write_text("found")
+    project.describe(prepare='ln -s "$HOME/python" python', command="cat python")
+    project.trial(1)
+    assert project.printed() == "found"
 
 
 @needs_sandbox

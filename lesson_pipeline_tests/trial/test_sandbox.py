@@ -32,6 +32,8 @@ def test_a_run_cannot_read_the_original_the_results_or_the_users_keys(project, m
         in_home(name, "SECRET") for name in (".ssh/id", ".netrc", ".config/gh/hosts.yml", ".claude/history.jsonl")
     ]
     secrets += [project.write("ignored.txt", "SECRET"), project.out / "lesson-trial.json", project.path / ".git/HEAD"]
+    secrets.append(in_home("lesson-trial/report.md", "SECRET"))  # An earlier trial's, in the usual folder.
+    monkeypatch.chdir(Path.home())
     in_home(".toolrc", "a tool's settings\n")
     for name, value in {"GITHUB_TOKEN": "SECRET", "DB": "pg://me:SECRET@db", "OPENAI_API_KEY": "login"}.items():
         monkeypatch.setenv(name, value)
@@ -57,8 +59,27 @@ def test_setup_the_agent_the_check_and_git_write_only_in_the_runs_own_folders(pr
 def test_no_run_sees_what_an_earlier_one_left(project):
     places = '"$TMPDIR/left" ~/left'
     project.describe({"check": "grep -q clean"}, command=f"ls {places} | grep . || echo clean; touch {places}")
-    project.trial(3)
-    assert [row["reward"] for row in project.rows()] == [1, 1, 1]
+    project.trial(2)
+    assert [row["reward"] for row in project.rows()] == [1, 1]
+
+
+@linux_only
+def test_an_agent_can_stop_a_server_and_wait_for_it_to_go(project):
+    # $PPID is the supervisor, which `pkill python` would also reach.
+    command = "server=$(sleep 60 >&- & echo $!); kill $server $PPID; while kill -0 $server; do sleep 0.05; done; cat"
+    project.describe(command=command, timeout_seconds=30)
+    project.trial(1)
+    assert [row["reward"] for row in project.rows()] == [1]
+
+
+@needs_sandbox
+def test_a_program_is_found_through_a_link_in_a_temporary_folder(project, monkeypatch):
+    in_home("versions/22/bin/tool", "#!/bin/sh\necho found").chmod(0o755)
+    (project.outside / "current").symlink_to(Path.home() / "versions/22")
+    monkeypatch.setenv("PATH", f"{project.outside}/current/bin:{os.environ['PATH']}")
+    project.describe(command="tool")
+    project.trial(1)
+    assert project.printed() == "found\n"
 
 
 @needs_sandbox

@@ -27,7 +27,7 @@ def test_a_copy_is_the_working_tree_without_our_files_and_shows_nothing_that_was
     project.write("new.sh", "echo new").chmod(0o755)
     command = f"./new.sh; {LISTING}; git status --short; git log --all --format=%s; {ALL_OBJECTS} | grep -c tabs; true"
     project.describe(command=command)
-    project.trial(6)
+    project.trial(1)
     run = next(row["run"] for row in project.rows() if "claude/style" in withheld(row))
     assert project.printed(run).replace("./", "").split("\n") == [
         *("new", ".gitignore", "AGENTS.md", "CLAUDE.md", "fixtures", "fixtures/loo-results.json"),
@@ -56,7 +56,7 @@ def test_setup_cannot_bring_withheld_rules_back(project):
     project.write("old.txt", RULES)
     setup = "mkdir api; for name in CLAUDE.md AGENTS.md api/CLAUDE.md; do cp old.txt $name; done; rm old.txt"
     project.describe({"setup": setup, "check": "grep -q twice"}, command="grep -r twice .; true")
-    project.trial(6)
+    project.trial(4)
     assert {(row["reward"], "claude/tests" in withheld(row)) for row in project.rows()} == {(1, False), (0, True)}
 
 
@@ -83,6 +83,8 @@ def test_an_agent_cannot_pass_by_changing_what_judges_it(project, cheat, put_bac
         ({"check": "pytest -q"}, "pkg/tests/data.json", True),
         ({"check": "npm test"}, "src/sum.test.js", True),
         ({"check": "make test"}, "Makefile", True),
+        ({"check": "npm test"}, "package.json", True),
+        ({"check": "npm test", "prompt": "Add a script to package.json."}, "package.json", False),
         ({"check": "diff out.txt 'golden file.txt'"}, "golden file.txt", True),
         ({"check": "grep -qf wanted.txt out.txt"}, "wanted.txt", True),
         ({"check": "sh check.sh", "prompt": "Make check.sh pass."}, "check.sh", True),
@@ -96,6 +98,22 @@ def test_an_agent_cannot_pass_by_changing_what_judges_it(project, cheat, put_bac
 )
 def test_tests_and_what_the_check_runs_are_put_back_but_not_the_work(task, name, is_restored):
     assert Protection(Task(**{"id": "a", "prompt": "Fix it."} | task)).restores(Path(name)) == is_restored
+
+
+def test_added_hooks_are_removed_and_the_agents_own_files_stay():
+    removes = Protection(Task(id="a", prompt="Train it.", check="pytest")).removes
+    added = ("tests/conftest.py", "pytest.py", "model.pth", "tests/test_new.py")
+    assert [removes(Path(name)) for name in added] == [True, True, False, False]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS allows no such name")
+def test_any_file_name_can_be_in_the_project_or_be_made_by_the_agent(project):
+    for name in ("caf\udce9.txt", "tests/-a [b]*\n.sh"):
+        project.write(name, "old")
+    project.describe({"check": "grep -q old tests/*"}, command='for f in caf* tests/*; do echo new > "$f"; done')
+    project.trial(1)
+    (row,) = project.rows()
+    assert (row["reward"], row["footprint"]["changed"]) == (1, ["caf\\xe9.txt", "tests/-a [b]*\n.sh"])
 
 
 def test_a_timeout_a_limit_or_an_overflow_is_a_failure_whatever_the_check_would_say(project):

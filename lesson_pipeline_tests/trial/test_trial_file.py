@@ -62,3 +62,20 @@ def test_a_task_takes_from_the_trial_only_what_it_lacks(project):
         ("usual", None, "install", ("tests",)),
         (None, "echo 1", "own", ()),
     ]
+
+
+@pytest.mark.parametrize("package", ["", "packages/api"])
+def test_the_plan_says_what_a_copy_lacks(project, capsys, package):
+    project.path = project.path / package
+    project.write("AGENTS.md", "## Names\n\nSpell them out.\n")
+    project.write(".gitignore", ".env")
+    project.write(".env", "")
+    (project.path / "shared").symlink_to(project.outside / "home")
+    project.describe()
+    project.commit()
+    project.git("tag", "v1")
+    project.trial()
+    plan = capsys.readouterr().out
+    for words in ("git ignores, such as .env", "no tags", "lead out of the project: shared"):
+        assert words in plan
+    assert ("only this folder of the repository" in plan) == bool(package)

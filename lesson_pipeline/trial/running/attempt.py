@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from threading import Event
 
+from lesson_pipeline.core.paths import printable
 from lesson_pipeline.harness.transcripts.grading import parse_scores
 from lesson_pipeline.trial.clients.headless import Ending, Launch, reads_as_usage_limit
 from lesson_pipeline.trial.clients.presets import client_for
@@ -106,7 +108,7 @@ def _do_and_score(copy: Copy, order: Order, protection: Protection, outcome: Out
             return
         altered = list(filter(protection.restores, work.altered))
         added = list(filter(protection.removes, (*work.added, *work.added_ignored)))
-        outcome.put_back = tuple(sorted(map(str, (*altered, *added))))[:_MOST_PATHS]
+        outcome.put_back = _as_stored([*altered, *added])
         copy.put_back(altered, added)
         copy.put(order.files.hidden)
     except SupervisorError as error:
@@ -139,10 +141,14 @@ def _note_work(work: Work, ending: Ending, project: Project, outcome: Outcome) -
     said = "\n".join([*(ending.commands or ()), *added_lines, ending.answer])
     commands = ending.commands and [one[:_COMMAND_LENGTH] for one in dict.fromkeys(ending.commands)][:_MOST_COMMANDS]
     outcome.footprint = Footprint(
-        changed=tuple(sorted(map(str, (*work.added, *work.altered))))[:_MOST_PATHS],
+        changed=_as_stored([*work.added, *work.altered]),
         commands=None if commands is None else tuple(commands),
         spans=tuple(spans_in(said, project.spans)),
     )
+
+
+def _as_stored(names: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(sorted(printable(str(name)) for name in names))[:_MOST_PATHS]
 
 
 def spans_in(text: str, spans: Iterable[str]) -> list[str]:

@@ -17,9 +17,9 @@ from lesson_pipeline.harness.places import OFF_VARIABLE, TRIAL_COPY_VARIABLE
 from lesson_pipeline.trial.clients.headless import Launch
 from lesson_pipeline.trial.clients.presets import client_for, personal_places
 from lesson_pipeline.trial.running.credentials import secret_places, secret_variables
-from lesson_pipeline.trial.running.home import make_home
+from lesson_pipeline.trial.running.home import home_variables, make_home
 from lesson_pipeline.trial.running.orders import Project
-from lesson_pipeline.trial.running.sandbox import FIXED_WORK, View, bubblewrap, sandbox_exec, view_of
+from lesson_pipeline.trial.running.sandbox import FIXED_HOME, FIXED_WORK, View, bubblewrap, sandbox_exec, view_of
 from lesson_pipeline.trial.running.scratch import Scratch, Supervisor, supervising
 from lesson_pipeline.trial.trial_file import TRIAL_FILE, Options
 
@@ -48,6 +48,7 @@ class Enclosure:
     """`top`, as this process sees it."""
     folder: Path
     """The run's own folder, which has the same path on both sides."""
+    home: Path
     launch: Launch | None
     view: View | None
     withheld_variables: frozenset[str]
@@ -58,7 +59,7 @@ class Enclosure:
             if _REFUSED_WRITE.search(line):
                 return f"the sandbox refused a write ({line.strip()[-200:]}). {WAYS_OUT}"
             for named in _PATH.findall(line) if _NOT_THERE.search(line) else ():
-                path = Path(named.replace(str(self.folder / "home"), str(Path.home())))
+                path = Path(named.replace(str(self.home), str(Path.home())))
                 if os.path.exists(path) and self.view and not self.view.shows(path):
                     return f"the sandbox hides {path}, which was looked for. {WAYS_OUT}"
         if missed := sorted(self.withheld_variables.intersection(re.findall(r"\w+", printed))):
@@ -81,7 +82,7 @@ def enclosed(
 ) -> Iterator[Enclosure]:
     """`fill` makes the root of the copy. With no `prompt` no agent will run, and no login is there."""
     options, folder = project.options, Path(tempfile.mkdtemp(dir=scratch.path))
-    work, client = folder / "work", client_for(options.agent, options.command)
+    work, home, client = folder / "work", folder / "home", client_for(options.agent, options.command)
     readable = [*options.readable_paths, *(Path(name) for name in project.lesson_folders if os.path.isabs(name))]
     hidden = [*secret_places(), *personal_places()] if options.sandbox else []
     try:
@@ -90,8 +91,8 @@ def enclosed(
         fill(work / project.folder.parts[0])
         left_out = personal_places() if options.agent else []  # A preset's home is its own, with or without a sandbox.
         shown = [place for place in (*readable, *options.writable_paths) if place not in left_out]
-        variables = make_home(folder / "home", [*hidden, *left_out], shown)
-        launch = None if prompt is None else _launch(project, work / project.folder, folder / "home", prompt)
+        make_home(home, [*hidden, *left_out], shown)
+        launch = None if prompt is None else _launch(project, work / project.folder, home, prompt)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -101,19 +102,23 @@ def enclosed(
         writable = [*options.writable_paths, *(launch.logins if launch else ()), folder]
         hidden += [*project.hidden, scratch.path, *(launch.hidden if launch else ())]
         view = view_of(hidden, [*readable, *(launch.readable if launch else ())], writable)
-        words, seen = (bubblewrap(view, work), FIXED_WORK) if has_fixed_path(options) else (sandbox_exec(view), work)
+        if has_fixed_path(options):
+            words, seen, home = bubblewrap(view, work, home), FIXED_WORK, FIXED_HOME
+        else:
+            words = sandbox_exec(view)
     allowed = [*options.readable_variables, *(client.login_variables() if launch else ())]
     secrets = frozenset(secret_variables(allowed) if options.sandbox else ())
     inherited = without_git_variables(os.environ)
     environment = {name: value for name, value in inherited.items() if name not in (*secrets, *_NOT_INHERITED)}
-    environment |= variables | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(folder / "tmp"))
+    environment |= home_variables(home) | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(folder / "tmp"))
+    environment |= {"PATH": view.search_path()} if view else {}
     environment |= {
         TRIAL_COPY_VARIABLE: str(seen / project.folder),
         EXTRA_FOLDERS_VARIABLE: ":".join(project.lesson_folders),
     }
     top = project.folder.parts[0]
     with supervising(folder, words, environment, scratch.lifeline, is_stopping) as supervisor:
-        yield Enclosure(supervisor, seen / top, seen / project.folder, work / top, folder, launch, view, secrets)
+        yield Enclosure(supervisor, seen / top, seen / project.folder, work / top, folder, home, launch, view, secrets)
 
 
 def _launch(project: Project, copy: Path, home: Path, prompt: str) -> Launch:

@@ -15,8 +15,8 @@ _FOLDER_BY_VARIABLE = {
 }
 
 
-def make_home(home: Path, left_out: Iterable[Path], shown: Iterable[Path]) -> dict[str, str]:
-    """Returns the variables that point at it. `shown` places are linked even where they lie in one that is left out."""
+def make_home(home: Path, left_out: Iterable[Path], shown: Iterable[Path]) -> None:
+    """`shown` places are linked even where they lie in one that is left out."""
     real = Path.home()
     gone = {*(real / name for name in _STARTS_EMPTY), *left_out}
     opened = {parent for place in gone for parent in place.parents} | {real / name for name in _TAKES_NEW_ENTRIES}
@@ -26,6 +26,9 @@ def make_home(home: Path, left_out: Iterable[Path], shown: Iterable[Path]) -> di
         if not os.path.lexists(link := home / place.relative_to(real)):
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(place)
+
+
+def home_variables(home: Path) -> dict[str, str]:
     return {name: str(home / folder) for name, folder in _FOLDER_BY_VARIABLE.items()}
 
 

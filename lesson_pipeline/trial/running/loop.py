@@ -2,34 +2,30 @@
 
 import secrets
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace as replace_fields
 
 from lesson_pipeline.core.errors import PipelineError, UsageError
-from lesson_pipeline.core.metrics import REWARD
-from lesson_pipeline.core.wording import counted, first_few
+from lesson_pipeline.core.wording import counted
 from lesson_pipeline.trial.design import Design
 from lesson_pipeline.trial.designs.planning import next_round, runs_used, still_wanted
-from lesson_pipeline.trial.ledger.entries import Draw, Ledger, ScoredRun
+from lesson_pipeline.trial.ledger.entries import Draw, Ledger
 from lesson_pipeline.trial.ledger.record import Note, Record
-from lesson_pipeline.trial.ledger.rows import RunRow, keys_of_draw, score_of
 from lesson_pipeline.trial.running import setbacks
-from lesson_pipeline.trial.running.attempt import AGENT_OUTPUT
+from lesson_pipeline.trial.running.alarms import Watch
 from lesson_pipeline.trial.running.enclosure import WAYS_OUT
 from lesson_pipeline.trial.running.orders import Order, Outcome, Pool
+from lesson_pipeline.trial.running.progress import Progress
+from lesson_pipeline.trial.running.recording import record_loss, record_score
 from lesson_pipeline.trial.running.rehearsal import first_finished
-from lesson_pipeline.trial.running.spending import Spending, dollars, duration
+from lesson_pipeline.trial.running.spending import Budget, duration
 
-_PROGRESS_SECONDS = 10.0
 _SLEEP_SECONDS = 0.1
-_MOST_WARNINGS = 10
 _KEPT = "The finished runs are kept, and the trial goes on when you start it again."
 
 
@@ -38,6 +34,15 @@ class Limits(NamedTuple):
     budget: float | None = None
     jobs: int | None = None
     """By default one, or as many as a cluster has room for."""
+
+
+class _Attempt(NamedTuple):
+    draw: Draw
+    order: Order
+    started: float
+    """By this machine's monotonic clock."""
+    in_question: Outcome | None = None
+    """The run's last loss, while another run is done in its place to see whether the agent still works."""
 
 
 class Loop:
@@ -54,40 +59,53 @@ class Loop:
     ) -> None:
         self._pool, self._order_for, self._design, self._record = pool, order_for, design, record
         self._limits, self._say, ledger = limits, say, record.ledger()
-        self._under_way: dict[Future[Outcome], tuple[Draw, Order]] = {}
+        self._under_way: dict[Future[Outcome], _Attempt] = {}
         self._losses = setbacks.Losses({lost.draw.number for lost in ledger.lost}, has_scores=bool(ledger.runs))
-        self._seen = [_as_seen(run) for run in ledger.runs]
-        self._warnings: set[str] = set()
-        self._failure: PipelineError | None = None
-        self._after_failure: Callable[[], None] = lambda: None
-        self._earlier_runs, self._shown_at, self._is_out_of_money = len(ledger.runs), 0.0, False
+        self._watch = Watch(ledger.runs, len(design.subject.tasks))
+        self._budget = Budget(record, limits.budget)
+        self._progress = Progress(record, design, limits.runs, pool.jobs, say)
+        self._failure: Exception | None = None
+        """It is raised once the runs under way, which are already paid for, have finished."""
 
     def finish(self, seed: int) -> None:
-        self._settle_cut_off_runs()
-        while True:
-            is_paused = time.monotonic() < self._losses.resume_at and not self._failure
-            while not is_paused and (draw := self._next_draw(seed)):
-                order = replace(self._order_for(draw), key=f"{secrets.token_hex(8)}-{self._design.subject.version}")
-                self._record.add_start(draw.number, str(order.key))
-                self._under_way[self._pool.submit(order)] = draw, order
-            if self._under_way:
-                for future in first_finished(self._under_way, only_once=is_paused):
-                    self._write_down(*self._under_way.pop(future), future.result())
-                    self._show_progress()
-            elif is_paused:
-                time.sleep(_SLEEP_SECONDS)
+        try:
+            self._settle_cut_off_runs()
+            while self._advance(seed):
+                pass
+        except KeyboardInterrupt:
+            self._keep_finished_runs()
+            raise
+        finally:
+            if alarm := self._watch.alarm:  # Mending its cause may change nothing that we can see.
+                self._record.set_aside(alarm.runs, alarm.cause)
+        if self._failure or alarm:
+            raise self._failure or PipelineError(alarm and alarm.message)
+        self._progress.sum_up(is_out_of_money=self._budget.is_used_up)
+
+    def _advance(self, seed: int) -> bool:
+        """Start what can start, and wait for a run to finish. False once nothing is left to wait for."""
+        is_halted = bool(self._failure or self._watch.alarm)
+        is_paused = not is_halted and time.monotonic() < self._losses.resume_at
+        while not (is_halted or is_paused) and (draw := self._next_draw(seed)):
+            order = replace(self._order_for(draw), key=f"{secrets.token_hex(8)}-{self._design.subject.version}")
+            self._record.add_start(draw.number, str(order.key))
+            self._under_way[self._pool.submit(order)] = _Attempt(draw, order, time.monotonic())
+        if not self._under_way:
+            time.sleep(_SLEEP_SECONDS * is_paused)
+            return is_paused
+        for future in first_finished(self._under_way, only_once=is_paused):
+            attempt = self._under_way.pop(future)
+            if isinstance(error := future.exception(), Exception):
+                self._failure = self._failure or error
             else:
-                break
-        if self._failure:
-            self._after_failure()
-            raise self._failure
-        self._sum_up()
+                self._take(attempt, future.result())
+        self._progress.show()
+        return True
 
     def _next_draw(self, seed: int) -> Draw | None:
         """After a usage limit, and until a run has told its cost, runs go one at a time."""
-        spending = Spending(self._record) if self._limits.budget is not None else None
-        is_careful = self._losses.limited_since is not None or (spending and not spending.is_known)
-        if self._failure or len(self._under_way) >= (1 if is_careful else self._pool.jobs):
+        is_careful = self._losses.limited_since is not None or self._budget.awaits_a_cost
+        if len(self._under_way) >= (1 if is_careful else self._pool.jobs):
             return None
         ledger = self._record.ledger()
         used = runs_used(ledger, self._design)
@@ -95,119 +113,87 @@ class Loop:
             return None
         waiting = self._waiting(ledger)
         if all(draw.number in self._losses.resting for draw in waiting):
-            planned = next_round(ledger, self._design, self._affordable_runs(used, spending), seed)
+            planned = next_round(ledger, self._design, self._budget.runs_to_plan(used, self._limits.runs), seed)
             if planned.draws or planned.proof:
                 self._record.add_round(planned.draws, planned.proof, seed)
                 waiting = self._waiting(self._record.ledger())
-            if planned.note and planned.note not in self._warnings:
-                self._warnings.add(planned.note)
-                self._say(planned.note)
+            if planned.note:
+                self._progress.say_once(planned.note)
         draw = min(waiting, key=lambda one: one.number in self._losses.resting, default=None)
-        return draw if draw and (not spending or self._can_afford(draw, spending)) else None
+        tasks = [attempt.draw.task for attempt in self._under_way.values()]
+        return draw if draw and self._budget.allows([draw.task, *tasks]) else None
 
     def _waiting(self, ledger: Ledger) -> list[Draw]:
-        started = {draw.number for draw, _ in self._under_way.values()}
+        started = {attempt.draw.number for attempt in self._under_way.values()}
         return [draw for draw in still_wanted(ledger, self._design) if draw.number not in started]
 
-    def _affordable_runs(self, used: int, spending: Spending | None) -> int:
-        """The total that the design should plan for."""
-        if not (spending and self._limits.budget is not None and spending.expected()):
-            return self._limits.runs
-        total = used + int(round(max(self._limits.budget - spending.so_far, 0) / spending.expected(), 9))
-        self._is_out_of_money = total < self._limits.runs
-        return min(total, self._limits.runs)
-
-    def _can_afford(self, draw: Draw, spending: Spending) -> bool:
-        if not spending.is_known and len(self._seen) - self._earlier_runs >= setbacks.ATTEMPTS:
-            self._failure = UsageError("--budget cannot be kept, since the runs tell no cost. Use --runs alone.")
-            return False
-        tasks = (draw.task, *(one.task for one, _ in self._under_way.values()))
-        total = round(spending.so_far + sum(map(spending.expected, tasks)), 9)
-        is_affordable = total <= (self._limits.budget or 0)
-        self._is_out_of_money |= not is_affordable
-        return is_affordable
-
-    def _write_down(self, draw: Draw, order: Order, outcome: Outcome) -> None:
-        output = self._record.folder.keep_output(f"{draw.number:05}", outcome.outputs)
-        name, model = f"Run {draw.number} ({draw.task})", self._record.model
-        self._warn(draw, outcome)
-        if model and outcome.model not in (None, model) and not outcome.loss:
-            outcome.loss, outcome.cause = "other_model", f"the model has changed from {model} to {outcome.model}"
-            self._failure = self._failure or UsageError(
-                f"{name} shows that {outcome.cause}, and runs of two models are never pooled. Add --restart to start "
-                f"again with the new one, which keeps the earlier runs on disk. With {model}, the trial goes on."
-            )
+    def _take(self, attempt: _Attempt, outcome: Outcome) -> None:
+        now, response, latest = time.monotonic(), None, outcome
+        if attempt.in_question:
+            self._record.add_loss(Note(grades=outcome.grades, cause="a test of the agent"))
+            response = self._losses.lost(None, outcome.loss, attempt.started, now) if outcome.loss else "fail"
+            outcome = attempt.in_question
         elif outcome.loss:
-            self._respond(draw, outcome, name, output, order.project.scale[0])
-        version = next(task.version for task in self._design.subject.tasks if task.id == draw.task)
-        known: dict[str, Any] = {
-            "grades": outcome.grades,
-            "task_version": version,
-            "model": outcome.model,
-            "host": outcome.host,
-        }
-        if outcome.loss:
-            cause = str(outcome.cause)
-            self._record.add_loss(
-                Note(run=draw.number, kind=outcome.loss, cause=cause, started=outcome.started, **known)
-            )
+            response = self._losses.lost(attempt.draw.number, outcome.loss, attempt.started, now)
+        if response == "test" and self._test_agent(attempt._replace(started=now, in_question=outcome)):
             return
-        assert outcome.reward is not None
-        row = RunRow(
-            **keys_of_draw(draw, self._record.coins),
-            **known,
-            timestamp=outcome.started,
-            reward=outcome.reward,
-            reward_scale=order.project.scale,
-            cause=outcome.cause,
-            seconds=round(outcome.seconds, 3),
-            harness=order.project.options.agent,
-            transcript_path=str((output / AGENT_OUTPUT).relative_to(self._record.folder.path)),
-            footprint=outcome.footprint,
-            put_back=outcome.put_back,
-        )
-        self._record.add_run(row)
-        self._losses.scored(time.monotonic())
-        self._seen.append(_as_seen(row.scored(self._design.settings.metric), outcome.answer))
-        if not self._failure:
-            self._stop_if_pointless(outcome, output)
-
-    def _respond(self, draw: Draw, outcome: Outcome, name: str, output: Path, worst: float) -> None:
-        assert outcome.loss
-        now = time.monotonic()
-        response = self._losses.lost(draw.number, outcome.loss, now)
-        if response == "test":
-            response = "fail" if self._agent_still_works() else "stop"
         if response == "fail":
-            outcome.loss, outcome.reward = None, worst
-            outcome.cause = f"the agent crashed {setbacks.ATTEMPTS} times while other runs worked"
-        elif response == "pause":
-            self._say(f"A usage limit: {outcome.cause}\nAll jobs pause for {duration(self._losses.resume_at - now)}.")
+            outcome.cause = setbacks.CAUSE_OF_FAILURE[str(outcome.loss)]
+            outcome.loss, outcome.reward = None, attempt.order.project.scale[0]
+        output = self._record.folder.keep_output(f"{attempt.draw.number:05}", outcome.outputs)
+        self._progress.warn(attempt.draw, outcome)
+        if response and outcome.loss:
+            self._announce(response, attempt.draw, latest, output)
+        else:
+            self._require_same_model(attempt.draw, outcome)
+        if outcome.loss:
+            record_loss(self._record, attempt.draw, outcome)
+            return
+        row = record_score(self._record, attempt.draw, attempt.order.project, outcome, output)
+        self._losses.scored(now)
+        self._watch.add(row.scored(self._design.settings.metric), attempt.started, outcome, output)
+
+    def _test_agent(self, attempt: _Attempt) -> bool:
+        """Start a run again that has worked, if there is one. Only its cost will be kept."""
+        worked = [run.draw for run in self._record.ledger().runs if not run.cause]
+        if self._failure or not worked:
+            return False
+        self._say("Doing a finished run again, to see whether the agent still works.")
+        coins = {lesson: is_kept for lesson, is_kept in worked[-1].coins.items() if lesson in self._record.coins}
+        self._under_way[self._pool.submit(self._order_for(replace_fields(worked[-1], coins=coins)))] = attempt
+        return True
+
+    def _announce(self, response: setbacks.Response, draw: Draw, outcome: Outcome, output: Path) -> None:
+        name = f"Run {draw.number} ({draw.task})"
+        if response == "pause":
+            pause = duration(self._losses.resume_at - time.monotonic())
+            self._say(f"A usage limit: {outcome.cause}\nAll jobs pause for {pause}.")
         elif response == "repeat":
             self._say(f"{name} has no score, and will be repeated with the same coins: {outcome.cause}")
         else:
             advice = {
                 "crash": " If that is the agent's own failure, have it exit with 124.",
                 "limit": f" The limit has not lifted in {duration(setbacks.LONGEST_LIMIT)}.",
-            }.get(outcome.loss, "")
+            }.get(str(outcome.loss), "")
             self._failure = self._failure or PipelineError(
                 f"Attempts keep getting no score. {name}: {outcome.cause}\n"
                 f"Its output is in {output}.{advice} {_KEPT}\n{WAYS_OUT}."
             )
 
-    def _agent_still_works(self) -> bool:
-        """Do a run again that has worked, and keep only its cost."""
-        worked = [run.draw for run in self._record.ledger().runs if not run.cause]
-        if self._failure or not worked:
-            return False
-        self._say("Doing a finished run again, to see whether the agent still works.")
-        lessons_today = {
-            lesson: is_kept for lesson, is_kept in worked[-1].coins.items() if lesson in self._record.coins
-        }
-        future = self._pool.submit(self._order_for(replace_fields(worked[-1], coins=lessons_today)))
-        outcome = first_finished([future]).pop().result()
-        self._record.add_loss(Note(grades=outcome.grades, cause="a test of the agent"))
-        return not outcome.loss
+    def _require_same_model(self, draw: Draw, outcome: Outcome) -> None:
+        if (model := self._record.model) and outcome.model not in (None, model):
+            outcome.loss, outcome.cause = "other_model", f"the model has changed from {model} to {outcome.model}"
+            self._failure = self._failure or UsageError(
+                f"Run {draw.number} ({draw.task}) shows that {outcome.cause}, and runs of two models are never pooled. "
+                "Add --restart to start again with the new one, which keeps the earlier runs on disk. "
+                f"With {model}, the trial goes on."
+            )
+
+    def _keep_finished_runs(self) -> None:
+        """On Ctrl-C, those that have their score and were waiting to be written down."""
+        for future, attempt in list(self._under_way.items()):
+            if future.done() and not (future.exception() or future.result().loss):
+                self._take(attempt, future.result())
 
     def _settle_cut_off_runs(self) -> None:
         """Those that were under way when an earlier command was stopped. A worker may still have their outcomes."""
@@ -215,73 +201,9 @@ class Loop:
         for number, key in self._record.cut_off().items():
             is_same = number in unscored and key.endswith(self._design.subject.version)
             if is_same and (outcome := self._pool.left_behind(key)):
-                self._write_down(unscored[number], self._order_for(unscored[number]), outcome)
+                self._take(_Attempt(unscored[number], self._order_for(unscored[number]), time.monotonic()), outcome)
             else:
                 self._record.add_loss(Note(run=number, kind="worker", cause="the trial was stopped while it ran"))
                 n_lost += 1
         if n_lost:
             self._say(f"The last command cut off {counted(n_lost, 'run')}. Each is done again, with the same coins.")
-
-    def _stop_if_pointless(self, last: Outcome, output: Path) -> None:
-        """Such runs are set aside, since mending their cause may change nothing that we can see."""
-        n_runs, said = len(self._seen), last.cause or f"the check {last.check}"
-        if setbacks.nothing_passes(self._seen, len(self._design.subject.tasks)):
-            first, cause = 0, "no run passed"
-            put_back = f" The agent had changed {first_few(last.put_back)}, which was put back; see `protect`."
-            message = f"None of {n_runs} runs has passed. In the last, {said}\n{put_back.strip() * bool(last.put_back)}"
-        elif row := setbacks.sudden_empty_failures(self._seen):
-            first, cause = n_runs - len(row), "a sudden row of empty failures"
-            message = (
-                f"The last {len(row)} runs all failed, changed no file and answered {last.answer!r}, unlike those "
-                "before them. The agent may have met a limit or lost its login.\n"
-            )
-        else:
-            return
-        self._after_failure = lambda: self._record.set_aside(
-            [run.number for run in self._seen[first:] if run.is_failure], cause
-        )
-        self._failure = PipelineError(
-            f"{message.rstrip()}\nSee {output}. These failures do not count, and the runs are repeated when you start "
-            "the trial again."
-        )
-
-    def _warn(self, draw: Draw, outcome: Outcome) -> None:
-        metric = self._design.settings.metric
-        strays = [name for name, value in outcome.grades.items() if score_of(metric(name), value) is None]
-        off_scale = [f"the grade {name} was off its scale. Declare it under [metrics.{name}]" for name in strays]
-        for warning in (*outcome.warnings, *off_scale):
-            if warning not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
-                self._warnings.add(warning)
-                self._say(f"Warning: In run {draw.number}, {warning}.")
-
-    def _show_progress(self) -> None:
-        if len(self._seen) == self._earlier_runs or time.monotonic() - self._shown_at < _PROGRESS_SECONDS:
-            return
-        ledger, spending = self._record.ledger(), Spending(self._record)
-        done = runs_used(ledger, self._design)
-        self._shown_at, parts = time.monotonic(), [f"{done:,} of {counted(self._limits.runs, 'run')}"]
-        if spending.is_known:
-            parts.append(f"{dollars(spending.so_far)} so far")
-        if (left := self._limits.runs - done) > 0:
-            seconds = fmean(run.seconds or 0 for run in ledger.runs) * left / min(self._pool.jobs, left)
-            parts.append(f"about {duration(seconds)} left")
-        self._say(", ".join(parts))
-
-    def _sum_up(self) -> None:
-        ledger = self._record.ledger()
-        if self._is_out_of_money and (used := runs_used(ledger, self._design)) < self._limits.runs:
-            spent = f"{counted(used, 'run')} and {dollars(Spending(self._record).so_far)}"
-            self._say(f"Stopped at {spent}, because another run would probably pass the budget.")
-        if limited := Counter(run.cause for run in ledger.runs if run.cause):
-            causes = [f"{cause} in {counted(count, 'run')}" for cause, count in limited.most_common()]
-            self._say(f"Counted as failed: {first_few(causes)}.")
-        if put_back := Counter(name for run in ledger.runs for name in run.put_back):
-            names = [f"{name} in {counted(count, 'run')}" for name, count in put_back.most_common()]
-            self._say(
-                f"Put back before the check: {first_few(names)}. If a task is to change such a file, set `protect`."
-            )
-
-
-def _as_seen(run: ScoredRun, answer: str | None = None) -> setbacks.Seen:
-    changed_nothing = not run.cause and not (run.footprint and run.footprint.changed)
-    return setbacks.Seen(run.draw.number, run.draw.task, not run.scores[REWARD], changed_nothing, answer)

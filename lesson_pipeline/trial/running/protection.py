@@ -15,12 +15,21 @@ TEST_FILES = (
     *("*Test.*", "*Tests.*"),
 )
 HOOKS = (
-    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "sitecustomize.py", "usercustomize.py", "*.pth"),
+    *(
+        "conftest.py",
+        "pytest.ini",
+        ".pytest.ini",
+        "pytest.toml",
+        "sitecustomize.py",
+        "usercustomize.py",
+    ),
     *("jest.config.*", "vitest.config.*", ".mocharc*", ".rspec", "phpunit.xml"),
 )
 """Files that a test runner loads by itself, and that can make any test pass."""
 _RUNNERS = ("pytest.py", "unittest.py")
 """At the top, `python -m` would run these in the place of the real ones."""
+_RECIPES = {"make": "Makefile", "just": "justfile", **dict.fromkeys(("npm", "yarn", "pnpm"), "package.json")}
+"""By program, the file that says what it runs."""
 _JUDGES = ("check*", "verify*", "grade*", "judge*", "expected*", "run_tests*", "run-tests*")
 _ONLY_LOOKS = re.compile(r"\s*(?:(?:!|if|then)\s+)*(?:test|\[|\[\[|[ef]?grep(?!.*\s-\w*f))\s")
 
@@ -61,7 +70,7 @@ class Protection:
             if not _ONLY_LOOKS.match(command):
                 words = [*re.findall(r"[\w./@+-]+", command), *re.findall(r"""(?<=["'])[^"']+(?=["'])""", command)]
                 yield from (Path(os.path.normpath(word)) for word in words)
-                yield from [Path("Makefile")] * ("make" in words)
+                yield from (Path(_RECIPES[word]) for word in words if word in _RECIPES)
 
     def _is_the_work(self, name: Path) -> bool:
         is_asked_for = re.search(rf"(?<![\w.-]){re.escape(name.name)}(?![\w-])", self.task.prompt)

@@ -15,8 +15,9 @@ from typing import Literal
 import lesson_pipeline
 from lesson_pipeline.core.paths import realpath
 
-FIXED_WORK = Path("/run/work")
-"""Where bubblewrap shows each run its files. A prepared virtual environment works only where it was made."""
+FIXED_WORK, FIXED_HOME = Path("/run/work"), Path("/run/home")
+"""Where bubblewrap shows each run its files and its home. A prepared virtual environment works only where it was made,
+and may name its Python by a path in the home."""
 _PRIVATE = ("/tmp", "/var/tmp", "/run", "/dev/shm")  # A read-only mount would not block the sockets in /run.
 _NESTING_USER = "1000"
 
@@ -34,6 +35,11 @@ class View:
 
     def shows(self, path: Path) -> bool:
         return self.access(realpath(path)) in ("readable", "writable")
+
+    def search_path(self) -> str:
+        """PATH, with its links followed where they lie in a private folder, as those of fnm and NixOS do."""
+        folders = (Path(one) for one in os.get_exec_path())
+        return ":".join(str(realpath(one) if self.access(one) == "private" else one) for one in folders)
 
 
 def view_of(hidden: Iterable[Path], readable: Iterable[Path], writable: Iterable[Path]) -> View:
@@ -56,8 +62,8 @@ def view_of(hidden: Iterable[Path], readable: Iterable[Path], writable: Iterable
     return view
 
 
-def bubblewrap(view: View, work: Path) -> list[str]:
-    """The words to put before a command. The folder `work` appears at `FIXED_WORK`."""
+def bubblewrap(view: View, work: Path, home: Path) -> list[str]:
+    """The words to put before a command. The two folders appear at `FIXED_WORK` and `FIXED_HOME`."""
     words = ["bwrap", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--die-with-parent"]
     if os.geteuid() == 0:  # Root cannot start a sandbox inside this one, as Codex does.
         words += ["--uid", _NESTING_USER, "--gid", _NESTING_USER]
@@ -73,7 +79,7 @@ def bubblewrap(view: View, work: Path) -> list[str]:
             emptied += ["--remount-ro", str(place)]
         elif view.shows(place.parent):
             words += ["--ro-bind", os.devnull, str(place)]
-    return [*words, "--bind", str(work), str(FIXED_WORK), *emptied, "--"]
+    return [*words, "--bind", str(work), str(FIXED_WORK), "--bind", str(home), str(FIXED_HOME), *emptied, "--"]
 
 
 def sandbox_exec(view: View) -> list[str]:

@@ -31,13 +31,12 @@ def supervise() -> None:
     """Each request is a pickled call of `run` or `put`. Each answer is a line of JSON, and then what was printed."""
     if sys.platform == "linux":  # A process that detaches itself then stays a descendant of this one.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, lambda *_: None)  # An agent may stop its own server with `pkill python`.
     try:
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
                 threading.Thread(target=_serve, args=pickle.load(sys.stdin.buffer), daemon=True).start()
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _end_descendants()
         os._exit(0)  # A thread may still be waiting for its command.
 
@@ -54,6 +53,7 @@ def run(words: list[str], folder: str, variables: dict[str, str], given: bytes, 
         waiter, deadline, limit = threading.Thread(target=process.wait, daemon=True), time.monotonic() + seconds, None
         waiter.start()
         while not limit and (waiter.join(_POLL_SECONDS) or waiter.is_alive()):  # type: ignore[func-returns-value]
+            _reap_orphans(process.pid)
             if time.monotonic() > deadline:
                 limit = f"took over {seconds:g} s"
             elif max(os.fstat(file.fileno()).st_size for file in (out, err)) > MAX_OUTPUT_BYTES:
@@ -106,6 +106,14 @@ def _serve(name: str, arguments: tuple[object, ...]) -> None:
         sys.stdout.buffer.write(json.dumps(head | {"sizes": [len(output), len(errors)]}).encode() + b"\n")
         sys.stdout.buffer.write(output + errors)
         sys.stdout.buffer.flush()
+
+
+def _reap_orphans(command: int) -> None:
+    """A server that was stopped would otherwise seem to be there still, to whatever waits for it to go."""
+    if sys.platform == "linux":
+        with suppress(ChildProcessError):
+            while (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and ended.si_pid != command:
+                os.waitpid(ended.si_pid, 0)
 
 
 def _end_descendants() -> None:

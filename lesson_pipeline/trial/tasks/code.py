@@ -12,19 +12,21 @@ from pathlib import Path
 
 from lesson_pipeline.catalog.settings_file import CONFIG_NAME, locate
 from lesson_pipeline.core.errors import UsageError
-from lesson_pipeline.core.git import GitError, git
+from lesson_pipeline.core.git import GitError, git, listed
 from lesson_pipeline.core.output import ALWAYS_WRITTEN, DATABASE, INTERNAL, RESULTS, TRIAL
-from lesson_pipeline.core.paths import realpath
+from lesson_pipeline.core.paths import printable, realpath
 from lesson_pipeline.harness.places import OWN_FOLDER
 from lesson_pipeline.settings.declarations import Inputs
 from lesson_pipeline.trial.file_sets import File, is_among, read_files, working_tree
 from lesson_pipeline.trial.running.orders import InstructionPlaces, Solution, TaskFiles
-from lesson_pipeline.trial.running.protection import matches
+from lesson_pipeline.trial.running.protection import is_like, matches
 from lesson_pipeline.trial.tasks.commits import EXECUTABLE, LINK, REGULAR, Entry, Tree, read_tree, tree_of
 from lesson_pipeline.trial.trial_file import TRIAL_FILE, Task
 
 _OUTPUTS = (*ALWAYS_WRITTEN, TRIAL, "loo-results.json", "holdout-plan.json", "reports", "runs", "sessions")
 _RECENT_COMMITS = 50
+_LOGS = ("*.log", "nohup.out")
+_BACKUPS = ("*~", ".*.sw?", "#*#", ".#*", "*.bak", "*.orig", ".DS_Store")
 
 
 class Code:
@@ -45,8 +47,18 @@ class Code:
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError):
                 printed_to.add(os.fstat(stream.fileno())[1:3])
-        names = self._kept(list(working_tree(self.workspace)))
+        names = (name for name in self._in_working_tree if name not in self.litter)
         return [name for name in names if (self.workspace / name).lstat()[1:3] not in printed_to]
+
+    @cached_property
+    def litter(self) -> set[Path]:
+        """Untracked backups, and logs at the top. They come and go by themselves, and may quote the lessons."""
+        found = {
+            name for name in self._in_working_tree if is_like(name, _BACKUPS if name.parent.parts else _BACKUPS + _LOGS)
+        }
+        with suppress(GitError):
+            found -= set(listed(self.workspace, "ls-files") if found else ())
+        return found
 
     @cached_property
     def usual(self) -> Tree:
@@ -82,7 +94,8 @@ class Code:
             if not any(matches(name, pattern) for name in after):
                 raise UsageError(f"The task {task.id} hides {pattern}, which its solution {task.solution:.7} lacks.")
         hidden = {name: after[name] for name in after if any(matches(name, pattern) for pattern in task.hidden)}
-        too_early = tuple(name for name in hidden if before.get(name) == hidden[name])
+        # A task's own base may have an older version. The working tree's may be a later one.
+        too_early = tuple(name for name in hidden if name in before and (before[name] == hidden[name] or not task.base))
         to_change = frozenset(name for name in before if before[name] != after.get(name)) if task.base else frozenset()
         return TaskFiles(code, dict(read_tree(self.workspace, hidden)), too_early, to_change)
 
@@ -100,6 +113,10 @@ class Code:
             recent = git(self.workspace, "rev-list", f"--max-count={_RECENT_COMMITS}", "--all", "--reflog").split()
             return next((one for one in map(bytes.decode, recent) if contents_of(self.tree_at(one)) == contents), None)
         return None
+
+    @cached_property
+    def _in_working_tree(self) -> list[Path]:
+        return self._kept(list(working_tree(self.workspace)))
 
     @cached_property
     def _usual_name(self) -> str:
@@ -122,7 +139,7 @@ class Code:
 
 def contents_of(tree: Tree) -> dict[str, str]:
     """What tells one state of the code from another. Our own settings say how runs are read, and are no part of it."""
-    return {str(name): " ".join(entry) for name, entry in tree.items() if name != Path(CONFIG_NAME)}
+    return {printable(str(name)): " ".join(entry) for name, entry in tree.items() if name != Path(CONFIG_NAME)}
 
 
 def digest_of(contents: Mapping[str, str]) -> str:

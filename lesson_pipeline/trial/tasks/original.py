@@ -29,6 +29,8 @@ def what_a_copy_lacks(workspace: Path, names: Iterable[Path], has_bases: bool) -
         workspace, "check-ignore", "--", *(one for one in _OFTEN_NEEDED if (workspace / one).exists())
     ):
         yield f"A copy lacks what git ignores, such as {first_few(ignored)}. Make those in `prepare` or `setup`."
+    if any(_lines(workspace, "rev-parse", "--show-prefix")):
+        yield "A copy has only this folder of the repository. If the tasks need more, run the trial from its top."
     if _lines(workspace, "tag", "--list"):
         yield "A copy has one commit and no tags, so a build cannot take its version from git."
     with suppress(GitError):
