@@ -87,7 +87,7 @@ def test_a_hosts_asset_gets_a_frame_and_leaves_the_status_alone(ran):
 
 
 def test_the_examples_in_the_docs_run(ran, monkeypatch, tmp_path):
-    notebook, deployment = examples("embedding.md", "python")
+    notebook, deployment = examples("operations.md", "python")
     monkeypatch.setattr(api, "run", lambda *_: ran[1])
     monkeypatch.chdir(tmp_path)
     (tmp_path / "lesson-output").symlink_to(ran[0].out)

@@ -56,7 +56,8 @@ def anchors(page):
 
 def test_every_link_leads_to_a_file_and_a_heading_that_exist():
     broken = []
-    for page in (DOCS.parent / "README.md", DOCS.parent / "data/sample/README.md", *DOCS.glob("*.md")):
+    patterns = ("README.md", "CHANGELOG.md", "docs/*.md", "data/sample/README.md", "examples/*/README.md")
+    for page in (page for pattern in patterns for page in DOCS.parent.glob(pattern)):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

@@ -272,8 +272,8 @@ def test_other_names_are_refused_with_the_mapping_that_makes_them_work(agent, na
 
 
 def test_the_documented_export_is_read(agent):
-    agent.settings("\n".join(examples("metrics.md", "toml")))
-    stored = ingest(agent, agent.write("export.csv", examples("metrics.md", "csv")[0]))
+    agent.settings("\n".join(examples("inputs.md", "toml")))
+    stored = ingest(agent, agent.write("export.csv", examples("inputs.md", "csv")[0]))
     assert (stored.rewards, stored.grades) == ([0.75, None], [("cost_usd", 0.42), ("cost_usd", 1.9)])
 
 
