@@ -351,7 +351,7 @@ def test_an_undeclared_grade_off_its_scale_is_left_out_whole_until_it_is_declare
     [
         ({}, "1"),
         ({"inputs": {"columns": {"task": ""}}}, None),
-        ({"inputs": {"columns": {"category": "FileToRead"}}}, None),
+        ({"inputs": {"columns": {"category": "Task"}}}, None),
         ({"metrics": {"task": {"kind": "score"}}}, None),
     ],
 )
