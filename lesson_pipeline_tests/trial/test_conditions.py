@@ -7,8 +7,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from lesson_pipeline import api
+from lesson_pipeline.cli import app
 from lesson_pipeline.core.errors import UsageError
 from lesson_pipeline_tests.trial.conftest import RULES, failed, passed, withheld
 
@@ -121,6 +123,16 @@ def test_a_comparison_counts_only_the_runs_of_this_edit_and_this_code(project, s
         project.trial(4, against="HEAD")
     with pytest.raises(UsageError, match="holds a trial that was run with --against"):
         project.trial(10)
+
+
+@pytest.mark.parametrize(("needed", "status"), [("twice", 0), ("tabs", 3), ("what no rule says", 3)])
+def test_the_gate_fails_for_an_edit_that_does_harm_and_where_nothing_passes(project, stand_in, needed, status):
+    stand_in(lambda _, rules: passed() if needed in rules else failed())
+    project.commit()
+    project.write("CLAUDE.md", RULES.replace("tabs", "spaces"))
+    runs = "40" if needed == "tabs" else "8"
+    options = ["--against", "HEAD", "--runs", runs, "--seed", "1", "--fail-on", "harm", "--out", str(project.out)]
+    assert CliRunner().invoke(app, ["trial", str(project.path), *options]).exit_code == status
 
 
 def test_the_weekly_folder_is_refused(project):

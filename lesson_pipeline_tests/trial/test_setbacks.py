@@ -59,6 +59,15 @@ def test_crashes_are_no_failure_while_the_agent_does_not_work_at_all(project, st
     assert [row["reward"] for row in project.rows()] == [1]
 
 
+@pytest.mark.parametrize(("delay", "response"), [(0, "test"), (10, "fail")])
+def test_only_a_run_that_started_after_a_crash_shows_that_the_agent_still_works(delay, response):
+    losses, responses = Losses(set(), has_scores=True), []
+    for turn in range(3):
+        losses.scored(started=turn * delay, now=10 * turn + 1)
+        responses.append(losses.lost(1, "crash", started=10 * turn + 2, now=10 * turn + 3))
+    assert responses == ["repeat", "repeat", response]
+
+
 def test_a_limit_that_is_met_while_the_agent_is_tested_is_waited_out(project, stand_in):
     outcomes = [passed(), *(lost("crash") for _ in range(3)), lost("limit"), passed()]
     stand_in(lambda n, _: outcomes[n - 1])

@@ -150,7 +150,7 @@ class Loop:
             record_loss(self._record, attempt.draw, outcome)
             return
         row = record_score(self._record, attempt.draw, attempt.order.project, outcome, output)
-        self._losses.scored(now)
+        self._losses.scored(attempt.started, now)
         self._watch.add(row.scored(self._design.settings.metric), attempt.started, outcome, output)
 
     def _test_agent(self, attempt: _Attempt) -> bool:

@@ -31,10 +31,14 @@ class Losses:
     limited_since: float | None = None
     in_a_row: int = 0
     _last_counted_at: float = -math.inf
+    _worked_at: float = -math.inf
+    """When the latest run with a score started. One that was already under way says nothing of a later crash."""
+    _lost_at: dict[int, float] = field(default_factory=dict)
     _limit_pause: float = 0.0
     _strikes: Counter[tuple[int, Loss]] = field(default_factory=Counter)
 
-    def scored(self, now: float) -> None:
+    def scored(self, started: float, now: float) -> None:
+        self._worked_at = max(self._worked_at, started)
         self.resting.clear()
         self.has_scores, self.in_a_row = True, 0
         if now >= self.resume_at:  # One that was under way when the limit came does not show that it has lifted.
@@ -51,19 +55,21 @@ class Losses:
         if kind in ("outage", "worker") and started < self._last_counted_at:
             return "repeat"  # One break in the network, or one lost machine, ends all of its runs at once.
         self.in_a_row, self._last_counted_at = self.in_a_row + 1, now
-        if number and (response := self._strike(number, kind)):
+        if number and (response := self._strike(number, kind, now)):
             return response
         self.resume_at = max(self.resume_at, now + PAUSE_FOR_EACH_LOSS * (self.in_a_row - 1))
         return "stop" if self.in_a_row >= MOST_LOSSES_IN_A_ROW else "repeat"
 
-    def _strike(self, number: int, kind: Loss) -> Response | None:
+    def _strike(self, number: int, kind: Loss, now: float) -> Response | None:
+        has_worked_between = self.in_a_row == 1 and self._worked_at >= self._lost_at.get(number, now)
+        self._lost_at[number] = now
         self._strikes[number, kind] += 1
         most = _MOST_OUTAGES_OF_A_RUN if kind == "outage" else ATTEMPTS
         if kind == "worker" or self._strikes[number, kind] < most or not self.has_scores:
             return None
         if kind == "command":
             return "stop"
-        return "fail" if kind == "crash" and self.in_a_row == 1 else "test"
+        return "fail" if kind == "crash" and has_worked_between else "test"
 
     def _limited(self, now: float) -> Response:
         if now < self.resume_at and self.limited_since is not None:
