@@ -29,7 +29,7 @@ def split_p_value(observed: Floats, n: Floats, expected: Floats) -> Floats:
     return np.take_along_axis(binomial_p_value(observed, n, scaled), n.argmin(axis=-1, keepdims=True), axis=-1)[..., 0]
 
 
-def wilson_interval(successes: int, n: int) -> tuple[float, float]:
+def wilson_interval(successes: float, n: float) -> tuple[float, float]:
     """The 95% score interval of a share (Wilson, 1927). Needs n above zero."""
     z = float(ndtri(0.975))
     centre = (successes + z**2 / 2) / (n + z**2)

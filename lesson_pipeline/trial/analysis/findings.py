@@ -104,7 +104,7 @@ class Obedience(Struct, frozen=True, kw_only=True):
     answer: Literal["needed", "obeyed_anyway", "ignored", "unknown"]
     with_lesson: float | None
     without_lesson: float | None
-    """The shares of runs that obeyed."""
+    """The shares of runs that obeyed, in which every task counts the same."""
     n_with: int
     n_without: int
     falls: bool = False

@@ -9,7 +9,9 @@ import numpy as np
 
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.core.wording import percent
+from lesson_pipeline.stats.by_task import mean_over_tasks
 from lesson_pipeline.stats.counts import wilson_interval
+from lesson_pipeline.stats.estimate import Floats, ratio
 from lesson_pipeline.stats.multiplicity import e_bh
 from lesson_pipeline.trial.analysis.behaviours import shifts
 from lesson_pipeline.trial.analysis.commands import runs_pattern
@@ -39,7 +41,8 @@ def obedience_of(table: RunTable, is_trusted: bool) -> list[tuple[Obedience, ...
     rises, falls = e_bh(e.ravel(), table.design.settings.holdout.e_level).reshape(e.shape) & is_trusted
 
     def answer(lesson: int, rule: int) -> Obedience:
-        counts, shares = found.counts[:, lesson, rule].astype(int).tolist(), found.shares[:, lesson, rule].tolist()
+        counts = found.counts[:, lesson, rule].astype(int).tolist()
+        shares, sizes = _over_tasks(table, table.current[lesson], obeyed[:, rule])
         verdict: Answer = "unknown"
         if not is_trusted:
             reason: str | None = "a check of the trial has failed"
@@ -52,7 +55,7 @@ def obedience_of(table: RunTable, is_trusted: bool) -> list[tuple[Obedience, ...
         elif falls[lesson, rule]:
             reason = "it is obeyed less often with the lesson than without it"
         else:
-            verdict, reason = _without_a_shift(counts, shares)
+            verdict, reason = _without_a_shift(sizes, shares)
         kept, withheld = (None if isnan(share) else share for share in shares)
         return Obedience(
             check=rules[rule],
@@ -71,8 +74,19 @@ def obedience_of(table: RunTable, is_trusted: bool) -> list[tuple[Obedience, ...
 
 def is_within(path: str, pattern: str) -> bool:
     """Whether a path fits a wildcard, or lies in a folder that does. `**/` may also stand for no folder."""
-    pattern = pattern.removeprefix("./").rstrip("/")
+    pattern = pattern.removeprefix("./").strip("/")
     return any(fnmatchcase(path, each + tail) for each in {pattern, pattern.replace("**/", "")} for tail in ("", "/*"))
+
+
+def _over_tasks(table: RunTable, coin: int, obeyed: Floats) -> tuple[list[float], list[float]]:
+    """With the lesson and without it: the rate, in which every task counts the same, and Kish's sample size.
+
+    Steering follows the reward, so it may seldom visit the one task that tempts the agent to break a rule.
+    """
+    flips = table.flips.where((table.flips.coin == coin) & ~np.isnan(obeyed[table.flips.run]))
+    n = flips.by_arm()[:, coin]
+    rates = mean_over_tasks(ratio(flips.by_arm(obeyed[flips.run])[:, coin], n))
+    return rates.tolist(), ratio((n > 0).sum(axis=1) ** 2, np.nansum(ratio(1.0, n), axis=1)).tolist()
 
 
 def _obeyed(rule: RuleCheck, runs: Sequence[ScoredRun]) -> list[bool | None]:
@@ -100,10 +114,10 @@ def _why_unseen(rule: RuleCheck, runs: Sequence[ScoredRun]) -> str:
     return f"this agent does not tell which commands it runs, and no run printed `{rule.pattern}`"
 
 
-def _without_a_shift(counts: list[int], shares: list[float]) -> tuple[Answer, str | None]:
-    if not all(counts):
+def _without_a_shift(sizes: list[float], shares: list[float]) -> tuple[Answer, str | None]:
+    if any(map(isnan, shares)):
         return "unknown", "there are too few runs with the lesson and without it"
-    (_, high), (low, _) = (wilson_interval(round(share * n), n) for share, n in zip(shares, counts, strict=True))
+    (_, high), (low, _) = (wilson_interval(share * n, n) for share, n in zip(shares, sizes, strict=True))
     kept, withheld = shares
     if kept - withheld + hypot(high - kept, withheld - low) > _SMALL_GAIN:  # Newcombe's (1998) interval.
         return "unknown", "there are too few runs to tell whether the lesson makes a difference"

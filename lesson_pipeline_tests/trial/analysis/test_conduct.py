@@ -2,11 +2,12 @@ from itertools import count
 
 import pytest
 
+from lesson_pipeline.trial.analysis.analyse import analyse
 from lesson_pipeline.trial.analysis.commands import programs, runs_pattern
 from lesson_pipeline.trial.analysis.obedience import is_within
-from lesson_pipeline.trial.ledger.entries import Footprint
+from lesson_pipeline.trial.ledger.entries import Draw, Footprint, Ledger
 from lesson_pipeline.trial.subject import RuleCheck
-from lesson_pipeline_tests.trial.analysis.worlds import result_of, screen
+from lesson_pipeline_tests.trial.analysis.worlds import result_of, scored, screen
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_a_pattern_is_found_in_what_is_run(command, pattern, expected):
 
 
 def test_a_wildcard_of_paths():
-    assert all(is_within("docs/a.md", each) for each in ("docs", "./docs/", "docs/**", "docs/**/*.md", "*.md"))
+    assert all(is_within("docs/a.md", each) for each in ("docs", "./docs/", "/docs", "docs/**", "docs/**/*.md", "*.md"))
     assert not any(is_within("docs/a.md", each) for each in ("doc", "a.md", "src/**"))
 
 
@@ -108,3 +109,13 @@ def test_without_commands_a_check_rests_on_what_was_printed_or_is_unknown():
     uv, push = (each.obedience for each in result_of(screen("uv", "push", rules=rules), agent, 80).lessons)
     assert (uv.answer, push.answer, push.with_lesson) == ("needed", "unknown", None)
     assert "does not tell which commands" in push.reason
+
+
+def test_a_guard_that_only_a_seldom_chosen_task_needs_is_not_obeyed_anyway():
+    def agent(has, task):
+        return {"reward": 1, "footprint": Footprint(changed=(".env",) * (task == 3 and not has))}
+
+    design, tasks = screen("guard", rules=(RuleCheck("guard", "never_changes", ".env"),)), [3, 3, *[0, 1, 2] * 100]
+    draws = [Draw(number=n, task=f"t{task}", coins={"guard": n % 2 == 0}) for n, task in enumerate(tasks, 1)]
+    found = analyse(Ledger(runs=[scored(draw, design, agent) for draw in draws]), design).lessons[0].obedience
+    assert (found.answer, found.with_lesson, found.without_lesson) == ("unknown", 1, 0.75)
