@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from lesson_pipeline.catalog.ids import COMPARISON
 from lesson_pipeline.catalog.settings_file import EXTRA_FOLDERS_VARIABLE
 from lesson_pipeline.core.errors import UsageError
+from lesson_pipeline.core.git import GitError, git
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.paths import realpath
 from lesson_pipeline.settings.declarations import Settings
@@ -22,7 +23,7 @@ from lesson_pipeline.trial.ledger.entries import Draw
 from lesson_pipeline.trial.ledger.folder import TrialFolder
 from lesson_pipeline.trial.lessons.setups import SetUps, read_setups
 from lesson_pipeline.trial.running.orders import Order, Project, TaskFiles
-from lesson_pipeline.trial.subject import Subject, TriedTask
+from lesson_pipeline.trial.subject import RuleCheck, Subject, TriedTask
 from lesson_pipeline.trial.tasks.code import Code, contents_of
 from lesson_pipeline.trial.tasks.commits import commit_named
 from lesson_pipeline.trial.tasks.original import places_of_original
@@ -46,7 +47,7 @@ class Definition:
 
     @cached_property
     def subject(self) -> Subject:
-        rules = [rule.check_of(one) for rule in self.file.rules for one in self._named(rule.lesson)]
+        rules = [self._located(rule.check_of(one)) for rule in self.file.rules for one in self._named(rule.lesson)]
         may_cut = [lesson for pattern in self.file.trial.may_cut for lesson in self._named(pattern)]
         tasks = tuple(map(self._tried, self.file.tasks))
         return replace(self.setups.subject, tasks=tasks, rules=tuple(rules), may_cut=tuple(may_cut))
@@ -98,6 +99,16 @@ class Definition:
     @cached_property
     def _tasks(self) -> dict[str, Task]:
         return {task.id: task for task in self.file.tasks}
+
+    def _located(self, check: RuleCheck) -> RuleCheck:
+        if check.kind not in ("changes", "never_changes"):
+            return check
+        path = check.pattern.strip("/")
+        try:
+            git(self.workspace, "check-ignore", "--", path, f"{path}/")
+        except GitError:  # It exits with 1 if it ignores neither.
+            return check
+        return replace(check, is_git_ignored=True)
 
     def _tried(self, task: Task) -> TriedTask:
         gone = self._named_paths - _with_folders(self.code.tree_for(task)) if task.base and self._named_paths else ()

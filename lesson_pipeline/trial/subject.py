@@ -51,6 +51,8 @@ class RuleCheck(Struct, frozen=True):
     lesson: str
     kind: Literal["runs", "never_runs", "changes", "never_changes"]
     pattern: str
+    is_git_ignored: bool = False
+    """Its pattern is of paths that git ignores. A run does not record changes to those."""
 
 
 class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):

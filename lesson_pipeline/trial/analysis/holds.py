@@ -95,7 +95,8 @@ def _cautious_reasons(
             yield "changes_behaviour", f"the agent {clearest.name} in {rates}"
         if lesson.target_grade != REWARD and not result.effect.harms:
             yield "other_target", f"its target is {lesson.target_grade}, and a proof speaks only of the reward"
-        if lesson.forbids and answer != "obeyed_anyway":
+        checks_the_ban = any(each.check.kind.startswith("never") for each in result.rules)
+        if lesson.forbids and not (checks_the_ban and answer == "obeyed_anyway"):
             yield "forbids", "it forbids something, and these tasks may never tempt the agent"
         if obedience and answer == "unknown":
             yield "check_unknown", f"its check has no answer: {obedience.reason}"

@@ -92,18 +92,20 @@ def _over_tasks(table: RunTable, coin: int, obeyed: Floats) -> tuple[list[float]
 def _obeyed(rule: RuleCheck, runs: Sequence[ScoredRun]) -> list[bool | None]:
     """For each run, or None where that is not known."""
     obeyed: list[bool | None] = []
-    was_ever_printed = False
+    was_ever_seen = False
     for run in runs:
         if run.footprint is None:
             happened = None
         elif rule.kind in ("changes", "never_changes"):
             happened = any(is_within(path, rule.pattern) for path in (*run.footprint.changed, *run.put_back))
+            was_ever_seen |= happened
+            happened = happened if was_ever_seen or not rule.is_git_ignored else None
         elif run.footprint.commands is not None:
             happened = any(runs_pattern(command, rule.pattern) for command in run.footprint.commands)
         else:
             # Until the agent has printed it once, nothing shows that its silence means anything.
-            was_ever_printed |= rule.pattern in run.footprint.spans
-            happened = rule.pattern in run.footprint.spans if was_ever_printed else None
+            was_ever_seen |= rule.pattern in run.footprint.spans
+            happened = rule.pattern in run.footprint.spans if was_ever_seen else None
         obeyed.append(None if happened is None else happened != rule.kind.startswith("never"))
     return obeyed
 
@@ -111,6 +113,8 @@ def _obeyed(rule: RuleCheck, runs: Sequence[ScoredRun]) -> list[bool | None]:
 def _why_unseen(rule: RuleCheck, runs: Sequence[ScoredRun]) -> str:
     if not any(run.footprint for run in runs):
         return "these runs did not store what the agent did"
+    if rule.is_git_ignored:
+        return f"git ignores `{rule.pattern}`, and a run does not record changes to such files"
     return f"this agent does not tell which commands it runs, and no run printed `{rule.pattern}`"
 
 

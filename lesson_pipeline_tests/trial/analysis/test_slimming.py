@@ -137,3 +137,9 @@ def test_a_cut_that_lowers_a_grade_is_not_offered():
 def test_nothing_is_proved_where_nothing_passes():
     ledger = play(SLIM, lambda has, task: 0, 240)
     assert (ledger.proofs, analyse(ledger, SLIM).slim.cut) == ([], ())
+
+
+def test_a_check_of_what_a_guard_asks_for_says_nothing_of_what_it_forbids():
+    design = slim(lesson("guard", forbids=True), rules=(RuleCheck("guard", "runs", "make lint"),))
+    result = result_of(design, agent, 200)
+    assert (result.lessons[0].obedience.answer, result.slim.held[0].kind) == ("obeyed_anyway", "forbids")

@@ -1,0 +1,7 @@
+def test_a_check_of_paths_that_git_ignores_is_never_obeyed_anyway(project):
+    project.write(".gitignore", "dist/\n.env\n")
+    patterns = ("dist", "dist/**", ".env", "src/", "*.lock")
+    rules = [{"lesson": "claude/style", "never_changes": pattern} for pattern in patterns]
+    project.describe(rules=rules, command="mkdir dist; touch dist/a .env; echo done")
+    checks = project.trial(1).result.lessons[0].rules
+    assert [each.check.pattern for each in checks if "git ignores" in each.reason] == ["dist", "dist/**", ".env"]
