@@ -447,8 +447,7 @@ def _conclude(reading: "Reading", as_json: bool, conditions: list[FailOn]) -> No
 
     result = reading.result
     _print_json(reading.document) if as_json else print_summary(result, reading.subject, reading.about)
-    unsound = not result.is_healthy and "the trial is unhealthy, so it could not show harm"
-    _fail_if(reading.document, conditions, "; ".join(result.harms) or unsound)
+    _fail_if(reading.document, conditions, "; ".join(result.harms) or result.cannot_show_harm)
 
 
 def _fail_if(results: Mapping[str, Any], conditions: list[FailOn], harm: object) -> None:

@@ -170,10 +170,14 @@ def _lesson_coins(table: RunTable, is_broken: Flags) -> Check:
 
 
 def _looks_inverted(table: RunTable, metric: Metric) -> bool:
-    """Most runs are free of a fault, so one whose mean is at the bad end is probably logged upside down."""
+    """Most runs are free of a fault, so one whose mean is at the bad end is probably logged upside down.
+
+    Runs after an edit or a cut are left out, or one that does great harm would pass for a mistake in the logs.
+    """
     if not metric.is_fault or metric.kind != "score":
         return False
-    mean = float(np.nanmean(table.values(metric.name)))
+    values = table.values(metric.name)[[not run.draw.coins.get(COMPARISON) for run in table.runs]]
+    mean = float(ratio(np.nansum(values), np.count_nonzero(~np.isnan(values))))
     return (mean if metric.direction > 0 else 1 - mean) < table.design.settings.checks.min_harm_mean
 
 

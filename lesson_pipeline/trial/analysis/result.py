@@ -226,6 +226,15 @@ class Result(Struct, frozen=True, kw_only=True):
     next_step: NextStep
 
     @property
+    def cannot_show_harm(self) -> str | None:
+        """Why the lack of `harms` means nothing. Such a trial must not pass a gate."""
+        if not self.is_healthy:
+            return "the trial is unhealthy, so it could not show harm"
+        if all(each.effects[self.main_metric].skip_reason not in (None, "no_variation") for each in self.lessons):
+            return "there are too few runs to show harm"
+        return None
+
+    @property
     def loss_at_most(self) -> float | None:
         part = self.comparison or self.slim
         return part.bound.loss_at_most if part and part.bound else None

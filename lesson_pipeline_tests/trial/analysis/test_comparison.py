@@ -81,3 +81,14 @@ def test_no_bound_is_given_if_the_edit_makes_attempts_crash():
     lost = [LostAttempt(run.draw, "crash", "it exited with 1") for run in ledger.runs if all(run.draw.coins.values())]
     result = analyse(replace(ledger, lost=lost), EDIT)
     assert (result.loss_at_most, result.is_healthy, len(result.harms)) == (None, False, 1)
+
+
+def test_a_comparison_that_was_cut_short_cannot_pass_a_gate():
+    result = result_of(EDIT, lambda after, task: not after, 12)
+    assert (result.harms, result.cannot_show_harm) == ((), "there are too few runs to show harm")
+    assert result_of(EDIT, same, 60).cannot_show_harm is None
+
+
+def test_an_edit_that_does_harm_in_every_run_is_not_taken_for_a_grade_that_is_upside_down():
+    result = result_of(EDIT, lambda after, task: {"reward": 1, "harm": task > 1 and not after}, 100)
+    assert (result.inverted, result.harms[0].startswith("the change worsens harm")) == ((), True)
