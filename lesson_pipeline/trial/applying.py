@@ -55,7 +55,10 @@ def _proved_cut(folder: TrialFolder, description: Description, trial: Definition
             f"Nothing was changed, because the proof no longer holds: {first_few(ledger.changes)}. Undo that, prove a "
             "cut again with --slim --restart, or name the lessons to remove."
         )
-    slim = analyse(ledger, Slim(record.subject, trial.settings, description.margin or MARGIN)).slim
+    margin = description.margin or MARGIN
+    if description.question == "screen" and ledger.proofs:  # Runs were added to the screen since, with no margin.
+        margin = ledger.proofs[-1].margin
+    slim = analyse(ledger, Slim(record.subject, trial.settings, margin)).slim
     return list(slim.cut) if slim and slim.is_proved else []
 
 

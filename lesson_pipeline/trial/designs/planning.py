@@ -66,8 +66,10 @@ def next_round(ledger: Ledger, design: Design, n_runs: int, seed: int) -> Round:
 def still_wanted(ledger: Ledger, design: Design) -> list[Draw]:
     """Those of `ledger.unscored` to start, or to start again, in order."""
     proofs, tasks = live_proofs(ledger, design)[-1:], {task.id for task in design.subject.tasks}
-    if isinstance(design, Slim) and proofs and ledger.unscored and pairs_of(ledger, design, proofs[0]).is_within_margin:
-        proofs = []
+    if isinstance(design, Slim) and proofs and ledger.unscored:
+        # A lesson that is no longer varied is in every run, so further pairs would try another cut.
+        is_whole = set(proofs[0].cut) <= set(_varied(design))
+        proofs = proofs if is_whole and not pairs_of(ledger, design, proofs[0]).is_within_margin else []
     live = {proof.first_run for proof in proofs}
     wanted = (draw for draw in ledger.unscored if draw.task in tasks and belongs(draw, design, live))
     return sorted(wanted, key=lambda draw: draw.number)

@@ -6,7 +6,7 @@ from msgspec import structs
 from lesson_pipeline.trial.analysis.analyse import analyse
 from lesson_pipeline.trial.analysis.proofs import ALPHA, alpha_of_attempt
 from lesson_pipeline.trial.design import Screen
-from lesson_pipeline.trial.designs.planning import next_round
+from lesson_pipeline.trial.designs.planning import next_round, still_wanted
 from lesson_pipeline.trial.ledger.entries import Footprint
 from lesson_pipeline.trial.subject import RuleCheck, TriedTask
 from lesson_pipeline_tests.trial.analysis.worlds import by_id, lesson, play, result_of, slim
@@ -143,3 +143,10 @@ def test_a_check_of_what_a_guard_asks_for_says_nothing_of_what_it_forbids():
     design = slim(lesson("guard", forbids=True), rules=(RuleCheck("guard", "runs", "make lint"),))
     result = result_of(design, agent, 200)
     assert (result.lessons[0].obedience.answer, result.slim.held[0].kind) == ("obeyed_anyway", "forbids")
+
+
+def test_pairs_that_wait_are_not_run_once_a_lesson_of_their_cut_is_no_longer_varied(proved):
+    waiting = [run.draw for run in proved.runs if run.draw.pair is not None]
+    ledger = replace(proved, runs=[run for run in proved.runs if run.draw.pair is None], unscored=waiting)
+    narrower = with_subject(SLIM, lessons=(*SLIM.subject.lessons[:2], lesson("spare", stays_because="it is exempt")))
+    assert (still_wanted(ledger, SLIM), still_wanted(ledger, narrower)) == (waiting, [])
