@@ -3,32 +3,59 @@
 import re
 import subprocess
 import tomllib
-from itertools import compress, product
+from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 from model import Model
 
+Passes = dict[frozenset[str], dict[str, bool]]
+"""For each set of rules that is left out, whether each task passes."""
 
-def print_direct_comparison(model: Model, workspace: Path) -> None:
-    opening, *rules = re.split(r"(?m)^(?=## )", (workspace / "AGENTS.md").read_text())
+
+def ask_everything(model: Model, workspace: Path) -> Passes:
+    opening, *sections = re.split(r"(?m)^(?=## )", (workspace / "AGENTS.md").read_text())
+    rules = {f"agents/{section.split()[1].lower()}": section for section in sections}
     tasks = tomllib.loads((workspace / "lesson-trial.toml").read_text())["tasks"]
-    sets = list(product((True, False), repeat=len(rules)))
     passes = {}
-    for kept in sets:
-        answers = model.answers(opening + "".join(compress(rules, kept)), [task["prompt"] for task in tasks])
-        for task, answer in zip(tasks, answers, strict=True):
-            check = subprocess.run(task["check"], shell=True, input=answer, text=True)
-            passes[task["id"], kept] = check.returncode == 0
+    for cut in (frozenset(some) for size in range(len(rules) + 1) for some in combinations(rules, size)):
+        text = opening + "".join(section for rule, section in rules.items() if rule not in cut)
+        answers = model.answers(text, [task["prompt"] for task in tasks])
+        passes[cut] = {
+            task["id"]: subprocess.run(task["check"], shell=True, input=answer, text=True).returncode == 0
+            for task, answer in zip(tasks, answers, strict=True)
+        }
+    return passes
 
-    def effect(task: str, rule: int, others: list[tuple[bool, ...]]) -> float:
-        return mean(passes[task, kept] - passes[task, (*kept[:rule], False, *kept[rule + 1 :])] for kept in others)
 
-    for place, rule in enumerate(rules):
-        with_it = [kept for kept in sets if kept[place]]
-        by_task = {task["id"]: effect(task["id"], place, with_it) for task in tasks}
-        among_all = mean(effect(task["id"], place, sets[:1]) for task in tasks)
-        print(f"\n{rule.splitlines()[0]}: {mean(by_task.values()):+.3f} on average, {among_all:+.2f} among all rules")
-        print(", ".join(f"{task} {change:+.2f}" for task, change in by_task.items() if change))
-    print(f"\nPassed with all rules: {mean(passes[task['id'], sets[0]] for task in tasks):.0%}")
-    print(f"Passed with none: {mean(passes[task['id'], sets[-1]] for task in tasks):.0%}")
+def beside_the_truth(passes: Passes, results: dict[str, Any]) -> Iterator[str]:
+    """What a slimming's results.json says, and what is true."""
+    slim, everything = results["trial"]["slim"], max(passes, key=len)
+    cut, reasons = frozenset(slim["cut"]), {held["lesson"]: held["reason"] for held in slim["held"]}
+    for rule in sorted(everything):
+        yield f"{rule} {'is in the cut' if rule in cut else f'stays: {reasons[rule]}'}."
+        yield f"  Without it alone: {_cost(passes, frozenset([rule]))}"
+    bound, proved = results["trial"]["loss_at_most"], "proved" if slim["is_proved"] else "not proved"
+    claim = "There is no bound" if bound is None else f"The trial's bound on the cut's loss is {bound:+.3f}"
+    yield f"{claim}, so the margin of {slim['margin']} is {proved}."
+    yield f"  With the cut: {_cost(passes, cut)}"
+    for name, without in (("all rules", frozenset()), ("the cut", cut), ("no rules", everything)):
+        yield f"True score with {name}: {mean(passes[without].values()):.0%}"
+    best = max(mean(tasks.values()) for tasks in passes.values())
+    for without, tasks in passes.items():
+        if mean(tasks.values()) == best:
+            yield f"The best possible, {best:.0%}, comes of cutting {_listed(sorted(without))}."
+
+
+def _cost(passes: Passes, cut: frozenset[str]) -> str:
+    before, after = passes[frozenset()], passes[cut]
+    lost = [task for task in before if before[task] and not after[task]]
+    gained = [task for task in before if after[task] and not before[task]]
+    loss = (len(lost) - len(gained)) / len(before)
+    return f"the true loss is {loss:+.3f}. It loses {_listed(lost)} and gains {_listed(gained)}."
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names) or "none"

@@ -33,14 +33,26 @@ class Model:
         from transformers import AutoModelForCausalLM, AutoTokenizer
 
         torch.set_num_threads(1)
-        network = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.bfloat16)
-        return AutoTokenizer.from_pretrained(NAME, padding_side="left"), network
+        # Many processors lack 16-bit arithmetic, and its rounding could make an answer depend on its batch.
+        return AutoTokenizer.from_pretrained(NAME), AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
 
     def _generate(self, rules: str, questions: list[str]) -> list[str]:
+        """The rules are read once for all the questions, so the padding goes between them and each question."""
+        import torch
+
         tokenizer, network = self._loaded
-        chats = [[{"role": "system", "content": rules}, {"role": "user", "content": one}] for one in questions]
-        given = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
-        tokens = network.generate(**given, max_new_tokens=MAX_TOKENS, do_sample=False)
+        system = {"role": "system", "content": rules}
+        opening = tokenizer.apply_chat_template([system], tokenize=False)
+        chats = [[system, {"role": "user", "content": question}] for question in questions]
+        prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
+        shared = tokenizer(opening, return_tensors="pt")
+        own = [prompt.removeprefix(opening) for prompt in prompts]
+        padded = tokenizer(own, padding=True, padding_side="left", return_tensors="pt")
+        given = {key: torch.hstack([shared[key].expand(len(own), -1), padded[key]]) for key in shared}
+        with torch.no_grad():
+            cache = network(**shared).past_key_values
+        cache.batch_repeat_interleave(len(own))
+        tokens = network.generate(**given, cache=cache, max_new_tokens=MAX_TOKENS, do_sample=False)
         answers = tokenizer.batch_decode(tokens[:, given["input_ids"].shape[1] :], skip_special_tokens=True)
         return [answer.strip() for answer in answers]
 

@@ -1,28 +1,32 @@
-"""Run the direct comparison and then the trial: `python run.py LESSON_PIPELINE FOLDER`, as `make example` does."""
+"""Slim the rules, and check the result directly: `python run.py LESSON_PIPELINE FOLDER`, as `make example` does."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
-from direct import print_direct_comparison
+from direct import ask_everything, beside_the_truth
 from model import Model, server_for
 
 WORKSPACE = Path(__file__).with_name("workspace")
+RUNS = 800
 
 
 def main(program: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    model = Model(folder / "answers.jsonl")
-    print_direct_comparison(model, WORKSPACE)
+    model, out = Model(folder / "answers.jsonl"), folder / "slim"
+    print("Asking the model every task under every set of rules.", flush=True)
+    passes = ask_everything(model, WORKSPACE)
     with server_for(model) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        environment = os.environ | {"MODEL_PORT": str(server.server_port)}
-        trial = [program, "trial", WORKSPACE, "--seed", "1", "--jobs", "2"]
-        subprocess.run([*trial, "--runs", "600", "--out", folder / "screening"], env=environment, check=True)
-        against = ["--against", "none", "--runs", "200", "--out", folder / "against-none"]
-        subprocess.run([*trial, *against], env=environment, check=True)
+        # One job, since the choice of later runs depends on which ones have finished.
+        trial = [program, "trial", WORKSPACE, "--slim", "--runs", str(RUNS), "--seed", "1", "--out", out]
+        subprocess.run(trial, env=os.environ | {"MODEL_PORT": str(server.server_port)}, check=True)
+        server.shutdown()
+    print("\nThe direct comparison\n")
+    print(*beside_the_truth(passes, json.loads((out / "results.json").read_text())), sep="\n")
 
 
 if __name__ == "__main__":
