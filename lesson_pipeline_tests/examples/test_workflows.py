@@ -65,7 +65,7 @@ def test_a_harmful_edit_fails_the_gate_and_still_gets_its_comment(project, githu
 
 
 def test_a_harmless_edit_passes_with_a_comment(project, github):
-    jobs = pull_request(project, github, "CLAUDE.md", RULES.replace("twice", "once"))
+    jobs = pull_request(project, github, "CLAUDE.md", RULES.replace("twice", "once"), runs=30)
 
     assert jobs == {"trial": True, "comment": True}, github.log
     assert "`claude/tests`" in (github.server / "comments-on-7").read_text()
