@@ -1,7 +1,7 @@
 import shlex
 from functools import partial
 
-from lesson_pipeline.catalog.sections import find_sections
+from lesson_pipeline.catalog.sections import find_sections, without_sections
 from lesson_pipeline.catalog.workspace_edits import WorkspaceEdits
 from lesson_pipeline_tests.weekly.linking.editing import git
 
@@ -10,8 +10,8 @@ def test_removed_sections_and_files_come_back_with_the_command_that_is_printed(a
     style, tests, rest = "## Style\r\nUse tabs.\r\n", "## Tests\r\nRun none.\r\n", "## Git\r\nCommit often.\r\n"
     instructions, rule = agent.write("CLAUDE.md", style + tests + rest), agent.write("rule.md", "Be brief.\n")
     edits, said = WorkspaceEdits(agent.path), []
-    cuts = {each.title: partial(edits.remove_section, each) for each in find_sections(agent.path, [])[:2]}
-    edits.prepare(cuts | {"rule": partial(edits.remove_file, rule)})
+    edits.remove_text(instructions, partial(without_sections, sections=find_sections(agent.path, [])[:2]))
+    edits.remove_text(rule, lambda _: None)
     agent.out.mkdir()
     edits.finish(agent.out, said.append, write=True)
     assert (instructions.read_bytes().decode(), rule.exists()) == (rest, False)

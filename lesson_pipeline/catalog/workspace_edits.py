@@ -2,11 +2,9 @@
 
 import shlex
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 import yaml
@@ -16,7 +14,6 @@ from lesson_pipeline.catalog.documents import DocumentError, read_text, split_fr
 from lesson_pipeline.catalog.files import LessonFile, parse_lesson
 from lesson_pipeline.catalog.patch import FileEdit, as_patch, write_edits
 from lesson_pipeline.catalog.saved_text import SavedText
-from lesson_pipeline.catalog.sections import Section, without_sections
 from lesson_pipeline.core.atomic import refuse_read_only
 from lesson_pipeline.core.errors import PipelineError
 from lesson_pipeline.core.output import APPLIED
@@ -33,7 +30,7 @@ class WorkspaceEdits:
         self.workspace = workspace
         self.files: dict[Path, FileEdit] = {}
         self.sentences: list[str] = []
-        self._cut: dict[Path, list[Section]] = defaultdict(list)
+        self._removes_text = False
 
     def prepare(self, steps: Mapping[str, Callable[[], str]]) -> None:
         """Call each lesson's step, which adds its edits and says what they are. Any refusal stops them all."""
@@ -51,8 +48,7 @@ class WorkspaceEdits:
     def finish(self, out: Path, say: Callable[[str], None], *, write: bool) -> None:
         """Write the files, or print the patch, and say what was done. Removed text is first copied into `out`."""
         files = list(self.files.values())
-        removes_text = bool(self._cut) or any(edit.after is None for edit in files)
-        copy = _keep_copy(out, as_patch(files)) if write and removes_text else None
+        copy = _keep_copy(out, as_patch(files)) if write and self._removes_text else None
         if write:
             write_edits(self.workspace, files)
         else:
@@ -75,15 +71,10 @@ class WorkspaceEdits:
         )
         return f"set `status: {status}` in {below}"
 
-    def remove_file(self, path: Path) -> str:
-        """Remove a whole file, and say so."""
-        return f"remove {self.change(path, lambda _: None)}"
-
-    def remove_section(self, section: Section) -> str:
-        """Cut a section out of its file, beside any that were cut before, and say so."""
-        self._cut[section.path].append(section)
-        below = self.change(section.path, partial(without_sections, sections=self._cut[section.path]))
-        return f'remove the section "{section.title}" from {below}'
+    def remove_text(self, path: Path, edit: Callable[[bytes], bytes | None]) -> None:
+        """`edit` turns the bytes on disk into those that are left, or into None to remove the file."""
+        self._removes_text = True
+        self._change(path, edit)
 
     def edit_front_matter(
         self, path: Path, edit: Callable[[str], str], expected: Callable[[LessonFile], LessonFile]
@@ -105,9 +96,9 @@ class WorkspaceEdits:
 
     def replace_text(self, path: Path, text: str) -> Path:
         """Give a file this text, in its own encoding and line ends."""
-        return self.change(path, lambda saved: SavedText.of(saved).edited(text).as_bytes())
+        return self._change(path, lambda saved: SavedText.of(saved).edited(text).as_bytes())
 
-    def change(self, path: Path, edit: Callable[[bytes], bytes | None]) -> Path:
+    def _change(self, path: Path, edit: Callable[[bytes], bytes | None]) -> Path:
         """`edit` turns the bytes on disk into the new ones, or into None. Returns the path within the workspace."""
         target = realpath(path)
         if not target.is_relative_to(self.workspace):

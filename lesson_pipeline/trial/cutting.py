@@ -26,7 +26,7 @@ def edits_without(setups: SetUps, lessons: Sequence[str]) -> WorkspaceEdits:
 
     def take_out() -> str:
         for path in paths:
-            edits.change(path, partial(rewrite, path))
+            edits.remove_text(path, partial(rewrite, path))
         for file in removal.archived:
             edits.set_status(file.path, "archived")
         return ""

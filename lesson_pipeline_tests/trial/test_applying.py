@@ -30,6 +30,8 @@ def test_a_proved_cut_is_applied_once_and_only_to_the_code_that_it_was_proved_on
     (project.path / "new.py").unlink()
     assert [apply(project), apply(project)] == [WITHOUT_STYLE] * 2
     assert "Nothing to change" in project.said[-1]
+    [copy] = (project.out / "applied").iterdir()
+    assert "-## Style\n" in copy.read_text()
 
 
 def test_an_edit_made_while_the_trial_ran_is_undone_by_no_patch(project, stand_in):
