@@ -136,8 +136,8 @@ def run(
     from lesson_pipeline.dispatch import read_trial, trial_settings
 
     if settings := trial_settings(source, out, config):
-        if week:
-            raise UsageError("A trial has no weeks, so --week does not apply to it.")
+        if week or transcripts:
+            raise UsageError(f"{'--week' if week else '--transcripts'} is for live sessions, and this is a trial.")
         return _conclude(read_trial(source, out, settings, _say), as_json, fail_on or [])
     flags = {"transcripts": transcripts, "rebuild": rebuild, "forget_missing": forget_missing, "moved": moved}
     results = _run_job(source, out, config, week=week and str(week), **flags)

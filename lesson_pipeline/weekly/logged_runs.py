@@ -70,4 +70,11 @@ def read_logged_runs(source: Path, settings: Settings) -> LoggedRuns:
     sessions, grades, assignments, lessons = (
         with_plain_text(tables[table]) for table in (linked.SESSIONS, linked.GRADES, linked.ASSIGNMENTS, linked.LESSONS)
     )
-    return LoggedRuns(sessions, grades, assignments, lessons, quarantine, notes)
+    # Logs may have their own name for today's text, such as `v2`. The last of a lesson's versions is today's.
+    todays = with_plain_text(tables[linked.LESSON_VERSIONS]).group_by("lesson").agg(todays=pl.last("version"))
+    lessons = lessons.join(todays, on="lesson", maintain_order="left").with_columns(pl.coalesce("version", "todays"))
+    assignments = assignments.join(
+        lessons.select("lesson", "todays", own="version"), on="lesson", maintain_order="left"
+    )
+    version = pl.when(pl.col("version") == pl.col("todays")).then("own").otherwise("version")
+    return LoggedRuns(sessions, grades, assignments.with_columns(version=version), lessons, quarantine, notes)
