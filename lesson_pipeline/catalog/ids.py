@@ -13,7 +13,7 @@ class LessonIds:
     """Resolves spellings against the ids of the lesson files that exist."""
 
     def __init__(self, known: Iterable[str], folders: Iterable[str] = ()) -> None:
-        self._known = frozenset(known) | {COMPARISON}
+        self._known = frozenset(known)
         self._roots = {"lessons"} | {parts[-1] for folder in folders if (parts := _parts(folder))}
         self._namesakes: dict[bool | None, dict[str, list[str]]] = {}
 

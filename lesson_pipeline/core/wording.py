@@ -24,13 +24,6 @@ def probability(name: str, value: float | None) -> str:
     return f"{name} < {_SMALLEST_P}" if value < _SMALLEST_P else f"{name} = {value:.3f}"
 
 
-def evidence(e_value: float | None) -> str:
-    """An e-value, which may be astronomically large."""
-    if e_value is None:
-        return "e n/a"
-    return "e > 1,000,000" if e_value > 1e6 else f"e = {e_value:,.0f}" if e_value >= 10 else f"e = {e_value:.2g}"
-
-
 def percent(share: float | None) -> str:
     """A share, with a decimal where a whole number would read as none or all."""
     if share is None:

@@ -82,15 +82,15 @@ def effect_words(metric: Metric, delta: float, relative_delta: float | None = No
     return f"{verb} {noun(metric)} by {share}, about {size} a {session}"
 
 
-def against_words(metric: Metric, mean_with: float, delta: float, session: str = "session", it: str = "it") -> str:
+def against_words(metric: Metric, mean_with: float, delta: float) -> str:
     """A score with a lesson against without: `Sessions score 0.15 lower with it: 0.46 against 0.61, on a scale ...`."""
     low, high = metric.scale
     means = f"{' against '.join(with_and_without(metric, mean_with, delta) or ())}, on a scale of {low:g} to {high:g}"
     if metric.is_fault:
         way, clean = "more" if _as_read(metric, delta) > 0 else "less", high if metric.direction > 0 else low
-        return f"There is {in_unit(metric, delta)} {way} {noun(metric)} with {it}: {means} where {clean:g} is none."
+        return f"There is {in_unit(metric, delta)} {way} {noun(metric)} with it: {means} where {clean:g} is none."
     way, on = "higher" if delta > 0 else "lower", "" if metric.name == REWARD else f" on {noun(metric)}"
-    return f"{session.capitalize()}s score {in_unit(metric, delta)} {way}{on} with {it}: {means}."
+    return f"Sessions score {in_unit(metric, delta)} {way}{on} with it: {means}."
 
 
 def stated_range(standing: str | None, seq_low: float, seq_high: float) -> tuple[float, float]:

@@ -53,9 +53,10 @@ def asset(*tables: Table, group: Group, reads: Sequence[Table] = ()) -> Callable
 
     - the name of any table: that table's frame
     - `history`: a `History` of the linked tables
-    - `read`: a function that gives the frame of any table in `reads`
     - `settings`, and `now`: the time at which the logs were read
     - `store`: the database of the raw tables; `catalog`: today's lesson files; `run`: the paths and flags
+
+    `reads` are further tables that its checks read.
     """
     return lambda compute: AssetStep(compute, tables, group, tuple(reads))
 
@@ -206,8 +207,6 @@ def _argument(name: str, run: ProjectRun, stamp: Stamp, inputs: dict[str, pl.Dat
         case "history":
             run.history = run.history or History(*(inputs[table.name] for table in _HISTORY))
             return run.history
-        case "read":
-            return lambda table: inputs[table.name]
         case "settings" | "store" | "catalog":
             return getattr(run, name)
     return {"run": run, "now": stamp.now, **inputs}[name]
