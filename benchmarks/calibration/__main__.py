@@ -17,7 +17,7 @@ PARTS = {
     "course": (course.report, 20),
     "all-off": (course.report_all_off, 50),
     "obedient": (obedient.report, 6),
-    "trials": (trials.report, 100),
+    "trials": (trials.report, 60),
 }
 """Each part, and its usual number of histories for a scenario."""
 
