@@ -18,7 +18,7 @@ from lesson_pipeline.harness.log_files import open_log, read_rows
 from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.trial.ledger.entries import Draw, Ledger, Loss, LostAttempt, Proof, ScoredRun
 from lesson_pipeline.trial.ledger.folder import TrialFolder
-from lesson_pipeline.trial.ledger.rows import Coin, RunRow
+from lesson_pipeline.trial.ledger.rows import Coin, RunRow, spans_in
 from lesson_pipeline.trial.subject import Subject, TriedTask
 
 COST = "cost_usd"
@@ -172,7 +172,16 @@ class Record:
         self._scored.add(row.run)
         self._unscored.pop(row.run, None)
         if row.task_version == self._versions.get(row.task_id):
-            self._runs[row.run] = row.scored(self._metric)
+            self._runs[row.run] = self._with_later_checks(row).scored(self._metric)
+
+    def _with_later_checks(self, row: RunRow) -> RunRow:
+        """A `command` is judged by what it printed. That is read again, since a check may be newer than the run."""
+        patterns = [rule.pattern for rule in self.subject.rules if rule.kind in ("runs", "never_runs")]
+        output = self.folder.path / row.transcript_path
+        if not (patterns and row.footprint and row.harness is None and output.is_file()):
+            return row
+        spans = dict.fromkeys([*row.footprint.spans, *spans_in(output.read_text("utf-8", "replace"), patterns)])
+        return replace(row, footprint=replace(row.footprint, spans=tuple(spans)))
 
     def _take_note(self, note: Note) -> None:
         self._proofs += filter(None, [note.proof])

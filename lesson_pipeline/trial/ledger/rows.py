@@ -1,6 +1,7 @@
 """A run as a line of `sessions/runs.jsonl`, which is a session row with a few more keys."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -85,6 +86,11 @@ def score_of(metric: Metric, value: float | bool) -> float | None:
         return float(value) if value >= 0 else None
     low, high = metric.scale
     return (value - low) / (high - low) if low <= value <= high else None
+
+
+def spans_in(text: str, spans: Iterable[str]) -> list[str]:
+    """Those that are in the text, other than as a part of a longer word."""
+    return [span for span in spans if span in text and re.search(rf"(?<!\w){re.escape(span)}(?!\w)", text)]
 
 
 def keys_of_draw(draw: Draw, coins: Mapping[str, Coin]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """One run: a fresh copy, the task's `setup`, the agent, and then its `check` or `grader`."""
 
 import math
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from lesson_pipeline.harness.transcripts.grading import parse_scores
 from lesson_pipeline.trial.clients.headless import Ending, Launch, reads_as_usage_limit
 from lesson_pipeline.trial.clients.presets import client_for
 from lesson_pipeline.trial.ledger.entries import Footprint, Loss
+from lesson_pipeline.trial.ledger.rows import spans_in
 from lesson_pipeline.trial.running.copies import CommandError, Copy, Work, capped
 from lesson_pipeline.trial.running.enclosure import enclosed, has_fixed_path
 from lesson_pipeline.trial.running.orders import Order, Outcome, Pool, Project
@@ -149,11 +149,6 @@ def _note_work(work: Work, ending: Ending, project: Project, outcome: Outcome) -
 
 def _as_stored(names: Iterable[Path]) -> tuple[str, ...]:
     return tuple(sorted(printable(str(name)) for name in names))[:_MOST_PATHS]
-
-
-def spans_in(text: str, spans: Iterable[str]) -> list[str]:
-    """Those that are in the text, other than as a part of a longer word."""
-    return [span for span in spans if span in text and re.search(rf"(?<!\w){re.escape(span)}(?!\w)", text)]
 
 
 def _check(copy: Copy, check: str, answer: str, scale: tuple[float, float], outcome: Outcome) -> None:
