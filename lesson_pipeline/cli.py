@@ -189,7 +189,9 @@ def trial(
     margin: Annotated[
         float | None,
         typer.Option(
-            "--margin", metavar="LOSS", help="The loss of reward that a cut or an edit may cost. [default: 0.05]"
+            "--margin",
+            metavar="LOSS",
+            help="What a cut or an edit may cost, of the reward's range. [default: 0.05]",
         ),
     ] = None,
     restart: Annotated[

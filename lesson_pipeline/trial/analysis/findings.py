@@ -111,6 +111,8 @@ class Obedience(Struct, frozen=True, kw_only=True):
     """It is shown to be obeyed less often with the lesson, or after the edit."""
     reason: str | None = None
     """Why the answer is unknown, to follow "because"."""
+    needs_runs: bool = False
+    """It is unknown only for lack of runs."""
 
 
 class ByArm(Struct, frozen=True):

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from math import ceil
+from typing import Literal
 
+from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.wording import counted, first_few
 from lesson_pipeline.trial.analysis.checks import SAME_CONDITIONS
 from lesson_pipeline.trial.analysis.findings import Check
@@ -46,6 +48,13 @@ def after_screen(screen: Judged) -> NextStep:
         proof = runs_to_prove(MARGIN, pair_variance(screen.table), alpha_of_attempt(1))
         why = f"To see whether {counted(n_open, 'lesson')} can go, slim the rules. That reuses these runs."
         return NextStep(kind="slim", why=why, n_runs=_rounded(max(n, proof) + proof))
+    return _with_all_held(screen, "more_runs", 2 * n)
+
+
+def _with_all_held(screen: Judged, kind: Literal["more_runs", "slim"], n_runs: int) -> NextStep:
+    if n_open := sum(rule.needs_runs for each in screen.lessons for rule in each.rules):
+        why = f"Add runs: there are too few to answer {counted(n_open, 'check')} of `[[rules]]`."
+        return NextStep(kind=kind, why=why, n_runs=_rounded(n_runs))
     return NextStep(kind="nothing", why="Leave the lessons as they are: each has a reason to stay.")
 
 
@@ -66,9 +75,12 @@ def after_slimming(slimming: Slimming) -> NextStep:
     n, pairs, margin = len(slimming.runs), slimming.pairs, slimming.design.margin
     proof = runs_to_prove(margin, pair_variance(slimming.table), slimming.next_alpha)
     if slimming.state == "proved":
+        coin = slimming.paired.lessons[0] if slimming.paired else None
+        if coin and (coin.behaviours or coin.effects[REWARD].harms):
+            return NextStep(kind="apply", why="Read what the cut changes, and apply it only if you accept that.")
         return NextStep(kind="apply", why="Apply the cut.")
     if slimming.state == "nothing_to_cut" and len(slimming.holds) == len(slimming.screen.lessons):
-        return NextStep(kind="nothing", why="Leave the lessons as they are: each has a reason to stay.")
+        return _with_all_held(slimming.screen, "slim", 4 * n)  # Half of them screen.
     if slimming.state == "nothing_to_cut":
         why, more = "Screen for longer: so far, each lesson may still help.", max(3 * n, proof)
     elif pairs is None:

@@ -27,6 +27,7 @@ _SMALL_GAIN = 0.15
 """A rule makes no difference once the 95% interval of what it adds to obedience lies below this."""
 _NEARLY_ALWAYS = 0.9
 _SELDOM = 0.5
+_TOO_FEW = "there are too few runs to tell whether the lesson makes a difference"
 
 
 def obedience_of(table: RunTable, is_trusted: bool) -> list[tuple[Obedience, ...]]:
@@ -66,6 +67,7 @@ def obedience_of(table: RunTable, is_trusted: bool) -> list[tuple[Obedience, ...
             n_without=counts[1],
             falls=bool(falls[lesson, rule]),
             reason=reason,
+            needs_runs=reason == _TOO_FEW,
         )
 
     answers = ([answer(lesson, rule) for rule in np.flatnonzero(row).tolist()] for lesson, row in enumerate(is_own))
@@ -120,11 +122,11 @@ def _why_unseen(rule: RuleCheck, runs: Sequence[ScoredRun]) -> str:
 
 def _without_a_shift(sizes: list[float], shares: list[float]) -> tuple[Answer, str | None]:
     if any(map(isnan, shares)):
-        return "unknown", "there are too few runs with the lesson and without it"
+        return "unknown", _TOO_FEW
     (_, high), (low, _) = (wilson_interval(share * n, n) for share, n in zip(shares, sizes, strict=True))
     kept, withheld = shares
     if kept - withheld + hypot(high - kept, withheld - low) > _SMALL_GAIN:  # Newcombe's (1998) interval.
-        return "unknown", "there are too few runs to tell whether the lesson makes a difference"
+        return "unknown", _TOO_FEW
     # This answer lets a guard be cut, so a few more breaches without it are not put down to chance.
     if withheld >= max(_NEARLY_ALWAYS, kept - 0.01):
         return "obeyed_anyway", None

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lesson_pipeline.catalog.ids import COMPARISON
+from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.wording import counted
 from lesson_pipeline.stats.loss_bound import bound_to_hope_for
 from lesson_pipeline.trial.analysis.holds import watched_runs
@@ -100,7 +101,12 @@ def outlook(ledger: Ledger, design: Design, n_runs: int) -> list[str]:
         n_pairs, alpha, plan = _slimming_plan(slimming, n_runs)
     variance = pair_variance(table_of(runs, design))
     bound = bound_to_hope_for(n_pairs, variance, alpha)
-    sentences = [plan, f"If nothing is lost, expect a bound of about {bound:.2f}; the margin is {design.margin:g}."]
+    low, high = design.settings.metric(REWARD).scale
+    sentences = [
+        plan,
+        f"If nothing is lost, expect to prove a cost of at most about {bound * (high - low):.2f} of reward, on a scale "
+        f"of {low:g} to {high:g}. The margin is {design.margin * (high - low):g}.",
+    ]
     if bound > design.margin:
         more = runs_a_pair * (runs_to_prove(design.margin, variance, alpha) / 2 - n_pairs)
         sentences.append(

@@ -173,7 +173,9 @@ def _slim_headline(slim: SlimResult, result: Result) -> str:
     loss = result.loss_at_most
     if slim.state == "proved" and loss is not None:
         facts = listed(list(filter(None, (saving, _costs(result, loss)))), ", and ")
-        but = f" But it is worse on {counted(len(slim.worse_on), 'task')}." * bool(slim.worse_on)
+        buts = [f"is worse on {counted(len(slim.worse_on), 'task')}"] * bool(slim.worse_on)
+        buts += ["changes what the agent does"] * bool(slim.behaviours or slim.falls)
+        but = f" But it {listed(buts, ', and ')}." * bool(buts)
         return f"{len(slim.cut):,} of {counted(len(result.lessons), 'lesson')} can go. That {facts}.{but}"
     proved = "is not proved" if loss is None else f"is only proved to cost at most {loss_words(result, loss)}"
     margin = phrases.loss_figure(result, slim.margin)[0]

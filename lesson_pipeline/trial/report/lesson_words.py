@@ -62,6 +62,10 @@ _NEXT_STEPS: dict[Ruling, str] = {
     **dict.fromkeys(("outdated", "nothing_passed", "unhealthy", "broken_coin", "inverted"), "See the failed checks."),
     **dict.fromkeys(("helps", "helps_on_tasks", "helps_elsewhere", "needed", "not_varied"), "Leave it as it is."),
 }
+_AFTER_A_CHECK: dict[Category, str] = {
+    "obeyed_anyway": "See whether it can go, with `--slim`.",
+    "ignored": "Reword it and compare with `--against`, or see whether it can go, with `--slim`.",
+}
 _LEARN_MORE = "Leave it as it is. To learn more, add tasks that need it, or continue the trial with more runs."
 
 
@@ -75,7 +79,7 @@ def average(lesson: LessonResult, report: Report) -> effects.Effect | None:
 
 
 def next_step(lesson: LessonResult) -> str:
-    return _NEXT_STEPS.get(lesson.ruling, _LEARN_MORE)
+    return _NEXT_STEPS.get(lesson.ruling) or _AFTER_A_CHECK.get(lesson.category, _LEARN_MORE)
 
 
 def reason(lesson: LessonResult, report: Report) -> str:
@@ -114,6 +118,9 @@ def evidence(lesson: LessonResult, report: Report) -> list[str]:
     if lesson.lacking_tasks:
         tasks = counted(len(lesson.lacking_tasks), "task")
         lacking = f"It names paths that {tasks} lacked, so those do not count against it."
+    if lesson.n_flipped and lesson.metric != lesson.lesson.target_grade:
+        target = phrases.code(lesson.lesson.target_grade)
+        found.append(f"It is judged on the reward, because no run has a score named {target}, which is its target.")
     said = [scores, *found] if lesson.ruling in _NO_ANSWER else [*found, scores]
     return list(filter(None, [*said, *mishaps(lesson, arms_of(report), only_uneven=True), lacking, dismissed]))
 

@@ -9,6 +9,7 @@ from lesson_pipeline.page.blocks import Item, Part
 from lesson_pipeline.page.effect_words import level_words, metric_label, size_of, tokens_text, tokens_words
 from lesson_pipeline.page.effects import Row
 from lesson_pipeline.trial.analysis.findings import Bound
+from lesson_pipeline.trial.analysis.proofs import ALPHA
 from lesson_pipeline.trial.analysis.result import Comparison, SlimResult
 from lesson_pipeline.trial.ledger.entries import Loss
 from lesson_pipeline.trial.report import lesson_words, phrases
@@ -21,7 +22,7 @@ LOSSES: dict[Loss, str] = {
     "outage": "its service failed",
     "limit": "its usage limit was reached",
     "command": "`setup` or `grader` failed",
-    "worker": "a machine was lost",
+    "worker": "it was cut off, or its machine was lost",
     "other_model": "the client used another model",
     "set_aside": "a row of failures stopped the trial",
 }
@@ -152,7 +153,7 @@ def _bound_words(bound: Bound, change: str, report: Report) -> str:
     margin = f"your margin of {phrases.loss_figure(result, bound.margin)[0]}"
     return (
         f"Averaged over these tasks, {change} costs at most {loss_words(result, bound.loss_at_most)}, "
-        f"with {percent(1 - bound.alpha)} confidence, from {pairs} of runs. That is an upper limit, not an estimate. "
+        f"with {percent(1 - ALPHA)} confidence, from {pairs} of runs. That is an upper limit, not an estimate. "
         + (f"It is within {margin}." if bound.is_within_margin else f"It is too high to prove {margin}.")
     )
 

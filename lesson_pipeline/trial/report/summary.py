@@ -1,17 +1,19 @@
 """A trial's report in short, for the terminal and for `report.md`, which may be posted on a pull request."""
 
+from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.output import REPORT
 from lesson_pipeline.core.paths import hide_home, shell_path
 from lesson_pipeline.page.blocks import Block, Code, Item, Part, Summary, first_items
 from lesson_pipeline.page.effect_words import tokens_words
 from lesson_pipeline.page.terminal import Screen
-from lesson_pipeline.trial.analysis.result import Comparison, Result, SlimResult
+from lesson_pipeline.trial.analysis.result import Comparison, LessonResult, Result, SlimResult
 from lesson_pipeline.trial.report import decision, lesson_words, parts, phrases
 from lesson_pipeline.trial.report.about import About, Report
 from lesson_pipeline.trial.subject import Subject
 
 _MOST_ITEMS = 30
 _UNKNOWN = "Unknown does not mean useless. No effect is shown so far for"
+_ADD_A_CHECK = "A `[[rules]]` check tells whether a rule is obeyed anyway or ignored, with no further runs."
 
 
 def print_summary(result: Result, subject: Subject, about: About) -> None:
@@ -49,16 +51,20 @@ def _screen_parts(report: Report) -> list[Part]:
     found = []
     for category, kind in lesson_words.KINDS.items():
         lessons = [each for each in report.result.lessons if each.category == category]
-        # A lesson that is only unknown is named; one that asks for a look gets its reason.
-        quiet = [each.lesson.lesson for each in lessons if category == "unknown" and not each.is_to_do]
+        quiet = [each.lesson.lesson for each in lessons if category == "unknown" and _is_quiet(each)]
         items = [
             Item(each.lesson.lesson, lesson_words.reason(each, report))
             for each in lessons
             if each.lesson.lesson not in quiet
         ]
-        rest = f"{_UNKNOWN} {phrases.names(quiet, _MOST_ITEMS)}." if quiet else None
+        rest = f"{_UNKNOWN} {phrases.names(quiet, _MOST_ITEMS)}. {_ADD_A_CHECK}" if quiet else None
         found.append(Part(f"{kind.label} ({len(lessons):,})", [items, rest]))
     return found
+
+
+def _is_quiet(lesson: LessonResult) -> bool:
+    """The user has asked nothing about it, with a check or a target, and it asks for no look."""
+    return not (lesson.is_to_do or lesson.rules or lesson.lesson.target_grade != REWARD)
 
 
 def _edit_parts(comparison: Comparison, report: Report) -> list[Part]:

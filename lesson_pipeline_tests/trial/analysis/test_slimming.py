@@ -150,3 +150,19 @@ def test_pairs_that_wait_are_not_run_once_a_lesson_of_their_cut_is_no_longer_var
     ledger = replace(proved, runs=[run for run in proved.runs if run.draw.pair is None], unscored=waiting)
     narrower = with_subject(SLIM, lessons=(*SLIM.subject.lessons[:2], lesson("spare", stays_because="it is exempt")))
     assert (still_wanted(ledger, SLIM), still_wanted(ledger, narrower)) == (waiting, [])
+
+
+def test_a_check_that_only_lacks_runs_asks_for_more():
+    design = slim("log", rules=(RuleCheck("log", "changes", "log"),))
+
+    def logs_on_one_task(has, task):
+        return {"reward": 1, "footprint": Footprint(changed=("log",) * (task == 0))}
+
+    first = result_of(design, logs_on_one_task, 100)
+    assert (first.slim.state, first.next_step.kind) == ("nothing_to_cut", "slim")
+    assert result_of(design, logs_on_one_task, 600).lessons[0].obedience.answer == "ignored"
+
+
+def test_a_proved_cut_that_changes_what_the_agent_does_is_to_be_read_first():
+    result = result_of(slim(*"abcdefg"), lambda has, task: agent({"good", *(["uv"] if has else [])}, task), 240)
+    assert (result.slim.is_proved, result.next_step.why.startswith("Read what the cut changes")) == (True, True)

@@ -87,6 +87,6 @@ def test_the_pairs_of_an_outdated_proof_or_another_design_are_not_wanted():
 def test_the_outlook_is_near_the_bound_that_comes():
     design = compare(n_tasks=6)
     ledger = play(design, noisy(), 200)
-    hoped = float(outlook(ledger, design, 1000)[1].split("about ")[1].split(";")[0])
+    hoped = float(outlook(ledger, design, 1000)[1].split("about ")[1].split()[0])
     # No test of 250 pairs with a variance of 0.5 can do better than 1.645 * sqrt(0.5 / 250) = 0.074.
     assert 0.074 < hoped < 0.11
