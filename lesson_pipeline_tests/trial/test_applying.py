@@ -40,3 +40,9 @@ def test_an_edit_made_while_the_trial_ran_is_undone_by_no_patch(project, stand_i
     assert (reading.result.slim.is_proved, reading.about.patch) == (True, None)
     assert "has been edited since" in reading.about.notes[0]
     assert apply(project) == edited
+
+
+def test_a_later_screen_does_not_change_the_margin_of_a_proof(project, stand_in):
+    slim(project, stand_in)
+    project.trial(1)
+    assert apply(project) == WITHOUT_STYLE

@@ -177,7 +177,7 @@ _STATES = {
     "slim-screening": lambda: replace(sample("screen"), design=Slim(SUBJECT, SETTINGS)),
     "slim-proved": lambda: _played(_project(), Slim(SUBJECT, SETTINGS), 800),
     "slim-proving": lambda: _first(sample("slim-proved"), sample("slim-proved").ledger.proofs[0].first_run + 59),
-    "slim-not_proved": lambda: _played(_project(), Slim(SUBJECT, SETTINGS), 240),
+    "slim-not_proved": lambda: _played(_project(), Slim(SUBJECT, SETTINGS), 200),
     "slim-failed": lambda: sample("slim-proved").with_runs(_broken_by_the_cut),
     "slim-nothing_to_cut": lambda: replace(
         sample("screen"),

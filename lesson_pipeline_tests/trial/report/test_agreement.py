@@ -1,5 +1,6 @@
 """In every state of a trial, the tiles, the badges, the sentences and the JSON tell one story."""
 
+import dataclasses
 import re
 from collections import Counter
 from typing import get_args
@@ -171,3 +172,11 @@ def test_every_ruling_has_a_reason_and_no_to_do_is_told_to_stay_as_it_is(publish
     is_to_do = rulings.index(ruling) < rulings.index("helps")
     assert lesson_words.reason(lesson, report).endswith(".")
     assert not (is_to_do and lesson_words.next_step(lesson).startswith("Leave it"))
+
+
+def test_a_target_that_no_run_has_is_named(capsys):
+    found = sample("screen")
+    subject = replace(found.design.subject, lessons=(replace(LESSONS[0], target_grade="tidi"), *LESSONS[1:]))
+    report = dataclasses.replace(found, design=dataclasses.replace(found.design, subject=subject)).report()
+    print_summary(report.result, report.subject, report.about)
+    assert "because no run has a score named tidi" in words(capsys.readouterr().out).replace("`", "")
