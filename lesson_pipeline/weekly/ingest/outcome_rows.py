@@ -123,7 +123,7 @@ def _list_in(text: str, key: str) -> list[str | Entry]:
     """A JSON array, or paths with commas or bars between them, perhaps in Python's or SQL's brackets and quotes."""
     text = text.strip()
     if _NO_LIST.match(text):
-        raise BadRowError(f'`{key}` {text[:60]!r} is not a list of lessons; write ["a", "b"], or [] for none')
+        raise BadRowError(f'`{key}` is not a list of lessons; write ["a", "b"], or [] for none')
     if text.startswith(("[", "{")):
         with suppress(msgspec.DecodeError, RecursionError):
             return _decode_list(text)

@@ -38,7 +38,7 @@ _FLAGS = _TRUTH | {"yes": True, "no": False, "t": True, "f": False, "1": True, "
 
 
 class BadRowError(ValueError):
-    """A row that goes to quarantine, with the reason."""
+    """A row that goes to quarantine. The reason is published, so it quotes no text, which could be a secret."""
 
 
 class FutureTimeError(BadRowError):
@@ -94,9 +94,9 @@ class ParseOptions:
         while _MILLISECONDS_FROM <= seconds < _MILLISECONDS_FROM * 1e9:  # Or microseconds, or nanoseconds.
             seconds /= 1000
         if not seconds >= EARLIEST:
-            raise BadRowError(f"`{key}` {_shown(value)} is before 2020")
+            raise BadRowError(f"`{key}` {value} is before 2020")
         if seconds > self.now + DAY:
-            raise FutureTimeError(f"`{key}` {_shown(value)} is more than a day ahead of the clock")
+            raise FutureTimeError(f"`{key}` {value} is more than a day ahead of the clock")
         return seconds
 
     def reward(self, value: Score, key: str) -> float | None:
@@ -146,7 +146,7 @@ def number(value: Any, key: str) -> float | None:
     except (ValueError, TypeError, OverflowError):
         if str(value).strip().lower() in NO_VALUE:
             return None
-        raise BadRowError(f"`{key}` {_shown(value)} is not a number") from None
+        raise BadRowError(f"`{key}` is not a number") from None
     return None if parsed is None or math.isnan(parsed) else parsed
 
 
@@ -156,7 +156,7 @@ def flag(value: object, key: str) -> bool | None:
         return value
     text = str(value).strip().lower()
     if text not in _FLAGS and text not in NO_VALUE:
-        raise BadRowError(f"`{key}` {_shown(value)} is neither true nor false")
+        raise BadRowError(f"`{key}` is neither true nor false")
     return _FLAGS.get(text)
 
 
@@ -199,7 +199,7 @@ def _score(value: Any, key: str, scale: tuple[float, float] | None) -> float | N
         value = from_json(value, value)
     if isinstance(value, list):
         if len(value) > 1:
-            raise BadRowError(f"`{key}` {_shown(value)} is not a number, but a list of several")
+            raise BadRowError(f"`{key}` is not a number, but a list of several")
         value = value[0] if value else None
     if isinstance(value, str) and not value[-1:].isdigit():
         text = value.strip().lower()
@@ -226,10 +226,4 @@ def _read_time(value: str, key: str) -> float:
         moment = datetime.fromisoformat(text)
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
-        raise BadRowError(
-            f"`{key}` {_shown(value)} is not a time; write it as 2026-03-05T16:30:00Z or as epoch seconds"
-        ) from None
-
-
-def _shown(value: object) -> str:
-    return repr(value)[:60]
+        raise BadRowError(f"`{key}` is not a time; write it as 2026-03-05T16:30:00Z or as epoch seconds") from None

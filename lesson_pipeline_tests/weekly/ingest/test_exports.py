@@ -223,7 +223,7 @@ def test_bad_rows_are_quarantined_under_their_own_line_numbers(read):
     ]
     frames = read(b"\n".join([*lines, second.replace(b",1,", b",high,"), first[:36]]))
     assert frames["raw_outcomes"]["line"].to_list() == [9]
-    causes = {4: "fewer cells", 7: "more cells", 8: "UTF-8", 10: "'high' is not a number", 11: "quote is not closed"}
+    causes = {4: "fewer cells", 7: "more cells", 8: "UTF-8", 10: "`reward` is not a number", 11: "quote is not closed"}
     found = dict(frames["raw_quarantine"].select("line", "reason").rows())
     assert found.keys() == causes.keys()
     assert all(causes[line] in reason for line, reason in found.items())

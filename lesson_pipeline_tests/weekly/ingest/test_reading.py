@@ -147,6 +147,14 @@ def test_a_bad_line_is_quarantined_and_its_neighbours_load(read, line, reason):
     assert reason in why
 
 
+@pytest.mark.parametrize("key", ["reward", "timestamp", "epsilon", "all_off", "lessons", "grades"])
+@pytest.mark.parametrize("value", ["Error(made-up-key)", ["made-up-key", {}]])
+def test_a_reason_names_the_key_and_quotes_no_text(read, key, value):
+    [reason] = read(bad(**{key: value}))[1]["reason"]
+    assert key in reason
+    assert "made-up" not in reason
+
+
 def test_a_broken_element_of_a_pretty_array_costs_only_itself(read):
     rows, quarantine = read(json.dumps(ROWS, indent=2).replace('"reward": 0.25', '"reward": {0.25'))
     assert rows["reward"].to_list() == [0, 0.5]
