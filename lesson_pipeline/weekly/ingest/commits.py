@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lesson_pipeline.core.git import git
-from lesson_pipeline.weekly.weeks import DAY
 
 COMMITTED = "git"
 CHECKED_OUT, AUTHORED = "checkout", "authored"
@@ -17,8 +16,6 @@ CHECKED_OUT, AUTHORED = "checkout", "authored"
 reflog; or it had been written, and git cannot say whether the working folder had it before the branch did."""
 
 _TIMEOUT_SECONDS = 120
-_LONGEST_WAIT = 60 * DAY
-"""How long a commit may have waited on a branch, where nothing shows when it was fast-forwarded."""
 _REGULAR_FILE = b"100"
 _ENTRY = re.compile(
     rb"(?P<commit>\w+)\0"
@@ -126,10 +123,10 @@ def _history(top: Path) -> tuple[dict[str, float], dict[str, float], set[str]]:
 
 
 def _latest_arrivals(times: dict[str, float], merged: set[str], first_move: float) -> dict[str, float]:
-    """For commits from before the reflog, oldest first. Each came before any later one, and before the clone."""
+    """For commits from before the reflog, oldest first. Each came before any later merge, and before the clone."""
     latest, limit = {}, first_move
     for commit, time in reversed(times.items()):
-        limit = min(limit, time if commit in merged else time + _LONGEST_WAIT)
+        limit = min(limit, time) if commit in merged else limit
         latest[commit] = max(time, limit)
     return latest
 

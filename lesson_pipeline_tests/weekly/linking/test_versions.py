@@ -277,7 +277,7 @@ def test_a_shallow_clone_is_named_and_a_later_fetch_shows_what_was_never_edited(
 
 
 @pytest.mark.parametrize(
-    ("rewritten", "logged_on", "expected"), [(2, [], "AA??B"), (2, [2], "AABBB"), (-59, [], "?BBBB")]
+    ("rewritten", "logged_on", "expected"), [(2, [], "AA??B"), (2, [2], "AABBB"), (-99, [], "????B")]
 )
 def test_in_a_fresh_clone_a_rewrite_may_have_waited_on_a_branch(agent, rewritten, logged_on, expected):
     clone_of_a_rewrite(agent, rewritten=rewritten)
