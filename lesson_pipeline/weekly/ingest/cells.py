@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from lesson_pipeline.core.errors import PipelineError
-from lesson_pipeline.weekly.ingest.columns import is_unread
+from lesson_pipeline.weekly.ingest.columns import telling_traces_apart
 from lesson_pipeline.weekly.ingest.discovery import LogFile
 from lesson_pipeline.weekly.ingest.outcome_rows import LISTS, NO_LIST
 from lesson_pipeline.weekly.ingest.values import DECLARED_KEY, EARLIEST, NO_VALUE, OTHER_CELLS_KEY, ParseOptions
@@ -60,9 +60,8 @@ def as_records(table: Cells, found: dict[str, str], file: LogFile, parsing: Pars
     rows, every_cell = table.rows, pl.col(r"^c\d+$")
     columns = dict(zip(rows.columns[1:], table.names, strict=True))
     is_header = pl.all_horizontal(pl.col(own).eq_missing(columns[own]) for own in rows.select(every_cell).columns)
-    others = [
-        pl.col(own).fill_null("") for own, name in columns.items() if is_unread(name, parsing.declared, parsing.columns)
-    ]
+    ids = telling_traces_apart(table.names, parsing.declared, parsing.columns)
+    others = [pl.col(own).fill_null("") for own, name in columns.items() if name in ids]
     other_cells = (
         [pl.concat_str(others, separator=",").alias(OTHER_CELLS_KEY)] if parsing.adds_rows_up and others else []
     )

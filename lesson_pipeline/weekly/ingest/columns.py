@@ -1,6 +1,7 @@
 """Matching an export's keys and columns with ours, and saying what to map where they differ."""
 
 import json
+import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
@@ -26,6 +27,7 @@ OUR_KEYS = (
     *("base_reward", "outcome", "category", *SESSION_KEYS, "transcript_path", "grades"),
     *("delivered_anyway", "matched_at_start"),
 )
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(uu|gu|trace|span)?id)$|[a-z]I[dD]$")
 
 
 @lru_cache(maxsize=1000)
@@ -58,14 +60,16 @@ def keys_in_other_use(declared: Iterable[str], columns: dict[str, str]) -> set[s
     return unread | {key for key in DESIGN if plain_name(columns.get(key, key)) in taken or key in declared}
 
 
-def is_unread(name: str, declared: Iterable[str], columns: dict[str, str]) -> bool:
-    """Whether nothing is read from a key or column, or from any part of it."""
-    return _is_unread(name, (*declared, *columns.values()))
+def telling_traces_apart(names: Iterable[str], declared: Iterable[str], columns: dict[str, str]) -> list[str]:
+    """Of the keys or columns from which nothing is read, those that are named as ids; or all, if none is."""
+    return _telling_traces_apart(tuple(names), (*declared, *columns.values()))
 
 
 @lru_cache(maxsize=1000)
-def _is_unread(name: str, named: tuple[str, ...]) -> bool:
-    return plain_name(name).partition(".")[0] not in {plain_name(key).partition(".")[0] for key in (*OUR_KEYS, *named)}
+def _telling_traces_apart(names: tuple[str, ...], named: tuple[str, ...]) -> list[str]:
+    read = {plain_name(key).partition(".")[0] for key in (*OUR_KEYS, *named)}
+    unread = [name for name in names if plain_name(name).partition(".")[0] not in read]
+    return [name for name in unread if _ID_NAME.search(name.strip())] or unread
 
 
 def match_columns(names: Collection[str], declared: Iterable[str], columns: dict[str, str]) -> dict[str, str]:

@@ -10,10 +10,10 @@ import msgspec
 
 from lesson_pipeline.weekly.ingest.columns import (
     find_nested,
-    is_unread,
     keys_in_other_use,
     metrics_at_top_level,
     plain_name,
+    telling_traces_apart,
 )
 from lesson_pipeline.weekly.ingest.gptme_transcripts import Message, parse_message
 from lesson_pipeline.weekly.ingest.hook_logs import Dropout, Injection, parse_dropout, parse_injection
@@ -78,7 +78,7 @@ def decoder_for(log: str, parsing: ParseOptions) -> Callable[[bytes], Any]:
             mapped.setdefault("base_reward", None)  # It would go before the reward that the settings name.
         declared = {metric: mapped.get(metric, plain.get(plain_name(metric))) for metric in metrics}
         if parsing.adds_rows_up and log != "records":
-            others = {key: value for key, value in keys.items() if is_unread(key, parsing.declared, columns)}
+            others = {key: keys[key] for key in telling_traces_apart(keys, parsing.declared, columns)}
             mapped[OTHER_CELLS_KEY] = json.dumps(others, sort_keys=True)
         return msgspec.convert(keys | mapped | unread | {DECLARED_KEY: declared}, GRADED_LOGS[log])
 

@@ -29,7 +29,7 @@ MAX_AMOUNT = 1e30
 DECLARED_KEY = "lesson-pipeline:declared"
 """Under this key a reader hands a parser the metrics that it found in top-level keys or columns."""
 OTHER_CELLS_KEY = "lesson-pipeline:other"
-"""And under this one, where rows are added up, the text of all that is not read."""
+"""And under this one, where rows are added up, the text of the cells that tell traces apart."""
 
 EARLIEST = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 _MILLISECONDS_FROM = 1e11

@@ -71,20 +71,15 @@ def newest_grades(rows: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
 def first_double(store: Database, summed: list[str]) -> tuple[str, str, list[int]] | None:
     """The file, metric and lines of two rows that would be added up, although one may just correct the other.
 
-    They share a session, a time and all cells that are not read. Times without seconds and rows without an id show
-    too little for that doubt, since separate traces then often look the same.
+    They share a session, a time and the cells that tell traces apart, if they have any.
     """
     rows = store.frame(
         """SELECT row_id, file_id, file, line, digest, ts, session_id, other_cells
         FROM raw_outcomes JOIN raw_files USING (file_id) WHERE NOT is_missing ORDER BY row_id"""
-    ).with_columns(
-        session=pl.when(pl.col("digest").is_first_distinct()).then("session_id"),
-        has_ids=pl.col("other_cells").n_unique().over("file_id") > 1,
-    )
+    ).with_columns(session=pl.when(pl.col("digest").is_first_distinct()).then("session_id"))
     grades = store.frame("SELECT row_id, metric FROM raw_outcome_grades").filter(pl.col("metric").is_in(summed))
     doubles = (
         newest_grades(rows.with_columns(file_order=order_of_files(rows["file"])), grades)
-        .filter(pl.col("has_ids") | (pl.col("precision") < 60))
         .group_by("file", "metric", "session", "ts", "other_cells")
         .agg(pl.col("line").sort().head(2))
         .filter(pl.col("line").list.len() > 1)

@@ -82,7 +82,7 @@ def require_separate_traces(store: Database, settings: Settings) -> None:
         raise PipelineError(
             f"{file}, lines {first} and {second}: these rows have the same session and time, and no id tells them "
             f'apart, but `rows = "sum"` would add up their `{metric}`. Nothing was stored. If one corrects the other, '
-            "delete the outdated line. If they are separate traces, give each its own id in a further column."
+            "delete the outdated line. If they are separate traces, give each its own `trace_id`."
         )
 
 

@@ -59,7 +59,7 @@ RAW_OUTCOMES = table(
     transcript_path=(TEXT, _TRANSCRIPT),
     inherited=(TEXTS, "The keys that its text lacks, and whose values come from the version that it replaced."),
     is_outdated=(FLAG, "A newer export has other rows for its session, whose values win over this one's."),
-    other_cells=(INTEGER, "Where rows are added up: a hash of the cells that are not read, such as a trace's id."),
+    other_cells=(INTEGER, "Where rows are added up: a hash of the cells that tell traces apart, such as an id."),
 )
 RAW_OUTCOME_LESSONS = table(
     "raw_outcome_lessons",

@@ -93,7 +93,7 @@ class Exporter:
                 session = self.traces[-1]
             self.now += self.chance.choice([7.25, 20.5, 95.75, 4000])
             cost = len(self.traces) + 0.125
-            self.traces.append(session | {"timestamp": self.now, "cost_usd": cost, "reward": 0.5})
+            self.traces.append(session | {"timestamp": self.now, "cost_usd": cost, "reward": 0.5, "id": cost})
         self.now += 120  # A window ends between two minutes, or a time without seconds could not tell its rows apart.
 
     def regrade(self, rows):
@@ -214,10 +214,13 @@ def test_equal_amounts_in_a_sessions_own_file_all_count(agent):
 
 
 @pytest.mark.parametrize("name", ["export.csv", "export.jsonl"])
-@pytest.mark.parametrize(("seconds", "id_key"), [(0, "trace_id"), (7, "trace_id"), (7, None)])
+@pytest.mark.parametrize(("seconds", "id_key"), [(0, "trace_id"), (7, "trace_id"), (7, "spanId"), (7, None), (0, None)])
 def test_a_corrected_row_that_is_appended_stops_a_sum_until_the_old_one_is_deleted(agent, name, seconds, id_key):
     def read(*costs_by_trace):
-        rows = [trace(60 * n + seconds, cost, **({id_key: f"t{n}"} if id_key else {})) for n, cost in costs_by_trace]
+        rows = [
+            trace(60 * n + seconds, cost, **({id_key: f"t{n}", "note": f"costs {cost}"} if id_key else {}))
+            for n, cost in costs_by_trace
+        ]
         source = agent.write(name, pl.DataFrame(rows).write_csv() if name.endswith("csv") else rows)
         return sorted(value for _, value in ingest(agent, source).grades)
 
