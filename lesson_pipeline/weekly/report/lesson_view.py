@@ -182,7 +182,7 @@ def statistics(lesson: Lesson, results: Results) -> list[Row]:
     met = {
         "its sessions score clearly worse than similar ones": lesson["gate_observational"],
         "they have scored worse lately": lesson["gate_recent"],
-        "the holdout decisively shows harm": lesson["gate_causal"],
+        "the holdout decisively shows a harm that matters": lesson["gate_causal"],
     }
     gates = " ".join(f"{'Met' if is_met else 'Not met'}: {meaning}." for meaning, is_met in met.items())
     association = Row("Association", _association(lesson, seen, metric, results))
@@ -199,13 +199,14 @@ def _from_the_coins(lesson: Lesson, causal: Causal, metric: Metric) -> list[Row]
     e_value = (
         f"over {_LARGEST_E_VALUE:,}" if not_none(causal["e_value"]) > _LARGEST_E_VALUE else f"{causal['e_value']:.3g}"
     )
+    is_decisive = causal["is_decisive"] and causal["standing"] not in ("early_sign", "unsure")
     texts = {
         "Effect": (
             f"{size}. For a single look, the 95% interval is {' to '.join(ends)} "
             f"({probability('p', causal['p_value'])}; {probability('q', causal['q_value'])} across all lessons)."
         ),
         "Evidence": (
-            f"{'Decisive' if causal['is_decisive'] else 'Not decisive'}, allowing for repeated looks and for the "
+            f"{'Decisive' if is_decisive else 'Not decisive'}, allowing for repeated looks and for the "
             f"number of lessons. The e-value is {e_value}; with no effect it would average 1 at most."
         ),
         "Smallest effect it could find": f"{in_unit(metric, not_none(causal['detectable_delta']))}, so far.",

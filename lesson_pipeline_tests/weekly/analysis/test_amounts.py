@@ -75,6 +75,16 @@ def test_runaways_are_capped_and_counted_and_a_saving_that_they_outweigh_is_not_
     assert "lowers the cost" not in tables.last("lesson_verdicts", "x")["reason"]
 
 
+@pytest.mark.parametrize("reward", [0.5, 0.4])
+def test_a_lower_bill_that_the_cap_hides_is_told_whatever_the_verdict(agent, reward):
+    """With the lesson a session costs $1.30, and without it 0.99 × $1 + 0.01 × $161 = $2.60."""
+    agent.settings("[baseline]\nenabled = false")
+    sessions(agent, "lessons", spread(400, 1.3, 0.02), reward)
+    sessions(agent, "withheld", [*spread(99, 1, 0.02), 161])
+    reason = agent.run(until="lesson_verdicts").last("lesson_verdicts", "x")["reason"]
+    assert "counted in full it lowers the cost by 50%, about $1.30 a session, but that rests on" in reason
+
+
 @pytest.mark.parametrize(
     ("metric", "delta", "relative", "words"),
     [

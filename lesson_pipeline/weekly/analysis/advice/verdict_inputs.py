@@ -76,6 +76,8 @@ class Case(NamedTuple):
     """The other metrics that it makes too much worse, the largest first."""
     gains: list[Row] | None
     """The other metrics that it improves."""
+    uncapped_saving: Row | None
+    """An amount that it raises when capped, but lowers with extreme values counted in full."""
     leaning: Row | None
     """If it helps: another score that looks worse with it, although that may be chance."""
     moves_inverted: bool
@@ -253,6 +255,7 @@ def _other_metrics(
             pl.col("moves_inverted").any(),
             costs=effect.filter(pl.col("is_cost") | pl.col("is_runaway")),
             gains=effect.filter("is_gain"),
+            uncapped_saving=effect.filter(pl.col("standing") == "capped", _GAIN < 0).first(),
             leaning=effect.filter("is_leaning").first(),
             may_help_others=pl.col("may_help").any(),
         )

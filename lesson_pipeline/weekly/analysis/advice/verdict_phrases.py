@@ -92,11 +92,15 @@ def _on_another(row: Row, settings: Settings) -> str:
     return effect_words(settings.metric(row["metric"]), row["delta"], row["relative_delta"])
 
 
+def _uncapped(row: Row, settings: Settings) -> str:
+    return effect_words(settings.metric(row["metric"]), row["uncapped_delta"], row["uncapped_relative_delta"])
+
+
 def _costs(case: Case, settings: Settings) -> str:
     def cost(row: Row) -> str:
         if row["is_cost"]:
             return _on_another(row, settings)
-        whole = effect_words(settings.metric(row["metric"]), row["uncapped_delta"], row["uncapped_relative_delta"])
+        whole = _uncapped(row, settings)
         return (
             f"{whole}, mostly through a few: {percent(row['over_cap_kept'])} of sessions with it are extreme, "
             f"and {percent(row['over_cap_withheld'])} without"
@@ -131,6 +135,7 @@ PHRASES: dict[str, Callable[[Case, Settings], object]] = {
     "harms_in_parts": lambda case, _: _in_parts(case, -1),
     "gains": lambda case, settings: " and ".join(_on_another(row, settings) for row in (case.gains or [])[:2]),
     "costs": _costs,
+    "uncapped_saving": lambda case, settings: _uncapped(case.uncapped_saving or {}, settings),
     "leaning": lambda case, settings: _on_another(case.leaning or {}, settings),
     "twins": lambda case, _: first_few((case.together or {})["twins"]),
     "joint_effect": lambda case, _: effect_words(case.metric, (case.together or {})["delta"]),

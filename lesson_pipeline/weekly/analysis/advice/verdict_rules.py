@@ -19,7 +19,7 @@ class Ruling(NamedTuple):
 
 def rule(case: Case, settings: Settings) -> Ruling:
     """One lesson's ruling in one week."""
-    return (
+    code, facts = (
         _out_of_use(case)
         or _harmful(case)
         or _harmful_elsewhere(case, settings)
@@ -32,6 +32,7 @@ def rule(case: Case, settings: Settings) -> Ruling:
         or _faulty_experiment(case)
         or _too_little_evidence(case, settings)
     )
+    return Ruling(code, facts + _those(uncapped_saving=case.uncapped_saving))
 
 
 def gain(case: Case, delta: float | None) -> float:

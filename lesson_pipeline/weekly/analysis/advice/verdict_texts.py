@@ -256,6 +256,7 @@ FACTS = {
     "other_target": "It cannot be judged on its target.",
     "moves_inverted": "It also changes a grade that looks inverted.",
     "leaning": "Another score leans the wrong way, which may be chance: it {leaning}.",
+    "uncapped_saving": "With extreme sessions counted in full it {uncapped_saving}, but that rests on a few of them.",
     "small_gain": "Allowing for luck, the gain is only about {expected}.",
     "small_at_worst": "The gain is small if sessions without a score count as failures.",
     "well_aimed": "It is usually relevant where it fires, so suspect the content and not the trigger.",
