@@ -51,3 +51,19 @@ def test_runs_without_a_rate_are_refused_and_not_called_fine(agent):
     with pytest.raises(api.PipelineError, match=r"No run has a coin flip that counts.*`epsilon`"):
         api.run(agent.path, agent.out)
     assert json.loads((agent.out / "status.json").read_text())["outcome"] == "failed"
+
+
+def test_a_folder_of_a_logged_trial_can_go_on_with_live_sessions(agent):
+    log(agent, n=20)
+    api.run(agent.path, agent.out)
+    agent.settings('[inputs]\ndesign = "live"')
+    assert agent.link()["sessions"].height == 20
+
+
+def test_a_csv_from_excel_in_windows_1252_is_read_whole(agent):
+    agent.settings('[inputs]\ndesign = "trial"')
+    rows = "a;2026-03-02 09:00;Größe;0,75;x;;0,5\r\nb;2026-03-02 10:00;Größe;0,25;;x;0,5\r\n"
+    source = agent.write(
+        "runs.csv", f"session_id;timestamp;task;reward;lessons;withheld;epsilon\r\n{rows}".encode("cp1252")
+    )
+    assert api.run(source, agent.out).table("sessions")["task", "reward"].rows() == [("Größe", 0.75), ("Größe", 0.25)]

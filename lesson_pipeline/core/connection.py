@@ -5,6 +5,9 @@ from typing import Any
 
 import duckdb
 
+PUBLISHED_FORMAT = "v1.0.0"
+"""BI tools bundle older releases of DuckDB, which cannot open a file in the newest format."""
+
 
 def connect(path: Path, *, read_only: bool = False, storage_version: str | None = None) -> duckdb.DuckDBPyConnection:
     """A connection with no extension downloads and no progress bar of its own."""

@@ -32,7 +32,7 @@ def apply_cut(source: Path, out: Path, settings: Settings, spellings: Sequence[s
         )
     trial = read_definition(workspace, settings, folder.path, only_to_read=True) if description else None
     setups = trial.setups if trial else read_setups(workspace, settings.inputs, None, (), None)
-    command = shlex.join(["lesson-pipeline", "trial", str(source)])
+    command = shlex.join(["lesson-pipeline", "trial", str(folder_of(source))])
     if spellings:
         lessons = _named(out, setups, spellings, say)
     elif not (trial and description and (lessons := _proved_cut(folder, description, trial))):
@@ -42,7 +42,7 @@ def apply_cut(source: Path, out: Path, settings: Settings, spellings: Sequence[s
         )
         return
     edits_without(setups, lessons).finish(out, say, write=write)
-    if spellings:
+    if spellings and lessons:
         say(f"This edit is not proved, so confirm it before you commit it: {command} --against HEAD --runs 400")
 
 

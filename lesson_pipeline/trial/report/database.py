@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from lesson_pipeline.core.connection import connect
+from lesson_pipeline.core.connection import PUBLISHED_FORMAT, connect
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.paths import hide_home
 from lesson_pipeline.page.json_text import without_homes
@@ -16,16 +16,13 @@ from lesson_pipeline.trial.report.about import Report
 from lesson_pipeline.trial.report.columns import TABLES
 from lesson_pipeline.trial.report.document import Document, ended_at, session_id, transcript, week_of
 
-_STORAGE_VERSION = "v1.0.0"
-"""BI tools bundle older releases of DuckDB, which cannot open a file in the newest format."""
-
 Rows = Iterable[Mapping[str, object]]
 
 
 def write_database(path: Path, report: Report, ledger: Ledger, document: Document, text: str) -> None:
     """`text` is the document as JSON. The tables go through files, since binding rows one by one is far slower."""
     rows, encoder = _result_rows(report, document) | _run_rows(report, ledger), msgspec.json.Encoder()
-    with TemporaryDirectory() as scratch, closing(connect(path, storage_version=_STORAGE_VERSION)) as connection:
+    with TemporaryDirectory() as scratch, closing(connect(path, storage_version=PUBLISHED_FORMAT)) as connection:
         connection.begin()
         for name, columns in TABLES.items():
             (lines := Path(scratch, name)).write_bytes(encoder.encode_lines(rows[name]))

@@ -1,15 +1,16 @@
 """The durable store's format version, and the way from each older one to the next."""
 
 import ast
+import json
 import os
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import duckdb
 
 from lesson_pipeline.core.errors import PipelineError
-from lesson_pipeline.core.output import DATABASE
+from lesson_pipeline.core.output import DATABASE, RESULTS
 from lesson_pipeline.weekly.store.backups import back_up, how_to_restore
 from lesson_pipeline.weekly.store.database import Database, damaged
 from lesson_pipeline.weekly.store.pending_notes import add_notes
@@ -112,9 +113,17 @@ def _migrate(store: Database, stored: int) -> None:
     store.execute("CHECKPOINT")
 
 
+def _holds_weekly_results(out: Path) -> bool:
+    """Those of a logged trial come from its logs alone, and have no store behind them."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads((out / RESULTS).read_bytes())["trial"]:
+            return False
+    return (out / DATABASE).exists()
+
+
 def _create(path: Path) -> None:
     """Built under another name, so that a crash leaves no half-made store."""
-    if (path.parent.parent / DATABASE).exists():
+    if _holds_weekly_results(path.parent.parent):
         raise PipelineError(
             f"{path} is missing, but its folder holds results. Going on would overwrite them with a history that "
             f"lacks the rows of rotated logs and all snapshots, so nothing was changed. {how_to_restore(path)}"

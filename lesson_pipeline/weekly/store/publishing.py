@@ -9,14 +9,12 @@ from pathlib import Path
 
 import polars as pl
 
+from lesson_pipeline.core.connection import PUBLISHED_FORMAT
 from lesson_pipeline.core.output import DATABASE, MARKDOWN, REPORT, RESULTS
 from lesson_pipeline.core.paths import hide_home
 from lesson_pipeline.weekly.store.database import Database
 from lesson_pipeline.weekly.store.folder import OutputFolder
 from lesson_pipeline.weekly.tables.declaration import Table
-
-_STORAGE_VERSION = "v1.0.0"
-"""BI tools bundle older releases of DuckDB, which cannot open a file in the newest format."""
 
 
 def publish(
@@ -44,7 +42,7 @@ def publish(
 
 
 def _write_database(path: Path, tables: Mapping[Table, pl.DataFrame]) -> None:
-    with closing(Database(path, storage_version=_STORAGE_VERSION)) as database:
+    with closing(Database(path, storage_version=PUBLISHED_FORMAT)) as database:
         with database.transaction():
             for table, frame in tables.items():
                 database.create(table)
