@@ -10,7 +10,7 @@ from lesson_pipeline.core.paths import printable
 from lesson_pipeline.core.text import decode
 from lesson_pipeline.core.wording import counted, first_few, percent
 from lesson_pipeline.trial.lessons.describing import mentions_of, name_in
-from lesson_pipeline.trial.lessons.finding import NOT_NAMED, Lesson
+from lesson_pipeline.trial.lessons.finding import NOT_NAMED, FoundLesson
 from lesson_pipeline.trial.lessons.instruction_file import without_item_mark
 from lesson_pipeline.trial.lessons.loading import CLIENT_NAMES, CODEX_CAP_SETTING
 from lesson_pipeline.trial.lessons.reading import Instructions
@@ -55,7 +55,7 @@ def _about_edit(edit: Edit, setups: SetUps) -> Iterator[str]:
     yield from setups.unmeasured
 
 
-def _rows(found: Instructions, lessons: Sequence[Lesson]) -> Iterator[str]:
+def _rows(found: Instructions, lessons: Sequence[FoundLesson]) -> Iterator[str]:
     width = min(max((len(lesson.id) for lesson in lessons), default=0), _WIDEST_COLUMN)
     for lesson in lessons:
         row = f"  {lesson.id:<{width}}  {_places_of(found, lesson)}, about {counted(lesson.tokens, 'token')}"
@@ -66,18 +66,18 @@ def _rows(found: Instructions, lessons: Sequence[Lesson]) -> Iterator[str]:
         yield row + target + (f". Warning: {_why_a_guard(lesson)}" if lesson.safety_word else "")
 
 
-def _why_a_guard(lesson: Lesson) -> str:
+def _why_a_guard(lesson: FoundLesson) -> str:
     return f'it says "{lesson.safety_word}", so it may be a safety rule, but `lessons` names it'
 
 
-def _places_of(found: Instructions, lesson: Lesson) -> str:
+def _places_of(found: Instructions, lesson: FoundLesson) -> str:
     own = name_in(found, lesson.path)
     others = [name_in(found, file.path) for file in found.documents if not lesson.leaves.isdisjoint(file.wordings)]
     line = f":{lesson.piece.lines[0] + 1}" if lesson.piece else ""
     return " and ".join([own + line, *(name for name in others if name != own)])
 
 
-def _about_fixed(found: Instructions, lessons: Sequence[Lesson]) -> Iterator[str]:
+def _about_fixed(found: Instructions, lessons: Sequence[FoundLesson]) -> Iterator[str]:
     unnamed = [lesson.id for lesson in lessons if lesson.stays_because == NOT_NAMED]
     if others := [lesson for lesson in lessons if lesson.stays_because != NOT_NAMED]:
         yield "Not varied:"
@@ -119,7 +119,7 @@ def _about_files(found: Instructions) -> Iterator[str]:
             )
 
 
-def _about_traces(setups: SetUps, workspace: Path, lessons: Sequence[Lesson]) -> Iterator[str]:
+def _about_traces(setups: SetUps, workspace: Path, lessons: Sequence[FoundLesson]) -> Iterator[str]:
     """The lessons whose text, below any heading, is also in a document that no run goes without."""
     texts = {one.id: " ".join(without_item_mark(re.sub(r"\A#.*", "", one.body).strip()).split()) for one in lessons}
     texts = {lesson: text for lesson, text in texts.items() if len(text) >= SHORTEST_COPY}

@@ -11,7 +11,7 @@ from lesson_pipeline.catalog.saved_text import SavedText
 from lesson_pipeline.core.errors import UsageError
 from lesson_pipeline.core.git import GitError, git, listed
 from lesson_pipeline.trial.file_sets import File, Files, is_among, read_files
-from lesson_pipeline.trial.lessons.finding import Lesson
+from lesson_pipeline.trial.lessons.finding import FoundLesson
 from lesson_pipeline.trial.lessons.instruction_file import InstructionFile, without_item_mark
 from lesson_pipeline.trial.lessons.loading import Places, Tree
 from lesson_pipeline.trial.lessons.parts import Part
@@ -24,7 +24,7 @@ _LIKENESS = 0.6
 
 class Side(NamedTuple):
     found: Instructions
-    lessons: Sequence[Lesson]
+    lessons: Sequence[FoundLesson]
 
     def held_leaves(self, other: "Side") -> set[Part]:
         """But for those that have only moved to another file: each side keeps them where its client finds them."""

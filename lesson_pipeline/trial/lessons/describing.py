@@ -9,14 +9,14 @@ from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.paths import printable
 from lesson_pipeline.trial.file_sets import is_among
 from lesson_pipeline.trial.lessons.comparing import Side
-from lesson_pipeline.trial.lessons.finding import Lesson
+from lesson_pipeline.trial.lessons.finding import FoundLesson
 from lesson_pipeline.trial.lessons.instruction_file import InstructionFile, without_target_comments
 from lesson_pipeline.trial.lessons.mentions import MentionReader, Mentions
 from lesson_pipeline.trial.lessons.reading import Instructions
 from lesson_pipeline.trial.subject import Edit, Passage, Subject, TriedLesson
 
 
-def describe(found: Instructions, lessons: Sequence[Lesson]) -> Subject:
+def describe(found: Instructions, lessons: Sequence[FoundLesson]) -> Subject:
     return Subject(
         lessons=_tried(found, lessons),
         documents={name_in(found, file.path): _passages(file, lessons) for file in found.documents if file.is_loaded},
@@ -56,7 +56,7 @@ def unmeasured_edits(today: Side, earlier: Side) -> Iterator[str]:
             )
 
 
-def mentions_of(found: Instructions, lessons: Sequence[Lesson]) -> list[Mentions]:
+def mentions_of(found: Instructions, lessons: Sequence[FoundLesson]) -> list[Mentions]:
     reader = MentionReader(found.tree)
     return [reader.read(lesson.body, lesson.path.parent) for lesson in lessons]
 
@@ -67,11 +67,11 @@ def name_in(found: Instructions, path: Path) -> str:
     return printable((tree.name(path) if path.is_relative_to(tree.top) else path).as_posix())
 
 
-def _is_left_out(lesson: Lesson) -> bool:
+def _is_left_out(lesson: FoundLesson) -> bool:
     return bool(lesson.held_because) or not lesson.is_loaded
 
 
-def _edited(side: Side, other: Side) -> Iterator[Lesson]:
+def _edited(side: Side, other: Side) -> Iterator[FoundLesson]:
     """The lessons that say something which the other side does not, however the two sides are divided."""
     said, versions = set(other.found.wordings.values()), {lesson.id: lesson.version for lesson in other.lessons}
     for lesson in side.lessons:
@@ -87,7 +87,7 @@ def _edited(side: Side, other: Side) -> Iterator[Lesson]:
             yield lesson
 
 
-def _tried(found: Instructions, lessons: Sequence[Lesson]) -> tuple[TriedLesson, ...]:
+def _tried(found: Instructions, lessons: Sequence[FoundLesson]) -> tuple[TriedLesson, ...]:
     return tuple(
         TriedLesson(
             lesson=lesson.id,
@@ -107,11 +107,11 @@ def _tried(found: Instructions, lessons: Sequence[Lesson]) -> tuple[TriedLesson,
     )
 
 
-def _lead_in(found: Instructions, lesson: Lesson) -> str:
+def _lead_in(found: Instructions, lesson: FoundLesson) -> str:
     return found.marks[lesson.piece.parts[0]].lead_in if lesson.piece else ""
 
 
-def _passages(file: InstructionFile, lessons: Sequence[Lesson]) -> tuple[Passage, ...]:
+def _passages(file: InstructionFile, lessons: Sequence[FoundLesson]) -> tuple[Passage, ...]:
     """A frame belongs to a lesson if all of its leaves do."""
     by_leaf = {leaf: lesson.id for lesson in lessons for leaf in lesson.leaves}
     owners: dict[int, str | None] = {}

@@ -27,7 +27,7 @@ _LONGEST_OPENING = 50
 
 
 @dataclass(frozen=True)
-class Lesson:
+class FoundLesson:
     """A lesson with every place that holds it."""
 
     own_ids: tuple[str, ...]
@@ -76,7 +76,7 @@ def find_lessons(
     patterns: Sequence[str],
     known: Collection[str] = (),
     is_edited: Callable[[Part], bool] = lambda _: False,
-) -> list[Lesson]:
+) -> list[FoundLesson]:
     """In the order of their files.
 
     A part whose exact id is in `patterns`, in `known` or in the policy is one lesson, however long or short it is.
@@ -88,14 +88,14 @@ def find_lessons(
     policy = found.policy.resolved(LessonIds([*all_ids, *(name for one in wholes for name in one.ids)]).resolve)
     exact = {*patterns, *known, *policy.exempt}
 
-    def judged(lesson: Lesson) -> Lesson:
+    def judged(lesson: FoundLesson) -> FoundLesson:
         if any(policy.class_of(name) == "exempt" for name in lesson.ids):
             return replace(lesson, held_because="it is exempt")
         if lesson.safety_word and not set(lesson.own_ids) & set(patterns):
             return replace(lesson, held_because=f'it says "{lesson.safety_word}", so it may be a safety rule')
         return lesson if is_named(lesson.ids, patterns) else replace(lesson, held_because=NOT_NAMED)
 
-    def lesson_of(piece: Piece) -> Lesson:
+    def lesson_of(piece: Piece) -> FoundLesson:
         return judged(_from_piece(found, piece, copies, patterns))
 
     def must_divide(piece: Piece) -> bool:
@@ -119,7 +119,7 @@ def find_lessons(
 
 
 def _take_pieces(
-    found: Instructions, wholes: list[Lesson], known: Collection[str]
+    found: Instructions, wholes: list[FoundLesson], known: Collection[str]
 ) -> tuple[list[Piece], dict[Part, list[Part]]]:
     """The undivided pieces, and the copies of their leaves. A section with the text of one of `wholes` joins it."""
     by_wording = {wording_of(one.body): place for place, one in enumerate(wholes) if one.is_loaded}
@@ -146,14 +146,14 @@ def _own_ids(piece: Piece) -> tuple[str, ...]:
     return piece.ids if piece.parts[0] is piece.section.part else piece.ids[:1]
 
 
-def _from_file(found: Instructions, whole: FileLesson) -> Lesson:
+def _from_file(found: Instructions, whole: FileLesson) -> FoundLesson:
     file, reason = whole.file, None
     if not whole.is_loaded:
         reason = f"{CLIENT_NAMES[str(found.agent)]} does not load it"
     elif not all(map(found.is_in_copy, whole.paths)):
         reason = "it is outside the workspace"
     body = without_target_comments(file.body).strip()
-    return Lesson(
+    return FoundLesson(
         own_ids=(file.lesson,),
         path=file.path,
         title=file.title,
@@ -167,7 +167,9 @@ def _from_file(found: Instructions, whole: FileLesson) -> Lesson:
     )
 
 
-def _from_piece(found: Instructions, piece: Piece, copies: dict[Part, list[Part]], patterns: Sequence[str]) -> Lesson:
+def _from_piece(
+    found: Instructions, piece: Piece, copies: dict[Part, list[Part]], patterns: Sequence[str]
+) -> FoundLesson:
     section, mark, own_ids = piece.section, found.marks[piece.leaves[0]], _own_ids(piece)
     is_whole = piece.parts[0] is section.part
     text = without_target_comments(piece.text)
@@ -178,7 +180,7 @@ def _from_piece(found: Instructions, piece: Piece, copies: dict[Part, list[Part]
         reason = f"{CLIENT_NAMES[str(found.agent)]} does not load {name}"
     elif not reason and is_whole and _is_short_opening(piece) and section.id not in patterns:
         reason = "it only introduces its file"
-    return Lesson(
+    return FoundLesson(
         own_ids=own_ids,
         outer_ids=piece.ids[len(own_ids) :],
         path=section.file.path,
@@ -199,7 +201,7 @@ def _is_short_opening(piece: Piece) -> bool:
     return piece.section.is_opening and is_prose and estimate_tokens(piece.text) <= _LONGEST_OPENING
 
 
-def _with_unique_ids(lessons: Iterable[Lesson]) -> Iterator[Lesson]:
+def _with_unique_ids(lessons: Iterable[FoundLesson]) -> Iterator[FoundLesson]:
     """Two coins must never share a name, as the part `claude/git/push` and a lesson file of that id would."""
     n_seen: defaultdict[str, int] = defaultdict(int)
     for lesson in lessons:

@@ -20,7 +20,7 @@ from lesson_pipeline.settings.declarations import Inputs
 from lesson_pipeline.trial.file_sets import Files, files_at, is_among
 from lesson_pipeline.trial.lessons.comparing import NO_LESSONS, Side, both_sides, check_out
 from lesson_pipeline.trial.lessons.describing import describe, describe_edit, name_in, unmeasured_edits
-from lesson_pipeline.trial.lessons.finding import NOT_NAMED, Lesson, find_lessons, is_named
+from lesson_pipeline.trial.lessons.finding import NOT_NAMED, FoundLesson, find_lessons, is_named
 from lesson_pipeline.trial.lessons.instruction_file import InstructionFile
 from lesson_pipeline.trial.lessons.loading import CODEX, CODEX_CAP, Places, Tree, codex_cap
 from lesson_pipeline.trial.lessons.reading import Instructions, as_given, read_instructions
@@ -43,7 +43,7 @@ class Removal(NamedTuple):
 @dataclass(frozen=True)
 class SetUps:
     found: Instructions
-    lessons: Sequence[Lesson]
+    lessons: Sequence[FoundLesson]
     subject: Subject
     places: Places
     needs_hook: bool
@@ -97,7 +97,7 @@ class SetUps:
             sentences={one.id: ", and ".join(_removal_steps(found, one, deleted)) for one in lessons},
         )
 
-    def _lessons(self, ids: Collection[str]) -> list[Lesson]:
+    def _lessons(self, ids: Collection[str]) -> list[FoundLesson]:
         return [lesson for lesson in self.lessons if lesson.id in ids]
 
 
@@ -178,11 +178,11 @@ def _top_level_names(found: Instructions) -> set[Path]:
     return files_at(found.tree.workspace, [*instruction_sources(found.tree.workspace), *lessons])
 
 
-def _needs_hook(lessons: Sequence[Lesson]) -> bool:
+def _needs_hook(lessons: Sequence[FoundLesson]) -> bool:
     return any(lesson.whole and lesson.whole.needs_hook and lesson.is_loaded for lesson in lessons)
 
 
-def _without(found: Instructions, lessons: Sequence[Lesson], *, cuts_at_cap: bool = False) -> Files:
+def _without(found: Instructions, lessons: Sequence[FoundLesson], *, cuts_at_cap: bool = False) -> Files:
     """An instruction file stays even when it is empty, since a client would load another in its place."""
     gone = {found.tree.name(path) for one in lessons if one.whole for path in one.whole.paths}
     files = {name: file for name, file in found.files.items() if not is_among(name, gone)}
@@ -206,7 +206,7 @@ def _past_the_cap(found: Instructions, file: InstructionFile) -> set[int]:
     return set(range(file.cut_at, len(file.lines))) - {line for part in guards for line in part.frame}
 
 
-def _removal_steps(found: Instructions, lesson: Lesson, deleted: Collection[Path]) -> Iterator[str]:
+def _removal_steps(found: Instructions, lesson: FoundLesson, deleted: Collection[Path]) -> Iterator[str]:
     if lesson.whole and lesson.whole.needs_hook:
         yield f"set `status: archived` in {name_in(found, lesson.path)}"
     holders = [file.path for file in found.documents if not lesson.leaves.isdisjoint(file.wordings)]
@@ -217,7 +217,7 @@ def _removal_steps(found: Instructions, lesson: Lesson, deleted: Collection[Path
             yield f'remove "{lesson.title}" from {name_in(found, path)}'
 
 
-def _require_matches(patterns: Sequence[str], lessons: Sequence[Lesson]) -> None:
+def _require_matches(patterns: Sequence[str], lessons: Sequence[FoundLesson]) -> None:
     if not lessons:
         raise UsageError("There is nothing to vary: no lesson file, skill, rule, CLAUDE.md or AGENTS.md has any text.")
     if idle := [repr(one) for one in patterns if not any(is_named(lesson.ids, [one]) for lesson in lessons)]:
@@ -227,7 +227,7 @@ def _require_matches(patterns: Sequence[str], lessons: Sequence[Lesson]) -> None
         )
 
 
-def _require_varied(lessons: Sequence[Lesson]) -> None:
+def _require_varied(lessons: Sequence[FoundLesson]) -> None:
     if all(lesson.stays_because for lesson in lessons):
         named = [lesson for lesson in lessons if lesson.held_because != NOT_NAMED]
         reasons = first_few([f"{lesson.id} stays because {lesson.stays_because}" for lesson in named])
