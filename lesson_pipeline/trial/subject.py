@@ -64,6 +64,8 @@ class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each instruction file that the agent can load, by path. Its passages add up to its whole text."""
     total_tokens: int | None = None
     """Of all the instruction text that the agent can load."""
+    front_matters: dict[str, str] = {}
+    """By lesson, for those that are a file. It says when the lesson is loaded, and is no part of its version."""
     rules: tuple[RuleCheck, ...] = ()
     may_cut: tuple[str, ...] = ()
     """Ids, with wildcards already resolved."""
@@ -76,7 +78,7 @@ class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
         tasks = sorted((task.id, task.version) for task in self.tasks)
         lessons = [(lesson.lesson, lesson.version) for lesson in self.lessons]
         texts = {path: "".join(part.text for part in passages) for path, passages in self.documents.items()}
-        said = self.edit.version if self.edit else (lessons, texts)
+        said = self.edit.version if self.edit else (lessons, texts | self.front_matters)
         return hashlib.sha256(msgspec.json.encode([tasks, said], order="deterministic")).hexdigest()[:12]
 
 

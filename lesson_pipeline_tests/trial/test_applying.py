@@ -46,3 +46,10 @@ def test_a_later_screen_does_not_change_the_margin_of_a_proof(project, stand_in)
     slim(project, stand_in)
     project.trial(1)
     assert apply(project) == WITHOUT_STYLE
+
+
+def test_a_rule_whose_paths_were_mended_since_its_proof_is_not_deleted(project, stand_in):
+    rule = project.write(".claude/rules/api.md", "---\npaths: [scr/**]\n---\nVersion each endpoint.\n")
+    assert len(slim(project, stand_in).result.slim.cut) == 2
+    rule.write_text(rule.read_text().replace("scr", "src"))
+    assert (apply(project), rule.exists()) == (RULES, True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from lesson_pipeline.catalog.documents import split_front_matter
 from lesson_pipeline.catalog.safety import forbids
 from lesson_pipeline.core.metrics import REWARD
 from lesson_pipeline.core.paths import printable
@@ -21,6 +22,7 @@ def describe(found: Instructions, lessons: Sequence[FoundLesson]) -> Subject:
         lessons=_tried(found, lessons),
         documents={name_in(found, file.path): _passages(file, lessons) for file in found.documents if file.is_loaded},
         total_tokens=found.tokens_in(found.files),
+        front_matters={one.id: matter for one in lessons if one.whole and (matter := _front_matter(found, one))},
     )
 
 
@@ -65,6 +67,11 @@ def name_in(found: Instructions, path: Path) -> str:
     """From the workspace, unless it is outside the repository."""
     tree = found.tree
     return printable((tree.name(path) if path.is_relative_to(tree.top) else path).as_posix())
+
+
+def _front_matter(found: Instructions, lesson: FoundLesson) -> str | None:
+    file = found.files.get(found.tree.name(lesson.path))
+    return split_front_matter(file.data.decode("utf-8-sig", "replace"))[0] if file else None
 
 
 def _is_left_out(lesson: FoundLesson) -> bool:

@@ -52,6 +52,8 @@ def may_cut_words(report: Report) -> str | None:
     return (
         "A proof speaks only of these tasks' rewards, so it could delete a rule that you need. "
         f"If you can do without {phrases.names(liftable, 5)}, list {'them' if liftable[1:] else 'it'} under `may_cut`."
+        + " That ends this proof, so apply its cut first."
+        * bool(report.result.slim and report.result.slim.is_proved)
     )
 
 
@@ -155,6 +157,7 @@ def _bound_words(bound: Bound, change: str, report: Report) -> str:
         f"Averaged over these tasks, {change} costs at most {loss_words(result, bound.loss_at_most)}, "
         f"with {percent(1 - ALPHA)} confidence, from {pairs} of runs. That is an upper limit, not an estimate. "
         + (f"It is within {margin}." if bound.is_within_margin else f"It is too high to prove {margin}.")
+        + " It leaves out crashes after which a repeat of the run got a score." * ("crash" in result.n_lost)
     )
 
 
@@ -175,7 +178,7 @@ def _slim_parts(slim: SlimResult, report: Report) -> list[Part]:
     suspects = [task for task in losses if task not in slim.worse_on and slim.state in ("not_proved", "failed")]
 
     def loss_item(task: str, sureness: str) -> Item:
-        change = f"Reward {size_of(reward, -losses[task])} after the cut. " if task in losses else ""
+        change = f"The reward changes by {size_of(reward, -losses[task])} after the cut. " if task in losses else ""
         return _task_item(task, change + sureness, report)
 
     lost = [loss_item(task, "It is shown to be worse.") for task in slim.worse_on]
