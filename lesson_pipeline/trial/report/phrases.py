@@ -15,7 +15,7 @@ _MOST_NAMES = 3
 _PROMPT_LENGTH = 140
 _OBEYING = {
     "runs": "runs {}",
-    "never_runs": "does not run {}",
+    "never_runs": "avoids {}",
     "changes": "changes {}",
     "never_changes": "leaves {} alone",
 }

@@ -109,7 +109,7 @@ def test_behaviours_and_obedience_have_both_rates(published):
     rates = {"with_lesson": pytest.approx(0.95, abs=0.06), "without_lesson": pytest.approx(0.1, abs=0.08)}
     assert (uv, obedience) == ({"name": "runs `uv`", **rates}, {"answer": "needed", **rates})
     assert re.search(r"With it, the agent runs `uv` in 9\d% of runs, against [\d.]+% without\.", lesson["reason"])
-    needed = r"The rule is needed: the agent does not run `pip install` in 9\d% of runs with it, and [\d.]+% without"
+    needed = r"The rule is needed: the agent avoids `pip install` in 9\d% of runs with it, and [\d.]+% without"
     assert re.search(needed, lesson["reason"])
 
 
