@@ -125,12 +125,13 @@ def test_a_comparison_counts_only_the_runs_of_this_edit_and_this_code(project, s
         project.trial(10)
 
 
-@pytest.mark.parametrize(("needed", "status"), [("twice", 0), ("tabs", 3), ("what no rule says", 3)])
-def test_the_gate_fails_for_an_edit_that_does_harm_and_where_nothing_passes(project, stand_in, needed, status):
+@pytest.mark.parametrize(
+    ("needed", "runs", "status"), [("twice", "40", 0), ("twice", "8", 3), ("tabs", "40", 3), ("in no rule", "40", 3)]
+)
+def test_the_gate_fails_on_harm_on_too_few_runs_and_where_nothing_passes(project, stand_in, needed, runs, status):
     stand_in(lambda _, rules: passed() if needed in rules else failed())
     project.commit()
     project.write("CLAUDE.md", RULES.replace("tabs", "spaces"))
-    runs = "40" if needed == "tabs" else "8"
     options = ["--against", "HEAD", "--runs", runs, "--seed", "1", "--fail-on", "harm", "--out", str(project.out)]
     assert CliRunner().invoke(app, ["trial", str(project.path), *options]).exit_code == status
 
