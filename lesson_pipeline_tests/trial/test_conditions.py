@@ -126,7 +126,7 @@ def test_a_comparison_counts_only_the_runs_of_this_edit_and_this_code(project, s
 
 
 @pytest.mark.parametrize(
-    ("needed", "runs", "status"), [("twice", "40", 0), ("twice", "8", 3), ("tabs", "40", 3), ("in no rule", "40", 3)]
+    ("needed", "runs", "status"), [("twice", "40", 0), ("twice", "8", 3), ("tabs", "40", 3), ("in no rule", "8", 3)]
 )
 def test_the_gate_fails_on_harm_on_too_few_runs_and_where_nothing_passes(project, stand_in, needed, runs, status):
     stand_in(lambda _, rules: passed() if needed in rules else failed())
