@@ -126,7 +126,7 @@ def test_grades_that_never_vary_are_given_with_their_levels(tmp_path):
 def test_an_edit_that_breaks_only_a_convention_is_not_called_harmless(published):
     files = published("edit-worse-obedience")
     assert files.page.startswith("Your edit makes the agent obey claude/packages less often.")
-    assert "does not run pip install in 0% of runs after your edit, and 100% before" in files.markdown
+    assert "avoids pip install in 0% of runs after your edit, and 100% before" in files.markdown
 
 
 def test_a_proved_slim_gives_its_saving_its_bound_and_the_score_with_no_rules(published):
