@@ -86,6 +86,7 @@ def test_the_prune_list_is_by_tokens_saved_and_spares_the_exempt_the_helpful_and
         agent.lesson(lesson)
     agent.lesson("idle", "A much longer text " * 20)
     agent.lesson("gated", match={"session_categories": ["poetry"]})
+    agent.write("lessons/invalid.md", "---\nmatch: [\n---\nIts keywords cannot be read.")
     agent.write(MANIFEST, "exempt: [exempt]")
     weeks = range(14)
     experiment(agent, lesson="idle", kept=0.5, withheld=0.5, others=0.5, sd=0.05, weeks=weeks)

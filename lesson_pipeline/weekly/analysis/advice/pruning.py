@@ -38,7 +38,7 @@ def plan_pruning(history: History, ruled: pl.DataFrame, edits: pl.DataFrame, set
     rows = ruled.join(_of_files(history), on="lesson", maintain_order="left").with_columns(
         largest_benefit=_upper_end("seq_low", "seq_high"),
         may_go=pl.col("verdict").is_in(["wait", "negligible"])
-        & pl.all_horizontal(pl.col("policy", "dismissed").is_null()),
+        & pl.all_horizontal(pl.col("policy", "dismissed", "problem").is_null()),
     )
     return (
         pl.concat([_silent(rows, history, edits, settings), _worth_little(rows, settings)], how="diagonal_relaxed")
@@ -136,7 +136,7 @@ def _upper_end(low: str, high: str) -> pl.Expr:
 
 
 def _of_files(history: History) -> pl.DataFrame:
-    """Each lesson's size and age; whether it needs a category, and when a session first had one of those."""
+    """Each lesson's size, age and problem; whether it needs a category, and when a session first had one of those."""
     categories = history.sessions.unpivot(["category", "planned_category"], index="ended_at", value_name="needed")
     first_seen = (
         history.lessons.select("lesson", needed="session_categories")
@@ -146,6 +146,6 @@ def _of_files(history: History) -> pl.DataFrame:
         .agg(category_first_seen=pl.col("ended_at").min())
     )
     is_gated = (pl.col("session_categories").list.len() > 0).fill_null(False)
-    return history.lessons.select("lesson", "tokens", "first_seen", is_gated=is_gated).join(
+    return history.lessons.select("lesson", "tokens", "first_seen", "problem", is_gated=is_gated).join(
         first_seen, on="lesson", how="left"
     )
