@@ -45,7 +45,7 @@ _MAIN_TABLES = {
 }
 _TRIAL_TABLES = """## A trial's tables
 
-A [trial](trial.md) publishes only these, with a session for each run. A column means the same as in the tables above, and
+A [trial](trial.md) publishes only these, with a session for each run. A column means the same as above, and
 is null where a trial has no such thing. [Methods](methods.md#trials) defines the other estimates. `holdout_causal`
 covers all texts of a lesson, and `holdout_by_task` today's. In `assignments`, only a screen's and a comparison's runs
 count, and a slim's others are `not_randomized`.
