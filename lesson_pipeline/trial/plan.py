@@ -11,7 +11,7 @@ from lesson_pipeline.trial.clients.presets import PRESETS
 from lesson_pipeline.trial.definition import Definition
 from lesson_pipeline.trial.ledger.record import Record
 from lesson_pipeline.trial.lessons.audit import audit
-from lesson_pipeline.trial.running.protection import Protection
+from lesson_pipeline.trial.running.protection import Protection, is_test
 from lesson_pipeline.trial.running.spending import Spending, dollars, duration
 from lesson_pipeline.trial.subject import Subject
 from lesson_pipeline.trial.tasks.original import what_a_copy_lacks
@@ -26,7 +26,7 @@ def describe_plan(trial: Definition) -> Iterator[str]:
     yield f"Agent: {agent}, for at most {options.timeout_seconds:g} s a run"
     yield f"{counted(len(tasks), 'task')}: {first_few([task.id for task in tasks], _MOST_NAMES)}"
     yield from audit(trial.setups, trial.workspace)
-    for lesson in trial.subject.lessons:
+    for lesson in (one for one in trial.subject.lessons if not one.stays_because):
         if lacking := [task for task in trial.subject.tasks if lesson.lesson in task.lacks]:
             paths = list(dict.fromkeys(path for task in lacking for path in task.lacks[lesson.lesson]))
             yield (
@@ -45,7 +45,8 @@ def describe_plan(trial: Definition) -> Iterator[str]:
         yield f"A copy lacks untracked logs and backups: {first_few(litter)}. `git add` any that a task needs."
     if any(task.protect is None for task in tasks):
         rules, code = [Protection(task) for task in tasks if task.protect is None], set(trial.code.names)
-        named = dict.fromkeys(name for rule in rules for name in rule.named() if name in code and rule.restores(name))
+        restored = (name for rule in rules for name in rule.named() if name in code and rule.restores(name))
+        named = dict.fromkeys(name for name in restored if not is_test(name))
         also = f", and {first_few(list(named), 6)}, which the checks name" if named else ""
         yield f"Before a check, the project's tests are put back as they were{also}. `protect` changes that."
     if any(f"{trial.workspace}/" in text for text in trial.file.texts()):

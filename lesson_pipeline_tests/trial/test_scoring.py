@@ -65,6 +65,7 @@ def test_setup_cannot_bring_withheld_rules_back(project):
     [
         (": > tests/test.sh", ["tests/test.sh"]),
         ("echo true > judge.sh", ["judge.sh"]),
+        ("echo 'addopts = --co' > tox.ini; echo 'dependencies = []' > pyproject.toml", ["tox.ini"]),
         ("echo conftest.py > .gitignore; echo exit > conftest.py", ["conftest.py"]),
         ("mkdir other; : > other/test.sh; rm -r tests; ln -s other tests", ["tests/test.sh"]),
     ],

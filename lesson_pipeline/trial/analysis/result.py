@@ -171,6 +171,8 @@ class SlimResult(Struct, frozen=True, kw_only=True):
     n_bare: int = 0
     worse_on: tuple[str, ...] = ()
     """The tasks on which the cut is shown to be worse."""
+    is_worse_somewhere: bool = False
+    """That can be shown before any task can be named."""
     behaviours: tuple[Behaviour, ...] = ()
     """What the cut is shown to change. "With" is after it."""
     falls: tuple[str, ...] = ()

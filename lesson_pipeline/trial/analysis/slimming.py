@@ -171,6 +171,7 @@ class Slimming:
             score_bare=None if isnan(score_bare) else score_bare,
             n_bare=len(bare.runs),
             worse_on=coin.effects[REWARD].harms_on if coin else (),
+            is_worse_somewhere=bool(coin and coin.effects[REWARD].harms),
             behaviours=coin.behaviours if coin else (),
             falls=falls(coin, self.design.settings) if coin else (),
         )

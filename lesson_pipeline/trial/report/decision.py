@@ -173,7 +173,8 @@ def _slim_headline(slim: SlimResult, result: Result) -> str:
     loss = result.loss_at_most
     if slim.state == "proved" and loss is not None:
         facts = listed(list(filter(None, (saving, _costs(result, loss)))), ", and ")
-        buts = [f"is worse on {counted(len(slim.worse_on), 'task')}"] * bool(slim.worse_on)
+        tasks = counted(len(slim.worse_on), "task") if slim.worse_on else "at least one task"
+        buts = [f"is worse on {tasks}"] * bool(slim.worse_on or slim.is_worse_somewhere)
         buts += ["changes what the agent does"] * bool(slim.behaviours or slim.falls)
         but = f" But it {listed(buts, ', and ')}." * bool(buts)
         return f"{len(slim.cut):,} of {counted(len(result.lessons), 'lesson')} can go. That {facts}.{but}"

@@ -175,7 +175,8 @@ def _slim_parts(slim: SlimResult, report: Report) -> list[Part]:
     if bound and slim.state == "proving":
         progress = f"{bound.n_pairs:,} of the proof's {counted(bound.n_pairs_planned, 'pair')} of runs have finished."
     losses = dict(bound.lost_on if bound else ())
-    suspects = [task for task in losses if task not in slim.worse_on and slim.state in ("not_proved", "failed")]
+    is_suspect = slim.is_worse_somewhere or slim.state in ("not_proved", "failed")
+    suspects = [task for task in losses if task not in slim.worse_on and is_suspect]
 
     def loss_item(task: str, sureness: str) -> Item:
         change = f"The reward changes by {size_of(reward, -losses[task])} after the cut. " if task in losses else ""

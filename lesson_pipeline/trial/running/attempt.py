@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
@@ -106,6 +107,7 @@ def _do_and_score(copy: Copy, order: Order, protection: Protection, outcome: Out
         if ending.failure:
             outcome.reward, outcome.cause = worst, f"the agent {ending.failure}"
             return
+        protection = replace(protection, diff=work.diff)
         altered = list(filter(protection.restores, work.altered))
         added = list(filter(protection.removes, (*work.added, *work.added_ignored)))
         outcome.put_back = _as_stored([*altered, *added])

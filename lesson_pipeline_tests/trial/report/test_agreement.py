@@ -180,3 +180,13 @@ def test_a_target_that_no_run_has_is_named(capsys):
     report = dataclasses.replace(found, design=dataclasses.replace(found.design, subject=subject)).report()
     print_summary(report.result, report.subject, report.about)
     assert "because no run has a score named tidi" in words(capsys.readouterr().out).replace("`", "")
+
+
+def test_a_proved_cut_that_is_worse_on_a_task_not_yet_named_says_so(capsys):
+    report = sample("slim-proved").report()
+    bound = replace(report.result.slim.bound, lost_on=(("rename-a-field", 1.0),))
+    result = replace(report.result, slim=replace(report.result.slim, bound=bound, is_worse_somewhere=True))
+    print_summary(result, report.subject, report.about)
+    said = words(capsys.readouterr().out)
+    assert "But it is worse on at least one task" in said
+    assert "rename-a-field" in said.partition("Tasks that lost")[2]
