@@ -149,15 +149,15 @@ def ctrl_c_inside_a_query(*_, **__):
 @pytest.mark.parametrize(
     ("arguments", "work"),
     [
-        (["explain", "x"], "report.published.connect"),
-        (["compare", "--at", "2026-03-02"], "report.published.connect"),
-        (["selftest"], "report.published.connect"),
-        (["report"], "report.published.issued_report"),
-        (["apply", "source"], "applying.command.apply_advice"),
-        (["forget"], "store.forgetting.forget_rows"),
-        (["demo"], "demo.prepare_demo"),
-        (["ui", "source"], "orchestration.server.serve"),
-        (["run", "source"], "orchestration.launch.launch"),
+        (["explain", "x"], "page.database.connect"),
+        (["compare", "--at", "2026-03-02"], "page.database.connect"),
+        (["selftest"], "page.database.connect"),
+        (["report"], "weekly.report.published.issued_report"),
+        (["apply", "source"], "page.database.connect"),
+        (["forget"], "weekly.store.forgetting.forget_rows"),
+        (["demo"], "simulation.demo.prepare_demo"),
+        (["ui", "source"], "weekly.orchestration.server.serve"),
+        (["run", "source"], "weekly.orchestration.launch.launch"),
     ],
 )
 def test_ctrl_c_gives_one_plain_line(agent, monkeypatch, arguments, work, stop):

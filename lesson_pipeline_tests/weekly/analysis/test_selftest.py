@@ -8,7 +8,7 @@ from lesson_pipeline.settings.declarations import Settings
 from lesson_pipeline.simulation.model import simulate
 from lesson_pipeline.simulation.scenario import Planted, Scenario
 from lesson_pipeline.weekly.analysis import selftest as module
-from lesson_pipeline.weekly.analysis.estimates import arms
+from lesson_pipeline.weekly.analysis.estimates import estimator
 from lesson_pipeline.weekly.report.reanalysis import selftest_summary as summary
 from lesson_pipeline_tests.weekly.analysis.stories import add
 
@@ -34,13 +34,13 @@ def test_a_sound_history_passes_repeatably_and_is_told_what_it_can_find(run):
 
 
 def test_a_method_that_is_too_sure_of_itself_fails(run, monkeypatch):
-    sound = arms.wald_ratio
+    sound = estimator.wald_ratio
 
     def overconfident(*arms):
         wald = sound(*arms)
         return replace(wald, effect=replace(wald.effect, se=wald.effect.se / 2))
 
-    monkeypatch.setattr(arms, "wald_ratio", overconfident)
+    monkeypatch.setattr(estimator, "wald_ratio", overconfident)
     assert "do not rely on its verdicts" in summary(run(), SETTINGS)
 
 

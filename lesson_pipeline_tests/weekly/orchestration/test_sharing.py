@@ -67,7 +67,8 @@ def assert_private(agent, secret):
 def test_the_status_holds_no_home_folder_and_nothing_of_a_bad_line(agent, monkeypatch):
     monkeypatch.setenv("HOME", str(agent.path.parent))
     agent.write(OUTCOMES, [outcome("a", reward="made-up-key")])
-    assert_private(agent, "made-up-key")
+    assert_private(agent, "`reward` is not a number")
+    assert "made-up-key" not in (agent.out / "status.json").read_text()
     assert "~/my agent" in agent.status()["cause"]
     assert str(agent.path.parent) not in (agent.out / "status.json").read_text()
 
