@@ -31,6 +31,10 @@ AUTHORS = ["Ada Lovelace <ada@x.org>", "Mark Parser <1+mparser@x.org>", "root <r
         ("Use ADA LOVELACE's way, as Ada and @bo <bo@x.org> said", "Use someone's way, as someone and someone said"),
         ("Round up, as found by octo", "Round up, as found by someone"),
         ("Fixes #3", ""),
+        ("Round up\n\n* Mend halves\n* Co-authored-by: Bo Li <b@x.org>", "Round up\n\n* Mend halves"),
+        ("Round up Signed-off-by: Bo Li <b@x.org>", "Round up"),
+        ("Round up\n\nSigned off by: Bo Li\nReviewed By: bo\nSubscribers: jo, al", "Round up"),
+        ("Round up\n\nAgent-Session: https://x.org/1\ngit-svn-id: svn://x.org/a@1 b", "Round up"),
     ],
 )
 def test_people_and_ways_to_the_finished_change_are_taken_out(message, prompt):
@@ -41,13 +45,15 @@ def test_people_and_ways_to_the_finished_change_are_taken_out(message, prompt):
     "message",
     [
         "Mark the square root in Parser as slow",
+        "Fix ed25519 key parsing, and sign with ed25519",
+        "UTF-8: refuse long forms\n\nuser-id: must be a number\nCaused by: an empty row",
         "Let @cached and `@property` work with @babel/core",
         "Accept a@example.com and https://example.com/a#1",
         "Print 1000000 and the colour '#123456' in UTF-8\n\nNote: this is slow.\n\n    if a:\n        b()",
     ],
 )
 def test_what_only_looks_like_a_person_or_a_link_stays(message):
-    assert cleaned(message, People.of(AUTHORS, [message]), {"cached", "Parser"}) == message
+    assert cleaned(message, People.of(AUTHORS, [message]), {"cached", "Parser", "ed25519"}) == message
 
 
 @pytest.mark.parametrize(
@@ -61,6 +67,7 @@ def test_what_only_looks_like_a_person_or_a_link_stays(message):
         ("Find the locale folder with importlib.resources", "importlib.resources.files()", "", "give the fix away"),
         ("Mend paging: set last = len(rows) - 1", "    last = len(rows) - 1", "", "give the fix away"),
         ("Replace floor with ceil for page counts", "n = ceil(a)", "", "give the fix away"),
+        ("Accept a condition for each cache", "warn(a, FutureWarning)", "warns(FutureWarning)", "expect FutureWarning"),
         ("Count hits for each cache", "self._n_hits = 0", "assert cache._n_hits", "private name _n_hits"),
         ("Refuse negative page sizes", "fail('must be above zero')", "raises('above zero')", "exact words"),
     ],
@@ -70,6 +77,21 @@ def test_a_prompt_that_needs_review_is_marked(message, code, test, doubt):
     prompt = prompt_for(message, change, lambda words: dict.fromkeys(words, ()))
     assert prompt.text.strip()
     assert [doubt in one for one in prompt.doubts] == ([True] if doubt else [])
+
+
+@pytest.mark.parametrize(
+    ("code", "test", "new_file", "names"),
+    [
+        ("import warnings\nwarn(a, DeprecationWarning)", "import warnings\nwarns(DeprecationWarning)", "", []),
+        ("from decimal import Decimal\ndef mean(): yield Decimal()", "yield mean(Decimal())", "", ["mean"]),
+        ("def load(filter): ...\ndef copy(): ...", "load(filter=copy)", "", ["copy", "filter", "load"]),
+        ("", "from shop import export", "shop/export/__init__.py", ["export"]),
+        ("", "require('../lib/slug')", "lib/slug.js", ["slug"]),
+    ],
+)
+def test_the_names_to_add_are_the_projects_and_not_the_languages(code, test, new_file, names):
+    change = Change(Lines(code.splitlines(), []), Lines(test.splitlines(), []), [Path(new_file)], old_code="")
+    assert prompt_for("Do it", change, lambda words: dict.fromkeys(words, ())).text.split("`")[1::2] == names
 
 
 PYTHON = "tests/test_a.py tests/unit/test_b.py tests/unit/rows.json tests/conftest.py tests/util.py tests/test_a.json"

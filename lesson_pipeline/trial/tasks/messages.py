@@ -1,17 +1,21 @@
 """A commit's message without what is not about the work: trailers, people, and links to the finished change."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from lesson_pipeline.core.wording import escape_controls
 
 _SOMEONE = "someone"
 _TRAILER = re.compile(
-    r"(?im)^[ \t]*(?:(?:[\w-]+-(?:by|to|on|id|url|with)|cc|authors?|reviewers?|credits?|link|refs?|references"
-    r"|see[- ]also|(?:differential )?revision)[ \t]*:.*"
+    r"(?im)^[ \t*-]*(?:\w[\w-]*ed-by|(?:signed[- ]off|co[- ]authored|reviewed|approved|reported|pulled)[- ]by):.*"
+    # `user-id: must be a number` is a sentence about the work.
+    r"|^[ \t]*(?:(?:[\w-]+-(?:by|to|with|(?:on|id|url|session)(?!:(?: [a-z]+){2}\b))|cc|authors?|reviewers?"
+    r"|subscribers|credits?|link|refs?|references|see[- ]also|(?:differential )?revision)[ \t]*:.*"
     r"|\(cherry picked from .*|this reverts commit .*|\W*generated with \[.*)$"
 )
+_SIGNATURE = re.compile(r"(?i)(?<![\w-])[\w-]+-by: [^<\n]*<[^>\n]*@[^>\n]*>")
+"""A trailer anywhere in a line, as where a squashed message lost its line breaks."""
 _TRACKER = r"https?://(?:git(?:hub|lab)\.com/|\S*/(?:issues?|pulls?|commits?|merge_requests|browse|show_bug|ticket)\b)"
 _REFERENCE = (
     rf"(?:{_TRACKER}(?:\S*[\w/])?|(?<![\w&'\"`/.-])(?:[\w.-]+/[\w.-]+#|#|(?i:gh-|bpo-))\d+\b"
@@ -22,7 +26,9 @@ _LEAD_IN = (
 )
 _REFERENCES = re.compile(rf"{_LEAD_IN}*{_REFERENCE}(?:(?:,? and |, ?| ){_LEAD_IN}*{_REFERENCE})*:?")
 _OPENING_FIX = re.compile(rf"\A(?i:fix(?:e[sd])?) {_REFERENCE}:?(?= [a-z]+ )(?! and )")
-_TICKET = re.compile(r"\A\[[A-Z]{2,}-\d+\]:?|\A[A-Z]{2,}-\d+:|(?i:\[(?:skip ci|ci skip)\])")
+_TICKET = re.compile(
+    r"\A(?!\[?(?:UTF|SHA|ISO|RFC)-)(?:\[[A-Z]{2,}-\d+\]:?|[A-Z]{2,}-\d+:)|(?i:\[(?:skip ci|ci skip)\])"
+)
 _CREDIT = re.compile(
     r"(?:\b(?:[Mm]any )?[Tt]hanks?(?: you)?(?: to)?|\b[Kk]udos(?: to)?|\b[Hh]/t|(?<!\S)/?cc"
     r"|\b(?i:(?:as )?(?:reported|suggested|reviewed|spotted|noticed|contributed|requested|patch) by)),? "
@@ -96,11 +102,16 @@ class People:
 
 def cleaned(message: str, people: People, code_words: Collection[str]) -> str:
     """It may be empty. `code_words` are those of the files that the commit changed."""
+
+    def unless_code(replacement: str) -> Callable[[re.Match[str]], str]:
+        """`ed25519` only looks like the id of a commit."""
+        return lambda found: found[0] if found[0].rstrip(":").split()[-1] in code_words else replacement
+
     lines = [escape_controls(line.expandtabs(4)) for line in message.strip().replace("\r\n", "\n").split("\n")]
     text = "\n".join([_TICKET.sub("\0", lines[0]), _TRAILER.sub("\0", "\n".join(lines[1:]))])
     # `Fix #12: crash on empty input` would lose its verb, but `Fix #12: Handle empty input` has another.
-    text = _OPENING_FIX.sub("Fix", text)
-    text = people.removed_from(_REFERENCES.sub("\0", text), code_words)
+    text = _OPENING_FIX.sub(unless_code("Fix"), _SIGNATURE.sub("\0", text))
+    text = people.removed_from(_REFERENCES.sub(unless_code("\0"), text), code_words)
     for pattern, replacement in _TIDYING:
         text = re.sub(pattern, replacement, text)
     return text.strip()

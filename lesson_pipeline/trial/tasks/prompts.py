@@ -1,7 +1,10 @@
 """A commit's prompt, and the reasons why a person should read it before an agent is paid to try it."""
 
+import builtins
+import keyword
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +23,9 @@ _STRING_OR_COMMENT = re.compile(
 )
 _LOOKS_LIKE_A_NAME = re.compile(r"--[\w-]+|\w*(?:[a-z]_[a-z]|[a-z][A-Z]|[A-Z]_[A-Z])\w*")
 _DEFINITION = re.compile(r"\b(?:def|class|function|func|fn|fun|struct|enum|interface|type|trait|module) +(\w+)")
+_KEYWORD_OR_ATTRIBUTE = re.compile(r"(?<=\.)\w+|\w+(?==[^=])")
+_IMPORT = re.compile(r"(?m)^\s*from (\w+)[\w.]* import (\([^)]*|.*)")
+_OF_PYTHON = frozenset((*dir(builtins), *keyword.kwlist, *sys.stdlib_module_names))
 _QUOTED_CODE = re.compile(r"`([^`\n]+)`|(\w+(?:\.\w{2,})+|\w+\([^()\n]+\))")
 _PRESCRIPTION = re.compile(r"(?i)\b(?:replace \S+ (?:with|by)|by (?:using|calling)|use \S+ instead of)\b[^.\n]*")
 _FILLER = frozenset(
@@ -51,10 +57,12 @@ class Change:
 
 def prompt_for(message: str, change: Change, find_words: FindWords) -> Prompt:
     """`message` is clean already."""
-    needed = _new_names(change, find_words)
-    unsaid = ", ".join(f"`{name}`" for name in needed if name not in _NAME.findall(message))
+    new, borrowed, said = _new_names(change, find_words), _of_the_language(change), _NAME.findall(message)
+    needed = [name for name in new if name not in borrowed]
+    errors = [name for name in new if name in borrowed and name.endswith(("Error", "Warning")) and name not in said]
+    unsaid = ", ".join(f"`{name}`" for name in needed if name not in said)
     names = f"\n\nThe tests use these names, which the code does not have yet: {unsaid}." if unsaid else ""
-    return Prompt((message or _NO_MESSAGE) + names, tuple(_doubts(message, change, needed)))
+    return Prompt((message or _NO_MESSAGE) + names, tuple(_doubts(message, change, needed, errors)))
 
 
 def id_for(prompt: str, taken: Collection[str]) -> str:
@@ -66,15 +74,29 @@ def id_for(prompt: str, taken: Collection[str]) -> str:
 
 def _new_names(change: Change, find_words: FindWords) -> list[str]:
     """Those that the commit brings into both its code and its tests, so that no agent could guess them."""
-    in_code = _names_in(change.code.added) | {name.stem for name in change.new_files}
+    shared = _names_in(change.code.added) & _names_in(change.tests.added)
+    # A test may name a new module in a string, as in `require("../lib/slug")`.
+    shared |= _new_modules(change).intersection(_NAME.findall("\n".join(change.tests.added)))
     defined = set(_DEFINITION.findall("\n".join(change.code.added)))
-    earlier = find_words(in_code & _names_in(change.tests.added))
+    earlier = find_words(shared)
     # A word that only the old tests have is most likely the language's or a library's, unless the code defines it.
     return sorted(
         name
         for name, files in earlier.items()
         if not any(is_code(file) or (is_test(file) and name not in defined) for file in files)
     )
+
+
+def _new_modules(change: Change) -> set[str]:
+    return {name.parent.name if name.stem == "__init__" else name.stem for name in change.new_files}
+
+
+def _of_the_language(change: Change) -> set[str]:
+    """Python's own names, which no agent has to add. The `filter` of `load(filter=...)` is the project's."""
+    code, tests = "\n".join(change.code.added), "\n".join(change.tests.added)
+    imports = (names for module, names in _IMPORT.findall(f"{code}\n{tests}") if module in sys.stdlib_module_names)
+    own = {*_DEFINITION.findall(code), *_KEYWORD_OR_ATTRIBUTE.findall(tests), *_new_modules(change)}
+    return _names_in(imports).union(_OF_PYTHON) - own
 
 
 def _names_in(lines: Iterable[str]) -> set[str]:
@@ -87,7 +109,7 @@ def _names_in(lines: Iterable[str]) -> set[str]:
     return set(_NAME.findall(_STRING_OR_COMMENT.sub(name_only, "\n".join(lines))))
 
 
-def _doubts(message: str, change: Change, needed: Collection[str]) -> Iterator[str]:
+def _doubts(message: str, change: Change, needed: Collection[str], errors: Sequence[str]) -> Iterator[str]:
     telling = {word for word in re.findall(r"(?<![\w.])[^\W\d]\w{2,}", message.lower()) if word not in _FILLER}
     telling -= {word for word in telling if re.fullmatch(r"v\d+", word)}
     if len(telling) < _FEWEST_TELLING_WORDS:
@@ -98,6 +120,8 @@ def _doubts(message: str, change: Change, needed: Collection[str]) -> Iterator[s
         yield f'It may give the fix away: "{given}". Say what is wrong, and not how to mend it.'
     if private := [name for name in needed if name.startswith("_") and not name.endswith("__")]:
         yield f"Its tests use the private name {first_few(private)}, so another sound solution may fail them."
+    if errors:
+        yield f"Its tests may expect {first_few(errors)}, which the prompt does not name. Say when it is raised."
     if texts := [f'"{text:.60}"' for text in _expected_texts(change) if text not in message]:
         yield f"Its tests may expect exact words that the prompt does not give: {first_few(texts, 2)}."
 
