@@ -77,6 +77,7 @@ def test_each_dropped_commit_has_its_reason(project, tmp_path):
     reasons = {
         "it changes no test": {"code.txt": "1", ".github/workflows/test.yml": ""},
         "it changes tests, but no code": {"tests/test_a.sh": "false", "README.md": "", "CLAUDE.md": RULES},
+        "it deletes tests, and adds or changes none": {"code.txt": "0", "tests/test_old.sh": None},
         "its tests pass without its change": {"code.txt": "2", "tests/test_a.sh": "true"},
         "its tests fail even with its change": {"code.txt": "3", "tests/test_a.sh": "false"},
         "its tests gave another result the second time": {
@@ -85,7 +86,7 @@ def test_each_dropped_commit_has_its_reason(project, tmp_path):
         },
     }
     commits = {reason: commit(project, "Change", files) for reason, files in reasons.items()}
-    with pytest.raises(PipelineError, match="No task was found in 6 commits"):
+    with pytest.raises(PipelineError, match="No task was found in 7 commits"):
         mine(project, jobs=2)
     for reason, name in commits.items():
         assert f"1 because {reason}: {name:.7}" in said(project)

@@ -34,6 +34,7 @@ class Reason(Enum):
 
     NO_TEST = "it changes no test"
     NO_CODE = "it changes tests, but no code"
+    ONLY_DELETES = "it deletes tests, and adds or changes none"
     NO_PARENT = "there is no earlier code to start from"
     TOO_LARGE = f"it changes over {_MOST_FILES} files"
     ONLY_DATA = f"it changes only tests' data or helpers, so {FILES} has nothing to stand for"
@@ -105,7 +106,7 @@ class Sieve:
         to_run = tests_to_run(hidden, list(filter(self._is_given, after)))
         obstacles = {
             Reason.NO_PARENT: not before,
-            Reason.NO_TEST: not hidden,
+            Reason.ONLY_DELETES: not hidden,
             Reason.TOO_LARGE: len(changed) > _MOST_FILES,
             Reason.ONLY_DATA: FILES in self.test_command and not to_run,
             Reason.BAD_NAME: not all(str(name).isprintable() for name in (*tests, *to_run)),
