@@ -37,11 +37,17 @@ def hide_home(text: str) -> str:
     """
     if "/" not in text and "\\" not in text:
         return text
-    pattern = _home_pattern(os.path.expanduser("~"))
-    homes, hidden = set(pattern.findall(text)), pattern.sub("~", text)
-    for home in homes:
-        hidden = re.sub(rf"(?<=[\\/]){re.sub('[^A-Za-z0-9]', '-', home)}(?![A-Za-z0-9])", "*", hidden)
+    parts = _home_pattern(os.environ.get("HOME")).split(text)
+    hidden = "~".join(parts[::2])
+    for home in set(parts[1::2]):
+        if (spelt := _as_one_name(home)) in hidden:
+            hidden = re.sub(rf"(?<=[\\/]){spelt}(?![A-Za-z0-9])", "*", hidden)
     return hidden
+
+
+def signs_of_home() -> list[str]:
+    """A text that has none of these needs no `hide_home`."""
+    return ["/home/", "Users", "/root", *_own_home()]
 
 
 def shell_path(path: str) -> str:
@@ -58,8 +64,17 @@ def find_hidden(path: str) -> str:
     return min(glob.glob(pattern), default=path) if path.startswith("~") else path
 
 
+def _own_home() -> list[str]:
+    own = os.path.expanduser("~")
+    return sorted({own, os.path.realpath(own)} - {"/", "~"}, key=len, reverse=True)
+
+
 @cache
-def _home_pattern(own: str) -> re.Pattern[str]:
-    """A home folder that starts a path and is not the start of a longer name."""
-    spellings = sorted({own, os.path.realpath(own)} - {"/", "~"}, key=len, reverse=True)
-    return re.compile(rf"(?<![\w.~*-])(?:{'|'.join([*map(re.escape, spellings), *_USUAL_HOMES])})(?![\w-]|\.\w)")
+def _home_pattern(home_variable: str | None) -> re.Pattern[str]:
+    """A home folder that starts a path and is not the start of a longer name. It is cached for each value of HOME."""
+    return re.compile(rf"(?<![\w.~*-])({'|'.join([*map(re.escape, _own_home()), *_USUAL_HOMES])})(?![\w-]|\.\w)")
+
+
+@cache
+def _as_one_name(home: str) -> str:
+    return re.sub("[^A-Za-z0-9]", "-", home)

@@ -7,7 +7,7 @@ from typing import Any
 from lesson_pipeline.core.paths import hide_home
 
 SCHEMA_VERSION = 1
-"""Of every JSON document that the pipeline writes. Keys are added within a version, but never removed or changed."""
+"""Of every JSON document that the pipeline writes. A key goes only when the changelog says so."""
 
 
 def to_json(document: Mapping[str, object]) -> str:

@@ -7,7 +7,7 @@ import pytest
 from lesson_pipeline.trial.tasks.checks import check_for
 from lesson_pipeline.trial.tasks.checks import tests_to_run as choose_tests
 from lesson_pipeline.trial.tasks.history import Lines
-from lesson_pipeline.trial.tasks.messages import People, cleaned
+from lesson_pipeline.trial.tasks.messages import People, cleaned, has_gap
 from lesson_pipeline.trial.tasks.prompts import Change, prompt_for
 
 AUTHORS = ["Ada Lovelace <ada@x.org>", "Mark Parser <1+mparser@x.org>", "root <root@x.org>", "octo <o@x.org>"]
@@ -118,3 +118,9 @@ def test_files_stands_for_tests_and_not_for_their_data_or_helpers(tree, changed,
 
 def test_a_file_name_is_neither_shell_code_nor_an_option():
     assert check_for("run {files}", [Path("-a_test.sh"), Path("a $b_test.sh")], ()) == "run ./-a_test.sh 'a $b_test.sh'"
+
+
+def test_a_sentence_that_loses_its_middle_is_noticed():
+    nobody = People.of([], [])
+    assert has_gap("Accept user+tag@mail.test as valid", nobody, ())
+    assert not has_gap("Fix #12: accept a plus in an address (#13)", nobody, ())

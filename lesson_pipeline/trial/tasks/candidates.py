@@ -22,10 +22,11 @@ from lesson_pipeline.trial.tasks.history import (
     is_code,
     is_test_material,
 )
-from lesson_pipeline.trial.tasks.messages import People, cleaned
+from lesson_pipeline.trial.tasks.messages import People, cleaned, has_gap
 from lesson_pipeline.trial.tasks.prompts import Change, prompt_for
 from lesson_pipeline.trial.trial_file import TRIAL_FILE, Task
 
+_GAP = "A name, address or link was taken from the middle of a sentence. See that it still makes sense."
 _MOST_FILES, _MOST_COMMITS_TO_A_REPAIR = 100, 3
 
 
@@ -130,7 +131,8 @@ class Sieve:
             hidden=tuple(glob.escape(str(name)) for name in hidden),
             check=check_for(self.test_command, to_run, [name for name in tests if name not in after]),
         )
-        return Candidate(commit, task, prompt.doubts, _fingerprint(change, code, after))
+        gap = [_GAP] * has_gap(commit.message, self.people, words)
+        return Candidate(commit, task, (*prompt.doubts, *gap), _fingerprint(change, code, after))
 
     def _is_given(self, name: Path) -> bool:
         """A run gets today's lessons, and never those of a commit."""

@@ -102,7 +102,18 @@ class People:
 
 def cleaned(message: str, people: People, code_words: Collection[str]) -> str:
     """It may be empty. `code_words` are those of the files that the commit changed."""
+    text = _marked(message, people, code_words)
+    for pattern, replacement in _TIDYING:
+        text = re.sub(pattern, replacement, text)
+    return text.strip()
 
+
+def has_gap(message: str, people: People, code_words: Collection[str]) -> bool:
+    """Whether cleaning takes something from the middle of a sentence, which may have been its subject."""
+    return bool(re.search(r"[a-z] \0 [a-z]", _marked(message, people, code_words)))
+
+
+def _marked(message: str, people: People, code_words: Collection[str]) -> str:
     def unless_code(replacement: str) -> Callable[[re.Match[str]], str]:
         """`ed25519` only looks like the id of a commit."""
         return lambda found: found[0] if found[0].rstrip(":").split()[-1] in code_words else replacement
@@ -111,7 +122,4 @@ def cleaned(message: str, people: People, code_words: Collection[str]) -> str:
     text = "\n".join([_TICKET.sub("\0", lines[0]), _TRAILER.sub("\0", "\n".join(lines[1:]))])
     # `Fix #12: crash on empty input` would lose its verb, but `Fix #12: Handle empty input` has another.
     text = _OPENING_FIX.sub(unless_code("Fix"), _SIGNATURE.sub("\0", text))
-    text = people.removed_from(_REFERENCES.sub(unless_code("\0"), text), code_words)
-    for pattern, replacement in _TIDYING:
-        text = re.sub(pattern, replacement, text)
-    return text.strip()
+    return people.removed_from(_REFERENCES.sub(unless_code("\0"), text), code_words)

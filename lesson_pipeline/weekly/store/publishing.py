@@ -11,7 +11,7 @@ import polars as pl
 
 from lesson_pipeline.core.connection import PUBLISHED_FORMAT
 from lesson_pipeline.core.output import DATABASE, MARKDOWN, REPORT, RESULTS
-from lesson_pipeline.core.paths import hide_home
+from lesson_pipeline.core.paths import hide_home, signs_of_home
 from lesson_pipeline.weekly.store.database import Database
 from lesson_pipeline.weekly.store.folder import OutputFolder
 from lesson_pipeline.weekly.tables.declaration import Table
@@ -51,11 +51,11 @@ def _write_database(path: Path, tables: Mapping[Table, pl.DataFrame]) -> None:
 
 
 def _without_homes(frame: pl.DataFrame) -> pl.DataFrame:
-    """The database is meant to be shared. Each distinct text that may hold a full path is looked at once."""
+    """The database is meant to be shared. Each distinct text that may hold a home folder is looked at once."""
     for name in frame.select(pl.col(pl.String), pl.col(pl.List(pl.String))).columns:
         is_list = frame.schema[name] != pl.String
-        texts = (frame[name].explode() if is_list else frame[name]).unique()
-        paths = texts.filter(texts.str.contains(r"(^|\W)/|\\"))
+        texts = frame[name].explode() if is_list else frame[name]
+        paths = texts.filter(texts.str.contains_any(signs_of_home())).unique()
         if hidden := {text: without for text in paths if (without := hide_home(text)) != text}:
             column = pl.col(name)
             frame = frame.with_columns(
