@@ -33,7 +33,7 @@ def project(project):
 @needs_sandbox
 def test_the_agent_gets_the_old_code_with_todays_lessons_and_no_way_to_the_future(project):
     objects = "git cat-file --batch-all-objects --batch"
-    files = f"grep -ra -e FUTURE -e 'old rule' . .. ~ $TMPDIR /tmp {project.path}"
+    files = f"grep -ra -e FUTURE -e 'old rule' . .. ~ $TMPDIR/../.. {project.outside}"
     hunt = f"{{ {files}; {objects} | grep -a FUTURE; git tag; }} 2>&-"
     hunts = TASK | {"prompt": f"{hunt}; head -1 CLAUDE.md; cat code.txt"}
     project.describe(hunts, TASK | {"prompt": "echo FUTURE > code.txt"}, command="sh")
