@@ -77,18 +77,20 @@ def _set_up(copy: Copy, order: Order, template: Template) -> Protection:
     copy.put(order.lessons)
     copy.add(order.lessons)
     copy.commit()
+    kept = copy.keep_repository("before") if is_reworked else None
     if must_prepare:
         excluded = prepare(copy, project)
     if setup:
         copy.require_success("setup", setup)
         to_change.update(copy.edited())
-    if is_reworked:
-        copy.start_repository(excluded)
+    if kept:
+        copy.return_to(kept, excluded)
         present = {*template.tracked, *copy.listed("--others", "--exclude-standard")}
         strays = [name for name in present if project.places.holds_instructions(name)]
         copy.put(order.lessons, [*strays, *project.lesson_files, *order.files.too_early])
-        copy.add([*template.tracked, *order.lessons], is_first=True)
+        copy.add([*template.tracked, *order.lessons])
         copy.commit()
+        copy.forget_earlier_files()
     copy.remember()
     return Protection(order.task, to_change)
 

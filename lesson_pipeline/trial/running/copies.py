@@ -106,10 +106,25 @@ class Copy:
         except SupervisorError:
             return []
 
+    def keep_repository(self, name: str) -> Path:
+        """A second one beside the copy, as it is now."""
+        return shutil.copytree(self.run.outside / _GIT, self.run.folder / name, True, copy_function=_link_or_copy)
+
+    def return_to(self, kept: Path, excluded: bytes) -> None:
+        """Put a kept repository back, with no commit. Unlike a new one, it need not read every file again."""
+        self.run.supervisor.put(self.run.top, {}, [_GIT])
+        (kept / "refs/heads/main").unlink()
+        (kept / "info/exclude").write_bytes(excluded)
+        kept.rename(self.run.outside / _GIT)
+
+    def forget_earlier_files(self) -> None:
+        """Drop every object that the last commit does not need."""
+        self._git("repack", "-a", "-d", "-q", "-n", "--window=0")
+        self._git("prune")
+
     def remember(self) -> None:
         """From here on use a repository of our own, since the agent may do anything to that of the copy."""
-        own = self.run.folder / "start"
-        shutil.copytree(self.run.outside / _GIT, own, symlinks=True, copy_function=_link_or_copy)
+        own = self.keep_repository("start")
         self._own_git = {"GIT_DIR": str(own), "GIT_WORK_TREE": str(self.run.top)}
         self._ignored = set(self._ignored_now())
 
