@@ -68,21 +68,6 @@ def read_files(root: Path, names: Iterable[Path]) -> Files:
     return files
 
 
-def write_files(root: Path, files: Files) -> None:
-    """A link whose target is not there is left out: it would show that something was taken away."""
-    for name, file in files.items():
-        if file.link is None:
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_bytes(file.data)
-            if file.is_executable:
-                (root / name).chmod(0o755)
-    for name, file in files.items():
-        path = root / name
-        if file.link and os.path.exists(os.path.normpath(path.parent / file.link)) and not os.path.lexists(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(file.link)
-
-
 def is_among(name: Path, places: Collection[Path]) -> bool:
     """Whether it is one of the places, or below one."""
     return name in places or any(parent in places for parent in name.parents)
